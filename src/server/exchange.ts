@@ -14,11 +14,9 @@ export interface Exchange {
   /** The endpoint's URL as this caller reaches it. */
   readonly endpoint: string;
   readonly trail: Trail;
-  /** Only over HTTP, as are the next two. */
+  /** Only over HTTP, as is the next. */
   readonly reply?: Reply;
   readonly uploads?: ReadonlyMap<string, Upload>;
-  /** The operation of a multipart request, which has been parsed already. */
-  readonly operation?: unknown;
 }
 
 export type Identity = Pick<Exchange, 'caller' | 'endpoint'>;

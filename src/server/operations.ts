@@ -1,4 +1,3 @@
-import type { ExecutionResult } from 'graphql';
 import { isAsyncIterable, type GraphQLParams } from 'graphql-yoga';
 import { auditRefusal } from '../execution/audit.ts';
 import { callerLeft } from '../execution/call.ts';
@@ -33,13 +32,10 @@ export async function* runOperation(
   try {
     traffic.enter(trail, controller);
     await admit?.();
-    const request = new yoga.fetchAPI.Request('http://gateway/', { method: 'POST' });
-    const context = { exchange: { caller, endpoint, trail, signal }, afterSending, waitUntil: (): void => {} };
-    const params = operation as GraphQLParams;
-    const result = await trail.within(() => yoga.getResultForParams({ params, request }, context));
+    const start = { exchange: { caller, endpoint, trail, signal }, afterSending };
+    const result = await trail.within(() => yoga.run(operation as GraphQLParams, start, 'POST'));
     wasDelivered = !isAsyncIterable(result) && !signal.aborted;
-    for await (const item of isAsyncIterable(result) ? result : [result])
-      yield clientResult(item as ExecutionResult, trail);
+    for await (const item of isAsyncIterable(result) ? result : [result]) yield clientResult(item, trail);
     wasDelivered = true;
   } catch (error) {
     auditRefusal(trail.logger, caller, { action: 'operation' }, error);

@@ -27,12 +27,6 @@ export function sendError(reply: Reply, error: unknown, trail: Trail): void {
   else sendJson(reply, httpStatusOf(shown), { errors: [shown] });
 }
 
-/** For a request that is not one of GraphQL over HTTP. */
-export function sendMisuse(reply: Reply, status: number, message: string, trail: Trail): void {
-  trail.failed('BAD_INPUT');
-  sendJson(reply, status, { errors: [{ message, extensions: { code: 'BAD_INPUT' } }] });
-}
-
 /** GraphQL over server-sent events, with one connection for each operation. */
 export async function sendEvents(
   reply: Reply,

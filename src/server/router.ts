@@ -13,14 +13,17 @@ import type { Upload } from '../execution/uploads.ts';
 import { addressOf, authorizationOf } from './callers.ts';
 import { sendDownload } from './downloads.ts';
 import { setHeaders } from './errors.ts';
-import { DOWNLOADS_PATH, type Exchange, type Identity } from './exchange.ts';
+import { DOWNLOADS_PATH, type Identity } from './exchange.ts';
 import { sendGraphiQL } from './graphiql.ts';
+import { answerOperation } from './http-operation.ts';
+import { paramsOf } from './http-params.ts';
+import { heldUntilClose } from './limits/request-memory.ts';
 import { LIVENESS_PATH, METRICS_PATH, READINESS_PATH, sendHealth, sendMetrics } from './monitoring.ts';
 import { isMultipart, readMultipart } from './multipart.ts';
 import { applyCors, checkHost, checkOrigin } from './origin-guard.ts';
 import { Reply } from './reply.ts';
 import { readBody } from './request-body.ts';
-import { sendError, sendMisuse } from './responses.ts';
+import { sendError } from './responses.ts';
 import type { Traffic } from './traffic.ts';
 import { requestIdOf, Trail } from './trail.ts';
 import { WebSockets } from './websocket.ts';
@@ -145,26 +148,16 @@ export class Router {
     await admitRequest(this.#services, caller);
     const { limits } = this.#services.policy.accessOf(caller);
     if (!isMultipart(request)) {
-      const body = request.method === 'POST' ? await readBody(request, limits) : undefined;
-      return this.#answer(request, reply, exchange, body);
+      const body = request.method === 'POST' ? await readBody(request, limits) : '';
+      return answerOperation(this.#yoga, exchange, () => paramsOf(request, body, limits, heldUntilClose(response)));
     }
     const uploads = new Map<string, Upload>();
     try {
       const operation = await readMultipart(request, response, this.#services, limits, uploads);
-      await this.#answer(request, reply, { ...exchange, uploads, operation });
+      await answerOperation(this.#yoga, { ...exchange, uploads }, () => operation);
     } finally {
       await Promise.all([...uploads.values()].map((upload) => upload.release()));
     }
-  }
-
-  async #answer(request: IncomingMessage, reply: Reply, exchange: Exchange, body?: string): Promise<void> {
-    const { server } = this.#services.config;
-    const url = `http://gateway${server.path}${/\?.*/s.exec(request.url ?? '')?.[0] ?? ''}`;
-    const init = { method: request.method, headers: request.headers as Record<string, string>, body };
-    const unsent = await this.#yoga.handleRequest(new this.#yoga.fetchAPI.Request(url, init), { exchange });
-    if (reply.response.headersSent) return void (reply.isEnded || reply.response.destroy());
-    const message = 'Send a GraphQL request: a POST with Content-Type application/json, or a GET.';
-    sendMisuse(reply, unsent.status, message, exchange.trail);
   }
 
   async #identify(request: IncomingMessage, params?: Readonly<Record<string, unknown>>): Promise<Identity> {
