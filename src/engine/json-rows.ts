@@ -1,9 +1,11 @@
+import type { DuckDBDataChunk } from '@duckdb/node-api';
 import { formatBytes } from '../config/units.ts';
 import { GadwallError } from '../errors.ts';
 import { plainShape, type Shape } from '../plan/shape.ts';
 import { objectJson, toJson } from '../plan/sql/duckdb-encode.ts';
 import { raisedError } from '../plan/sql/duckdb-raise.ts';
 import type { Cell } from '../plan/values/cell.ts';
+import { KeyedRows } from './keyed-rows.ts';
 import { columnAt, selectFrom, type Relation } from './relation.ts';
 import type { Query } from './session.ts';
 import { TextRows } from './text-rows.ts';
@@ -45,21 +47,28 @@ function rowJson(
   });
 }
 
-/** Runs a query over a relation and gives each of its VARCHAR columns, chunk by chunk. */
-export async function* textChunks(
+/** Runs a query over a relation, chunk by chunk. */
+async function* chunksOf(
   relation: Relation,
   query: Query,
   streaming: boolean,
   signal?: AbortSignal,
-): AsyncGenerator<[TextRows, ...TextRows[]]> {
+): AsyncGenerator<DuckDBDataChunk> {
   try {
-    for await (const chunk of relation.database.chunks(query, streaming, signal)) {
-      const columns = Array.from({ length: chunk.columnCount }, (_, column) => TextRows.fromChunk(chunk, column));
-      yield columns as [TextRows, ...TextRows[]];
-    }
+    yield* relation.database.chunks(query, streaming, signal);
   } catch (error) {
     throw raisedError(error) ?? relation.explainError?.(error) ?? error;
   }
+}
+
+/** Streams the text that `expression` makes of each row. */
+export async function* textRows(
+  relation: Relation,
+  expression: string,
+  signal?: AbortSignal,
+): AsyncGenerator<TextRows> {
+  for await (const chunk of chunksOf(relation, selectFrom(relation, [expression]), true, signal))
+    yield TextRows.fromChunk(chunk, 0);
 }
 
 /** Streams rows as JSON objects, each followed by `separator`. */
@@ -68,33 +77,50 @@ export async function* jsonRows(
   separator: ',' | '\n',
   { shape, signal }: JsonOptions,
 ): AsyncGenerator<TextRows> {
-  for await (const relation of parts) {
-    const query = selectFrom(relation, [rowJson(relation, shape, separator)]);
-    for await (const [rows] of textChunks(relation, query, true, signal)) yield rows;
-  }
+  for await (const relation of parts) yield* textRows(relation, rowJson(relation, shape, separator), signal);
 }
 
 export async function jsonPage(relation: Relation, options: JsonPageOptions): Promise<JsonPage> {
-  const { shape, signal, sortKeys = 0, limit, maxBytes } = options;
-  const shown = relation.fields.length - sortKeys;
-  const expressions = [
-    rowJson(sortKeys ? { ...relation, fields: relation.fields.slice(0, shown) } : relation, shape, ','),
-  ];
-  if (sortKeys > 0) {
-    const keys = relation.fields.slice(shown).map((field, index) => toJson(columnAt(shown + index), field));
-    expressions.push(`concat('[', ${keys.join(`, ',', `)}, '],')`);
-  }
-  const streaming = (limit ?? options.atMost ?? Infinity) > MAX_UNSTREAMED_ROWS;
-  const rows: TextRows[] = [];
+  const shown = relation.fields.length - (options.sortKeys ?? 0);
+  const values = relation.fields.slice(shown).map((field, index) => toJson(columnAt(shown + index), field));
   const keys: TextRows[] = [];
-  let size = 0;
-  for await (const [text, key] of textChunks(relation, selectFrom(relation, expressions, limit), streaming, signal)) {
-    checkPageSize((size += text.bytes.length), maxBytes);
-    rows.push(text);
-    if (key) keys.push(key);
-  }
+  const beside = {
+    sql: `concat('[', ${values.join(`, ',', `)}, '],')`,
+    take: (chunk: DuckDBDataChunk) => keys.push(TextRows.fromChunk(chunk, 1)),
+  };
+  const rows = await pageRows(relation, options, values.length > 0 ? beside : undefined);
   const allKeys = TextRows.concat(keys);
-  return { rows: TextRows.concat(rows), sortKeysAt: (row) => JSON.parse(allKeys.text(row)) as Cell[] };
+  return { rows, sortKeysAt: (row) => JSON.parse(allKeys.text(row)) as Cell[] };
+}
+
+/** Sorts a relation whose last field is an INT64 sort key that holds no NULL. */
+export async function keyedJsonPage(relation: Relation, options: JsonPageOptions): Promise<KeyedRows> {
+  const keys: Uint8Array[] = [];
+  const beside = {
+    sql: `CAST(${columnAt(relation.fields.length - 1)} AS BIGINT)`,
+    take: (chunk: DuckDBDataChunk) => keys.push(KeyedRows.keysOf(chunk, 1)),
+  };
+  return KeyedRows.sorted(await pageRows(relation, { ...options, sortKeys: 1 }, beside), keys);
+}
+
+/** `beside` is a second column to read with the rows. */
+async function pageRows(
+  relation: Relation,
+  { shape, signal, sortKeys = 0, limit, atMost, maxBytes }: JsonPageOptions,
+  beside?: { readonly sql: string; take(chunk: DuckDBDataChunk): unknown },
+): Promise<TextRows> {
+  const shown = sortKeys ? { ...relation, fields: relation.fields.slice(0, -sortKeys) } : relation;
+  const query = selectFrom(relation, [rowJson(shown, shape, ','), ...(beside ? [beside.sql] : [])], limit);
+  const streaming = (limit ?? atMost ?? Infinity) > MAX_UNSTREAMED_ROWS;
+  const parts: TextRows[] = [];
+  let size = 0;
+  for await (const chunk of chunksOf(relation, query, streaming, signal)) {
+    const text = TextRows.fromChunk(chunk, 0);
+    checkPageSize((size += text.bytes.length), maxBytes);
+    parts.push(text);
+    beside?.take(chunk);
+  }
+  return TextRows.concat(parts);
 }
 
 export function checkPageSize(size: number, maxBytes: number): void {

@@ -45,6 +45,14 @@ export class TextRows {
     return new TextRows(this.bytes.subarray(offset, ends.at(-1)), offset === 0 ? ends : ends.map((at) => at - offset));
   }
 
+  /** A copy with the rows in another order, which names each row once. */
+  pick(order: Uint32Array): TextRows {
+    const bytes = Buffer.allocUnsafe(this.bytes.length);
+    let at = 0;
+    const ends = order.map((row) => (at += this.bytes.copy(bytes, at, this.ends[row - 1] ?? 0, this.ends[row])));
+    return new TextRows(bytes, ends);
+  }
+
   /** One row's text, without its one-byte separator. */
   text(row: number): string {
     return this.bytes.toString('utf8', this.ends[row - 1] ?? 0, (this.ends[row] ?? 0) - 1);

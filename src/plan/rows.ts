@@ -55,10 +55,16 @@ export function selectRows(origin: Origin, request: RowsRequest, on: Link = []):
     const members = rows.fields.length > 0 ? rows.fields : [NO_COLUMNS];
     fields.push({ name, type: 'STRUCT', mode: many ? 'REPEATED' : 'NULLABLE', fields: members });
   }
-  const parts = { fields, orderBy, shape, nested: nested.length > 0 ? nested : undefined };
+  // The same list as given, where it is unchanged, keeps its digest.
+  const parts = {
+    fields: nested.length > 0 ? fields : request.fields,
+    orderBy,
+    shape,
+    nested: nested.length > 0 ? nested : undefined,
+  };
   const trails = origin.computed?.length ? [...ownTrails(parts), ...on.map(({ child }) => child.trail)] : [];
   const { from, where } = filteredRows(origin, request.where, trails);
-  return { kind: 'select', from, where, fields, orderBy, shape, nested: parts.nested };
+  return { kind: 'select', from, where, ...parts };
 }
 
 /** The rows that pass `where`, with the computed columns that it or `trails` name, and nothing selected yet. */

@@ -86,3 +86,12 @@ test('paging past the snapshot limit is refused with a hint to stream', async ()
     hint: expect.stringContaining('subscription'),
   });
 });
+
+test('decimals of every scale lose their trailing zeros and no others', async () => {
+  const texts = ['0', '10', '-100', '1.5', '-0.5', '20.05', '0.001', '-7.12', '100.1'];
+  for (const scale of [0, 1, 2, 3, 15]) {
+    const fitting = texts.filter((text) => (text.split('.')[1] ?? '').length <= scale);
+    const sql = `SELECT CAST(unnest(['${fitting.join("', '")}']) AS DECIMAL(18, ${scale})) AS n`;
+    expect((await t.rows({ project: 'local', sql })).map(({ n }) => n)).toEqual(fitting);
+  }
+});

@@ -1,24 +1,35 @@
 import { LRUCache } from 'lru-cache';
 import type { JsonPage } from '../../engine/json-rows.ts';
+import type { KeyedRows } from '../../engine/keyed-rows.ts';
 import { digestOf } from '../../plan/digest.ts';
 import { tableId } from '../../plan/ids.ts';
-import { plainTable } from '../../plan/inspect.ts';
 import { keyRangeOf } from '../../plan/key-range.ts';
 import { allOf, type Column, type Predicate, type Select, type SortKey } from '../../plan/plan.ts';
 import type { Window } from '../../plan/sql/compile.ts';
 import { cellText, type Cell } from '../../plan/values/cell.ts';
+import { untilAborted } from '../until-aborted.ts';
 import { Batcher } from './batcher.ts';
 
-/** Runs a plan that gives at most `atMost` rows. Without a signal it runs for several callers. */
-export type RunPage = (plan: Select, window: Window, atMost: number, signal?: AbortSignal) => Promise<JsonPage>;
+/** Each runs a variant of one plan, which gives at most `atMost` rows. With 0 the size is left to DuckDB's limit. */
+export interface PageRunner {
+  page(plan: Select, window: Window, atMost: number, signal: AbortSignal): Promise<JsonPage>;
+  /** For an order by one INT64 that the filter bounds. */
+  keyed(plan: Select, atMost: number, signal: AbortSignal): Promise<KeyedRows>;
+}
 
 interface Span {
   readonly from: bigint;
   readonly to: bigint;
 }
 
-/** The keys bound the rows. With a LIMIT, DuckDB would not use its index. */
-const SHARED: Window = { withSortKeys: true };
+/** A plan apart from what it says of its key. */
+interface Question {
+  readonly plan: Select;
+  readonly column: Column;
+  readonly rest: Predicate | undefined;
+  readonly run: PageRunner;
+}
+
 const MAX_INT64 = 2n ** 63n - 1n;
 /** Longer spans gain nothing from sharing a statement. */
 const MAX_SHARED_SPAN = 512;
@@ -30,8 +41,9 @@ const MAX_TOP_N = 5000;
 
 /**
  * Faster ways to the first `limit` rows of an ordered plan. A DuckDB statement costs about a millisecond however little
- * it reads, so look-ups and small pages that arrive together share one. An open-ended page is read as a span of keys,
- * guessed from earlier pages; a guess that brings too few rows only costs the plain statement afterwards.
+ * it reads, and nested rows cost a scan of their tables, so look-ups and small pages that arrive together share one.
+ * An open-ended page is read as a span of keys, guessed from earlier pages; a guess that brings too few rows only costs
+ * the plain statement afterwards.
  */
 export class KeyPages {
   readonly #lookUps = new Batcher<Cell, JsonPage>();
@@ -39,24 +51,29 @@ export class KeyPages {
   /** How far apart matching keys have lain, for each table and filter. */
   readonly #strides = new LRUCache<string, number>({ maxSize: 2 ** 20, sizeCalculation: (_, key) => key.length + 100 });
 
-  async read(plan: Select, window: Window & { limit: number }, run: RunPage, signal: AbortSignal): Promise<JsonPage> {
-    const plain = (): Promise<JsonPage> => run(plan, window, window.limit, signal);
-    const source = plainTable(plan);
-    const [leading] = plan.orderBy;
-    if (!source || source.restriction !== undefined || !leading || window.offset) return plain();
+  async read(
+    plan: Select,
+    window: Window & { limit: number },
+    run: PageRunner,
+    signal: AbortSignal,
+  ): Promise<JsonPage> {
+    const plain = (): Promise<JsonPage> => run.page(plan, window, window.limit, signal);
+    const { from: source, orderBy } = plan;
+    const [leading] = orderBy;
+    if (source.kind !== 'table' || source.restriction !== undefined || !leading || window.offset) return plain();
 
     const { column } = leading;
     // A key that an operator declared may not be unique after all.
     const isByKey =
-      !source.key && plan.orderBy.length === 1 && column.type.type !== 'FLOAT64' && column.type.type !== 'INTERVAL';
-    const { equals, least, most, rest } = isByKey ? keyRangeOf(plan.where, column) : keyRangeOf(undefined, column);
+      !source.key && orderBy.length === 1 && column.type.type !== 'FLOAT64' && column.type.type !== 'INTERVAL';
+    const { equals, least, most, rest } = keyRangeOf(isByKey ? plan.where : undefined, column);
+    const question = { plan, column, rest, run };
     const rows = JSON.stringify([tableId(source.table.ref), column.trail, rest]);
-    const kind = (): string => rows + digestOf(plan.fields) + digestOf(plan.shape);
+    const kind = (): string => rows + digestOf(plan.fields) + digestOf(plan.shape) + digestOf(plan.nested);
 
     if (equals !== undefined && least === undefined && most === undefined) {
-      const found = await this.#lookUps.add(kind(), equals, (keys) => lookUp(plan, column, rest, keys, run));
-      signal.throwIfAborted();
-      return found ?? plain();
+      const found = this.#lookUps.add(kind(), equals, (keys, stop) => lookUp(question, keys, stop));
+      return (await untilAborted(found, signal)) ?? plain();
     }
     if (equals !== undefined || least === undefined || least > MAX_INT64 || leading.descending) {
       return (window.limit > MAX_TOP_N && (await upToLastRow(plan, leading, window, run, signal))) || plain();
@@ -67,24 +84,17 @@ export class KeyPages {
     const end = most ?? MAX_INT64;
     const span = { from: least, to: least + BigInt(length - 1) < end ? least + BigInt(length - 1) : end };
     if (stride <= MAX_SPAN_FOR_EACH_ROW && span.from <= span.to) {
-      const alone = (): Promise<JsonPage> =>
-        run(
-          { ...plan, where: allOf(within(column, span), rest) },
-          length > window.limit ? window : { ...window, limit: undefined },
-          window.limit,
-          signal,
-        );
-      const tableRows = source.table.rowCount ?? Infinity;
+      const keysToScan = plan.nested ? 0 : (source.table.rowCount ?? Infinity);
       const shared =
         length <= MAX_SHARED_SPAN &&
-        (await this.#spans.add(kind(), span, (spans) => readSpans(plan, column, rest, spans, tableRows, run)));
-      signal.throwIfAborted();
-      const found = shared || (await alone());
+        this.#spans.add(kind(), span, (spans, stop) => readSpans(question, spans, keysToScan, stop));
+      const found =
+        (shared && (await untilAborted(shared, signal))) || (await readSpan(question, span, window, signal));
       if (found.rows.count >= window.limit || span.to === end) return found;
     }
-    const page = await run(plan, { ...window, withSortKeys: true }, window.limit, signal);
+    const page = await run.page(plan, { ...window, withSortKeys: true }, window.limit, signal);
     if (page.rows.count === window.limit) {
-      const measured = Number(keyAt(page, window.limit - 1) - least + 1n) / window.limit;
+      const measured = Number(BigInt(page.sortKeysAt(window.limit - 1)[0] as string) - least + 1n) / window.limit;
       this.#strides.set(rows, measured === 1 ? 1 : measured * 1.4);
     }
     return page;
@@ -92,42 +102,56 @@ export class KeyPages {
 }
 
 async function lookUp(
-  plan: Select,
-  column: Column,
-  rest: Predicate | undefined,
+  { plan, column, rest, run }: Question,
   keys: readonly Cell[],
-  run: RunPage,
+  signal: AbortSignal,
 ): Promise<(JsonPage | undefined)[]> {
+  // Alone, a heavy read is better run at once under its caller's own limits.
+  if (keys.length === 1 && plan.nested) return [];
   // A few list lengths mean a few statements to prepare.
-  const values = Array.from(
-    { length: 2 ** Math.ceil(Math.log2(keys.length)) },
-    (_, index) => keys[index % keys.length] as Cell,
-  );
+  const length = keys.length <= 4 ? keys.length : Math.ceil(keys.length / 4) * 4;
+  const values = Array.from({ length }, (_, index) => keys[index % keys.length] as Cell);
   // DuckDB gives up its index for a scan that has a second filter. With two columns in it, that filter stays outside.
   const outside: Predicate | undefined = rest && { kind: 'or', parts: [rest, { kind: 'isNull', column }] };
-  const page = await run({ ...plan, where: allOf({ kind: 'in', column, values }, outside) }, SHARED, 0);
+  const where = allOf({ kind: 'in', column, values }, outside);
+  // The keys bound the rows. With a LIMIT, DuckDB would not use its index.
+  const page = await run.page({ ...plan, where }, { withSortKeys: true, isUnsorted: true }, 0, signal);
   const rowOf = new Map(
     Array.from({ length: page.rows.count }, (_, row) => [cellText(page.sortKeysAt(row)[0] as Cell), row]),
   );
   return keys.map((key) => {
     const row = rowOf.get(cellText(key));
-    return row === undefined ? part(page, 0, 0) : part(page, row, row + 1);
+    return { rows: page.rows.slice(row ?? 0, row === undefined ? 0 : row + 1), sortKeysAt: () => [key] };
   });
 }
 
+function readSpan(
+  { plan, column, rest, run }: Question,
+  { from, to }: Span,
+  window: Window & { limit: number },
+  signal: AbortSignal,
+): Promise<JsonPage> {
+  const where = allOf(
+    { kind: 'compare', column, operator: '>=', value: String(from) },
+    { kind: 'compare', column, operator: '<=', value: String(to) },
+    rest,
+  );
+  return to - from < window.limit
+    ? run.keyed({ ...plan, where }, window.limit, signal)
+    : run.page({ ...plan, where }, window, window.limit, signal);
+}
+
 async function readSpans(
-  plan: Select,
-  column: Column,
-  rest: Predicate | undefined,
+  { plan, column, rest, run }: Question,
   spans: readonly Span[],
-  tableRows: number,
-  run: RunPage,
+  keysToScan: number,
+  signal: AbortSignal,
 ): Promise<JsonPage[]> {
-  if (spans.length < 2 || tableRows > (spans.length - 1) * KEYS_FOR_EACH_STATEMENT) return [];
+  if (spans.length < 2 || keysToScan > (spans.length - 1) * KEYS_FOR_EACH_STATEMENT) return [];
   const values: string[] = [];
   for (const { from, to } of spans) for (let key = from; key <= to; key++) values.push(String(key));
-  const page = await run({ ...plan, where: allOf({ kind: 'in', column, values }, rest) }, SHARED, 0);
-  return spans.map(({ from, to }) => part(page, firstRowFrom(page, from), firstRowFrom(page, to + 1n)));
+  const rows = await run.keyed({ ...plan, where: allOf({ kind: 'in', column, values }, rest) }, 0, signal);
+  return spans.map(({ from, to }) => rows.between(from, to));
 }
 
 /** Sorts the leading column alone to find where the page ends, and then only the rows up to there. */
@@ -135,13 +159,13 @@ async function upToLastRow(
   plan: Select,
   leading: SortKey,
   window: Window & { limit: number },
-  run: RunPage,
+  run: PageRunner,
   signal: AbortSignal,
 ): Promise<JsonPage | undefined> {
   const { column, descending } = leading;
   if (column.type.type === 'FLOAT64' || column.trail.some(({ mode }) => mode !== 'REQUIRED')) return undefined;
-  const probe = { ...plan, fields: [], shape: [], orderBy: [leading] };
-  const last = await run(probe, { limit: 1, offset: window.limit - 1, withSortKeys: true }, 1, signal);
+  const probe = { ...plan, fields: [], nested: undefined, shape: [], orderBy: [leading] };
+  const last = await run.page(probe, { limit: 1, offset: window.limit - 1, withSortKeys: true }, 1, signal);
   if (last.rows.count === 0) return undefined;
   const bound: Predicate = {
     kind: 'compare',
@@ -149,31 +173,6 @@ async function upToLastRow(
     operator: descending ? '>=' : '<=',
     value: last.sortKeysAt(0)[0] as Cell,
   };
-  const page = await run({ ...plan, where: allOf(plan.where, bound) }, window, window.limit, signal);
+  const page = await run.page({ ...plan, where: allOf(plan.where, bound) }, window, window.limit, signal);
   return page.rows.count === window.limit ? page : undefined;
-}
-
-function within(column: Column, { from, to }: Span): Predicate | undefined {
-  return allOf(
-    { kind: 'compare', column, operator: '>=', value: String(from) },
-    { kind: 'compare', column, operator: '<=', value: String(to) },
-  );
-}
-
-function keyAt(page: JsonPage, row: number): bigint {
-  return BigInt(page.sortKeysAt(row)[0] as string);
-}
-
-function firstRowFrom(page: JsonPage, key: bigint): number {
-  let [low, high] = [0, page.rows.count];
-  while (low < high) {
-    const middle = (low + high) >> 1;
-    if (keyAt(page, middle) < key) low = middle + 1;
-    else high = middle;
-  }
-  return low;
-}
-
-function part(page: JsonPage, start: number, end: number): JsonPage {
-  return { rows: page.rows.slice(start, end), sortKeysAt: (row) => page.sortKeysAt(start + row) };
 }

@@ -1,6 +1,6 @@
 import type { Database } from '../../engine/database.ts';
 import { engineError, faultOf, reasonOf } from '../../engine/errors.ts';
-import { checkPageSize, jsonPage } from '../../engine/json-rows.ts';
+import { checkPageSize, jsonPage, keyedJsonPage } from '../../engine/json-rows.ts';
 import { relationOf, type Relation } from '../../engine/relation.ts';
 import { cursorExpired, GadwallError } from '../../errors.ts';
 import { findField, type Field } from '../../plan/field.ts';
@@ -8,13 +8,13 @@ import { tableId, type TableRef } from '../../plan/ids.ts';
 import { baseOf, plainTable, tablesOf } from '../../plan/inspect.ts';
 import { afterRow, hasSteadyRows, totalOrder } from '../../plan/keyset.ts';
 import { allOf, columnOf, type Select, type SortKey } from '../../plan/plan.ts';
-import { compileCount, compileSelect, type Compiled } from '../../plan/sql/compile.ts';
+import { compileCount, compileSelect, type Compiled, type Window } from '../../plan/sql/compile.ts';
 import type { Dialect } from '../../plan/sql/dialect.ts';
 import { raisedError } from '../../plan/sql/duckdb-raise.ts';
 import { duckDb } from '../../plan/sql/duckdb.ts';
 import type { Cell } from '../../plan/values/cell.ts';
 import type { CallContext, Page, PageRequest } from '../connector.ts';
-import { KeyPages, type RunPage } from './key-pages.ts';
+import { KeyPages, type PageRunner } from './key-pages.ts';
 import type { OperatorSql } from './operator-sql.ts';
 import type { Snapshots } from './snapshots.ts';
 import { ROW_ID, storedTableSql, type StoredTable } from './stored-table.ts';
@@ -88,10 +88,17 @@ export class LocalReader {
     const where = allOf(plan.where, after && afterRow(orderBy, after.key as Cell[]));
     const window = { limit: first + 1, offset, withSortKeys: wantsCursors };
     const compiler = await this.#compiler(plan, signal);
-    const run: RunPage = (variant, cut, atMost, own) => {
-      const relation = compiler((dialect) => compileSelect(variant, dialect, cut));
-      const sortKeys = cut.withSortKeys ? variant.orderBy.length : 0;
-      return jsonPage(relation, { shape: variant.shape, sortKeys, atMost, maxBytes, signal: own });
+    const relationFor = (variant: Select, cut: Window): Relation =>
+      compiler((dialect) => compileSelect(variant, dialect, cut));
+    const run: PageRunner = {
+      page(variant, cut, atMost, own) {
+        const sortKeys = cut.withSortKeys ? variant.orderBy.length : 0;
+        return jsonPage(relationFor(variant, cut), { shape: variant.shape, sortKeys, atMost, maxBytes, signal: own });
+      },
+      keyed(variant, atMost, own) {
+        const relation = relationFor(variant, { withSortKeys: true, isUnsorted: true });
+        return keyedJsonPage(relation, { shape: variant.shape, atMost, maxBytes, signal: own });
+      },
     };
     const read = await this.#keyPages.read({ ...plan, where, orderBy }, window, run, signal);
     // A shared statement was held to the limit of whoever came first.

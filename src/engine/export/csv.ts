@@ -1,8 +1,8 @@
 import type { Field, FieldType } from '../../plan/field.ts';
 import { toText } from '../../plan/sql/duckdb-encode.ts';
 import { quoteText } from '../../plan/sql/duckdb-types.ts';
-import { textChunks } from '../json-rows.ts';
-import { columnAt, selectFrom, type Relation } from '../relation.ts';
+import { textRows } from '../json-rows.ts';
+import { columnAt, type Relation } from '../relation.ts';
 import type { TextRows } from '../text-rows.ts';
 
 export interface CsvDialect {
@@ -60,7 +60,7 @@ export async function* csvLines(
 ): AsyncGenerator<TextRows> {
   const cells = relation.fields.map((field, index) => cellOf(columnAt(index), field, dialect));
   const line = `concat(${cells.join(`, ${quoteText(dialect.delimiter)}, `)}, ${quoteText(dialect.lineEnd)})`;
-  for await (const [rows] of textChunks(relation, selectFrom(relation, [line]), true, signal)) yield rows;
+  yield* textRows(relation, line, signal);
 }
 
 function cellOf(sql: string, field: Field, dialect: CsvDialect): string {

@@ -20,13 +20,15 @@ export interface Window {
   readonly offset?: number;
   /** Adds each sort key as a further column, for cursors. */
   readonly withSortKeys?: boolean;
+  /** Leaves the sorting to whoever reads those keys. Not with a limit. */
+  readonly isUnsorted?: boolean;
 }
 
-/** A statement but for its select list. */
+/** A statement but for its select list and order. */
 interface Body {
   readonly values: readonly string[];
   readonly sortValues: readonly string[];
-  statement(outputs: string): string;
+  statement(outputs: string, order: string): string;
 }
 
 export function compileSelect(plan: Select, dialect: Dialect, window: Window = {}): Compiled {
@@ -34,6 +36,9 @@ export function compileSelect(plan: Select, dialect: Dialect, window: Window = {
   const limit =
     window.limit === undefined ? '' : ` LIMIT ${window.limit}${window.offset ? ` OFFSET ${window.offset}` : ''}`;
   const body = (plan.nested?.length ? nestedBody : flatBody)(plan, limit, writer);
+  const order = window.isUnsorted
+    ? ''
+    : orderSql(plan.orderBy, dialect, (_, index) => body.sortValues[index] as string);
   const fields = [...plan.fields];
   const values = [...body.values];
   for (const [index, { column }] of (window.withSortKeys ? plan.orderBy : []).entries()) {
@@ -48,15 +53,18 @@ export function compileSelect(plan: Select, dialect: Dialect, window: Window = {
   const outputs = fields.map(
     ({ name }, index) => `${values[index]} AS ${dialect.quote(dialect.outputName(name, index))}`,
   );
-  return { sql: body.statement(outputs.join(', ')), params: writer.params, fields };
+  return { sql: body.statement(outputs.join(', '), order), params: writer.params, fields };
 }
 
 function flatBody(plan: Select, limit: string, writer: Writer): Body {
   const rows = rowsOf(plan, writer);
   const values = plan.fields.map((field) => fieldSql(field, plan, rows.scope));
   const sortValues = plan.orderBy.map(({ column }) => columnSql(column, rows.scope));
-  const order = orderSql(plan.orderBy, writer.dialect, (_, index) => sortValues[index] as string);
-  return { values, sortValues, statement: (outputs) => `SELECT ${outputs} ${fromAndWhere(rows)}${order}${limit}` };
+  return {
+    values,
+    sortValues,
+    statement: (outputs, order) => `SELECT ${outputs} ${fromAndWhere(rows)}${order}${limit}`,
+  };
 }
 
 /** The page of parents is cut before any children are fetched. */
@@ -70,11 +78,10 @@ function nestedBody(plan: Select, limit: string, writer: Writer): Body {
   const entries: string[] = [];
   const { name, from, values } = levelOf(plan, rows, query, writer, entries);
   const sortValues = plan.orderBy.map((_, index) => `${name}._sort${index}`);
-  const order = orderSql(plan.orderBy, writer.dialect, (_, index) => sortValues[index] as string);
   return {
     values,
     sortValues,
-    statement: (outputs) => `WITH ${entries.join(', ')} SELECT ${outputs} FROM ${from}${order}`,
+    statement: (outputs, order) => `WITH ${entries.join(', ')} SELECT ${outputs} FROM ${from}${order}`,
   };
 }
 

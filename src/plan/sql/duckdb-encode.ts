@@ -160,7 +160,11 @@ export function trimmedDecimal(text: string): string {
 
 function numericText(sql: string, { precision = 38, scale = 0 }: ValueType): string {
   if (precision <= 18 && scale < precision) {
-    return scale === 0 ? `CAST(${sql} AS VARCHAR)` : trimmedDecimal(`CAST(${sql} AS VARCHAR)`);
+    const text = `CAST(${sql} AS VARCHAR)`;
+    if (scale === 0) return text;
+    // Trimming costs three times as much as printing, and only a last digit of 0 needs it.
+    const tenUnits = scale === 1 ? '1' : `0.${'1'.padStart(scale - 1, '0')}`;
+    return `CASE WHEN ${sql} % ${tenUnits} = 0 THEN ${trimmedDecimal(text)} ELSE ${text} END`;
   }
   // 64-bit decimals print several times faster than 128-bit ones, and most values fit.
   const narrow = `CAST(TRY_CAST(${sql} AS DECIMAL(18, 9)) AS VARCHAR)`;

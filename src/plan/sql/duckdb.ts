@@ -54,6 +54,8 @@ export function duckDb(
     measure: measureSql,
     member: (sql, parent, { name }) => memberOf(sql, parent.type === 'RANGE' ? boundName(name) : name),
     struct: structOf,
+    // Both lists gather a group's rows in one order. An aggregate's own ORDER BY costs half as much again.
+    rankedList: (sql, rank) => `list_select(list(${sql}), list_grade_up(list(${rank})))`,
     nullWitness: (sql) => sql,
     mapList,
     anyElement: (sql, depth, test) => `coalesce(len(list_filter(${sql}, ${lambdaOf(depth, test)})) > 0, false)`,

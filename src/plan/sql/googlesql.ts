@@ -55,6 +55,7 @@ export const googleSql: Dialect = {
   member: (sql, parent, { name }) =>
     parent.type === 'RANGE' ? `RANGE_${name.toUpperCase()}(${sql})` : `${sql}.${quote(name)}`,
   struct: (members) => `STRUCT(${members.map(([name, sql]) => `${sql} AS ${quote(name)}`).join(', ')})`,
+  rankedList: (sql, rank) => `ARRAY_AGG(${sql} ORDER BY ${rank})`,
   nullWitness(sql, { mode, fields = [] }) {
     if (mode === 'REQUIRED') return undefined;
     // To test the struct itself is to read all of its leaves.

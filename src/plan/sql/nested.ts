@@ -102,7 +102,7 @@ function joinOf(nested: Nested, parents: Parents, writer: Writer, entries: strin
   const keys = links.map((link) => `${level.name}.${link}`).join(', ');
   const row = structOf(level.values);
   const folded = many
-    ? `SELECT ${keys}, ARRAY_AGG(${row} ORDER BY ${level.name}._rank) AS _rows FROM ${level.from} GROUP BY ${keys}`
+    ? `SELECT ${keys}, ${writer.dialect.rankedList(row, `${level.name}._rank`)} AS _rows FROM ${level.from} GROUP BY ${keys}`
     : `SELECT ${keys}, ${row} AS _rows FROM ${level.from}`;
   const alias = `${level.name}_folded`;
   return {

@@ -3,8 +3,8 @@ import { pipeline } from 'node:stream/promises';
 import { constants, createGzip } from 'node:zlib';
 import type { TempFiles } from '../../../engine/export/temp-files.ts';
 import { readFile, type FileContext, type FileRows, type NamedFile } from '../../../engine/files/index.ts';
-import { textChunks } from '../../../engine/json-rows.ts';
-import { columnAt, selectFrom } from '../../../engine/relation.ts';
+import { textRows } from '../../../engine/json-rows.ts';
+import { columnAt } from '../../../engine/relation.ts';
 import { elementOf, type Field, type ValueType } from '../../../plan/field.ts';
 import type { LoadOptions } from '../../../plan/load.ts';
 import { toJson, toText } from '../../../plan/sql/duckdb-encode.ts';
@@ -24,9 +24,9 @@ export function normalise(
   const written: string[] = [];
   return readFile(file, options, context, async ({ sql, ...found }) => {
     const relation = { database: context.database, query: { sql }, fields: found.fields };
-    const query = selectFrom(relation, [`${objectSql(found.fields, (_, index) => columnAt(index), 0)} || chr(10)`]);
+    const line = `${objectSql(found.fields, (_, index) => columnAt(index), 0)} || chr(10)`;
     async function* lines(signal: AbortSignal): AsyncGenerator<Buffer> {
-      for await (const [rows] of textChunks(relation, query, true, signal)) yield rows.bytes;
+      for await (const rows of textRows(relation, line, signal)) yield rows.bytes;
     }
     const gzip = createGzip({ level: constants.Z_BEST_SPEED, chunkSize: 2 ** 20 });
     // An earlier reading may have stopped halfway.
