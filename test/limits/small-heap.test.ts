@@ -1,6 +1,7 @@
 import { rmSync } from 'node:fs';
 import { getIntrospectionQuery } from 'graphql';
 import { expect, test } from 'vitest';
+import { collect } from '../support/client.ts';
 import { serveCommand } from '../support/command.ts';
 import { temporaryDirectory } from '../support/gateway.ts';
 import { useTarget } from '../support/targets.ts';
@@ -50,12 +51,27 @@ test('hundreds of different large documents do not fill the heap', async () => {
   expect(await firstOrder()).toHaveLength(1);
 });
 
-test('large requests that are each allowed cannot fill the heap together', async () => {
+const codeIn = ({ errors }) => errors[0].extensions.code;
+const TRY_AGAIN_LATER = 1013;
+
+test.each([
+  ['JSON', (query, variables) => t.request(query, variables).then(codeIn), 'RATE_LIMITED'],
+  ['multipart', (query, variables) => t.upload(query, new File([], 'a.csv'), variables).then(codeIn), 'RATE_LIMITED'],
+  [
+    'WebSocket',
+    (query, variables) =>
+      collect(t.ws(query, variables)).then(
+        ([result]) => codeIn(result),
+        ({ code }) => code,
+      ),
+    TRY_AGAIN_LATER,
+  ],
+])('large %s requests that are each allowed cannot fill the heap together', async (_, send, refusal) => {
   const sql = 'SELECT sum(hash(n)) AS total FROM range(1000000000000) AS _(n)';
   const query = `{ query(project: "local", sql: "${sql}", options: { timeoutMs: 4000 }) { rows } }`;
-  const body = `{"query":${JSON.stringify(query)},"variables":{"unused":[${'{},'.repeat(990_000)}{}]}}`;
-  const errors = await Promise.all(times(12, () => errorOf(body)));
-  expect(new Set(errors.map(({ extensions }) => extensions.code))).toEqual(new Set(['TIMEOUT', 'RATE_LIMITED']));
+  const variables = { unused: times(990_000, () => ({})) };
+  const codes = await Promise.all(times(8, () => send(query, variables)));
+  expect(new Set(codes)).toEqual(new Set(['TIMEOUT', refusal]));
   expect(await firstOrder()).toHaveLength(1);
 });
 

@@ -2,8 +2,10 @@ import { inspect } from 'node:util';
 import { pino } from 'pino';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { parseConfig } from '../../src/config.ts';
+import { EmbeddedReads } from '../../src/connectors/duckdb/reads.ts';
 import { safeLogger } from '../../src/execution/telemetry/safe-logger.ts';
 import { billed, billingDouble, gatewayWith, keysOf, MB, projectsOn } from '../limits/support.ts';
+import { bigQueryTarget, column } from '../support/targets.ts';
 import { DEMO, metricsOf, ORDERS, rawRequest } from './support.ts';
 
 const guarded = {
@@ -51,6 +53,38 @@ test('metrics count requests, errors, bills, cache hits and streams, and hold no
   await stream.return();
   const open = async () => (await metricsOf(gateway))['gadwall_open_streams{type="subscription"}'];
   await vi.waitFor(async () => expect(await open()).toBe(0), 20_000);
+});
+
+test('metrics count the copies, hits and misses of a mirror', async () => {
+  const table = 'test-project.data.small';
+  const tables = {
+    small: { fields: [column('n', 'INT64'), column('other', 'INT64')], rows: [{ n: '1', other: '2' }] },
+  };
+  const gateway = await bigQueryTarget(tables, { mirrors: [{ table, columns: ['n'] }], cache: { results: false } });
+  onTestFinished(gateway.stop);
+  const series = (name, result) => `gadwall_mirror_${name}_total{table="${table}",result="${result}"}`;
+  await vi.waitFor(async () => expect((await metricsOf(gateway))[series('refreshes', 'copied')]).toBe(1), 20_000);
+  for (const name of ['n', 'n', 'other']) await gateway.rows({ table, columns: [name] });
+  const metrics = await metricsOf(gateway);
+  expect([metrics[series('reads', 'hit')], metrics[series('reads', 'miss')]]).toEqual([2, 1]);
+  expect(metrics.gadwall_mirror_disk_bytes).toBeGreaterThan(0);
+});
+
+test.each([
+  ['A fault under /srv/private', { code: 'INTERNAL', requestId: 'edge-7' }],
+  ['Could not write file "/srv/private": No space left on device', { code: 'UNAVAILABLE' }],
+])('"%s" is hidden from the client, and logged under its request id', async (message, extensions) => {
+  const gateway = await gatewayWith({ projects: DEMO });
+  const spies = [
+    vi.spyOn(EmbeddedReads.prototype, 'page').mockRejectedValue(new Error(message)),
+    vi.spyOn(console, 'error').mockReturnValue(),
+  ];
+  onTestFinished(() => spies.forEach((spy) => spy.mockRestore()));
+  const query = `{ scan(table: "${ORDERS}") { rows } }`;
+  const text = await (await gateway.post({ query }, { headers: { 'x-request-id': 'edge-7' } })).text();
+  expect(JSON.parse(text).errors[0].extensions).toMatchObject(extensions);
+  expect(text).not.toContain('private');
+  expect(gateway.logs.at(-1)).toMatchObject({ requestId: 'edge-7', err: { message } });
 });
 
 test('a well-formed request id is returned and logged, and any other is replaced', async () => {
