@@ -1,6 +1,5 @@
-// Downloads as a developer who knows DuckDB writes them. For CSV, NDJSON and Parquet, DuckDB's own COPY writes a
-// temporary file on all cores, which is then sent: no row passes through JavaScript. The Node API has no Arrow output,
-// so for Arrow each chunk's columns become a record batch of apache-arrow.
+// Downloads in two ways. By `rows`, DuckDB's rows are streamed through the usual library for the format. By `copy`,
+// DuckDB's own COPY writes a temporary file on all cores, which is then sent: no row passes through JavaScript.
 import { randomUUID } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { rm } from 'node:fs/promises';
@@ -8,6 +7,7 @@ import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { DuckDBTypeId } from '@duckdb/node-api';
 import * as arrow from 'apache-arrow';
+import { stringify } from 'csv-stringify/sync';
 
 const ORDERS = 'SELECT * FROM shop.orders';
 const COPY_FORMATS = { CSV: 'csv', NDJSON: 'json', PARQUET: 'parquet' };
@@ -41,13 +41,23 @@ async function* recordBatches(result) {
   }
 }
 
-export async function sendDownload(connection, format, response, directory) {
-  if (format === 'ARROW')
-    return pipeline(
-      recordBatches(await connection.stream(ORDERS)),
-      arrow.RecordBatchStreamWriter.throughNode(),
-      response,
-    );
+async function* csvLines(result) {
+  yield stringify([result.columnNames()]);
+  for await (const rows of result.yieldRowsJson()) yield stringify(rows);
+}
+
+async function* jsonLines(result) {
+  for await (const rows of result.yieldRowObjectJson()) yield rows.map((row) => `${JSON.stringify(row)}\n`).join('');
+}
+
+const STAGES = {
+  CSV: (result) => [csvLines(result)],
+  NDJSON: (result) => [jsonLines(result)],
+  ARROW: (result) => [recordBatches(result), arrow.RecordBatchStreamWriter.throughNode()],
+};
+
+export async function sendDownload(connection, [way, format], response, directory) {
+  if (way === 'rows') return pipeline(...STAGES[format](await connection.stream(ORDERS)), response);
   const path = join(directory, randomUUID());
   try {
     await connection.run(`COPY (${ORDERS}) TO '${path}' (FORMAT ${COPY_FORMATS[format]})`);

@@ -67,9 +67,7 @@ const yoga = createYoga({
 });
 const server = createServer((request, response) => {
   if (!request.url.startsWith('/download/')) return yoga(request, response);
-  return connected((connection) =>
-    sendDownload(connection, request.url.slice('/download/'.length), response, directory),
-  );
+  return connected((connection) => sendDownload(connection, request.url.split('/').slice(2), response, directory));
 }).listen(0, '127.0.0.1', () => {
   console.log(JSON.stringify({ url: `http://127.0.0.1:${server.address().port}/graphql` }));
 });

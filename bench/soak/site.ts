@@ -80,6 +80,7 @@ export async function startSite(directory, dataDir, upstream) {
   };
   const levels = async () => ({
     residentMiB: Math.round(bytesOf(site.child.pid, 'status', 'VmRSS') / 2 ** 20),
+    heapMiB: Math.round((await metric(/^\w*nodejs_heap_size_used_bytes/)) / 2 ** 20),
     handles: readdirSync(`/proc/${site.child.pid}/fd`).length,
     temporaryFiles: readdirSync(join(dataDir, 'gadwall-temp'), { recursive: true, withFileTypes: true }).filter(
       (entry) => entry.isFile(),

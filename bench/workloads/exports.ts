@@ -11,6 +11,8 @@ import { agreedStreams, describeTransfer, downloadOrders, fetchFile, timedTransf
 const ROW_HASH = `hash(id::BIGINT, customer_id::BIGINT, status, country, amount::DECIMAL(12, 2), quantity::BIGINT,
   discount::DOUBLE, created_at::TIMESTAMPTZ, note)`;
 
+const PEERS = { rows: 'plain Yoga over DuckDB', copy: "DuckDB's COPY to a file" };
+
 const readBy = (reader) => (path) =>
   withDuckDb(async (duckDb) => {
     const sql = `SELECT count(*)::INTEGER AS rows, sum(${ROW_HASH}) AS hash FROM ${reader}('${path}')`;
@@ -37,7 +39,7 @@ async function readArrow(path) {
 
 const stream = (workload, ours, theirs) => ({
   workload,
-  how: 'row objects',
+  ways: ['rows'],
   agreed: ({ gadwall, peer }) =>
     agreedStreams(
       [
@@ -48,13 +50,13 @@ const stream = (workload, ours, theirs) => ({
     ),
 });
 
-const download = (format, how, read) => ({
+const download = (format, ways, read) => ({
   workload: `as a download, ${format}`,
-  how,
+  ways,
   async agreed({ gadwall, peer, directory }) {
     const sides = [
       { ...gadwall, open: () => downloadOrders(gadwall.url, format) },
-      { ...peer, open: () => fetchFile(new URL(`/download/${format}`, peer.url)) },
+      ...ways.map((way) => ({ ...peer, open: () => fetchFile(new URL(`/download/${way}/${format}`, peer.url)) })),
     ];
     const path = join(directory, 'download');
     for (const side of sides) {
@@ -63,7 +65,7 @@ const download = (format, how, read) => ({
       rmSync(path);
     }
     assert.equal(sides[0].content.rows, ORDERS);
-    assert.deepEqual(sides[0].content, sides[1].content);
+    for (const { content } of sides) assert.deepEqual(content, sides[0].content);
     return sides;
   },
 });
@@ -75,24 +77,26 @@ export const rows = {
     `shop_orders_stream { rows: nodes { ${ORDER_FIELDS} } }`,
     `typedOrders { rows { ${ORDER_FIELDS} } }`,
   ),
-  csv: download('CSV', "DuckDB's COPY", readBy('read_csv')),
-  ndjson: download('NDJSON', "DuckDB's COPY", readBy('read_ndjson')),
-  parquet: download('PARQUET', "DuckDB's COPY", readBy('read_parquet')),
-  arrow: download('ARROW', 'apache-arrow', readArrow),
+  csv: download('CSV', ['rows', 'copy'], readBy('read_csv')),
+  ndjson: download('NDJSON', ['rows', 'copy'], readBy('read_ndjson')),
+  parquet: download('PARQUET', ['copy'], readBy('read_parquet')),
+  arrow: download('ARROW', ['rows'], readArrow),
 };
 
 /** All the orders to one client, beside plain Yoga over DuckDB. */
 export default async function exportRows({ directory, report, running, eachRow }) {
   const gadwall = await running(startShop(directory));
   const peer = await running(startServer('yoga-duckdb', await shopStore(), JSON.stringify({ directory })));
-  await eachRow(async ({ workload, how, agreed }) => {
-    const [ours, theirs] = await inTurns(await agreed({ gadwall, peer, directory }), LONG_ROUNDS, timedTransfer);
-    report({
-      workload: `2 million rows ${workload}`,
-      gadwall: describeTransfer(ours),
-      peer: `plain Yoga with ${how}: ${describeTransfer(theirs)}`,
-      result: `${figure(theirs.seconds / ours.seconds)}x`,
-      goal: '4x',
-    });
+  await eachRow(async ({ workload, ways, agreed }) => {
+    const [ours, ...theirs] = await inTurns(await agreed({ gadwall, peer, directory }), LONG_ROUNDS, timedTransfer);
+    for (const [index, way] of ways.entries()) {
+      report({
+        workload: `2 million rows ${workload}`,
+        gadwall: describeTransfer(ours),
+        peer: `${PEERS[way]}: ${describeTransfer(theirs[index])}`,
+        result: `${figure(theirs[index].seconds / ours.seconds)}x`,
+        goal: '4x',
+      });
+    }
   });
 }

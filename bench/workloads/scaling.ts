@@ -3,7 +3,7 @@ import { mkdirSync, openAsBlob } from 'node:fs';
 import { join } from 'node:path';
 import { clientOf } from '../../test/support/client.ts';
 import { projectOn } from '../../test/support/gateway.ts';
-import { compareTimes, figure, secondsOf } from '../support/measure.ts';
+import { compareTimes, figure, post, secondsOf } from '../support/measure.ts';
 import { startGadwall, startServer } from '../support/processes.ts';
 import { withDuckDb } from '../support/shop.ts';
 
@@ -31,7 +31,14 @@ const page = (workload, size, select, count, sizeOf) => ({
   size,
   async prepare(n, { client, table, execute }) {
     await execute(`CREATE TABLE ${table} AS SELECT ${select(n)} FROM range(${count}) AS _(i)`);
-    return async () => assert.equal(sizeOf((await client.rows({ table, first: count }))[count - 1]), n);
+    // Timed to the last byte: parsing objects with a thousand keys would take the client longer than all the rest.
+    return async () => {
+      let body;
+      const query = `{ scan(table: "${table}", first: ${count}) { rows } }`;
+      const seconds = await secondsOf(async () => (body = await (await post(client.url, { query })).toArray()));
+      assert.equal(sizeOf(JSON.parse(Buffer.concat(body)).data.scan.rows[count - 1]), n);
+      return seconds;
+    };
   },
 });
 
