@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { constant, filterLevel } from './filter.ts';
 import { roleLimits } from './limits.ts';
 
 export const PERMISSIONS = ['read', 'insert', 'update', 'delete', 'ddl', 'load', 'extract', 'sql', 'jobs'] as const;
@@ -49,36 +50,23 @@ export const auth = z
   .refine((given) => given.apiKeys.length > 0 || given.jwt || given.anonymous, 'needs apiKeys, jwt or anonymous');
 
 const claim = z.strictObject({ claim: text });
-const constant = z.union([z.string(), z.number(), z.boolean()]);
 const operand = z.union([constant, claim], { error: 'must be a value or { claim: name }' });
-const operands = z.union([z.array(operand), claim], { error: 'must be a list or { claim: name }' });
-const plainText = z.union([z.string(), claim], { error: 'must be text or { claim: name }' });
+const operands = {
+  value: operand,
+  values: z.union([z.array(operand), claim], { error: 'must be a list or { claim: name }' }),
+  text: z.union([z.string(), claim], { error: 'must be text or { claim: name }' }),
+  // A claim that holds % would widen the rule.
+  pattern: z.string({ error: 'must be text, and cannot be a claim' }),
+};
 
 /** The API's Filter, whose operands may be claims. */
 export type RowRule = { readonly [operator: string]: unknown };
 
 const rowRule: z.ZodType<RowRule, RowRule> = z.lazy(() =>
-  z
-    .strictObject({
-      column: text,
-      ...Object.fromEntries(['eq', 'neq', 'lt', 'lte', 'gt', 'gte'].map((name) => [name, operand])),
-      in: operands,
-      notIn: operands,
-      isNull: z.boolean(),
-      contains: plainText,
-      startsWith: plainText,
-      endsWith: plainText,
-      // A claim that holds % would widen the rule.
-      like: z.string({ error: 'must be text, and cannot be a claim' }),
-      ignoreCase: z.boolean(),
-      any: rowRule,
-      all: rowRule,
-      and: z.array(rowRule).min(1),
-      or: z.array(rowRule).min(1),
-      not: rowRule,
-    })
-    .partial()
-    .refine((rule) => Object.keys(rule).some((key) => key !== 'column' && key !== 'ignoreCase'), 'holds no condition'),
+  filterLevel(operands, rowRule).refine(
+    (rule) => Object.keys(rule).some((key) => key !== 'column' && key !== 'ignoreCase'),
+    'holds no condition',
+  ),
 );
 
 const grant = z.strictObject({

@@ -2,7 +2,8 @@ import { z } from 'zod';
 import { messageOf } from '../errors.ts';
 import type { Filter } from '../plan/filter.ts';
 import { parseTableId, tableId } from '../plan/ids.ts';
-import { byteSize, duration, flag } from './units.ts';
+import { constant, filterLevel } from './filter.ts';
+import { byteSize, duration } from './units.ts';
 
 const table = z.string().transform((id, context) => {
   try {
@@ -13,29 +14,8 @@ const table = z.string().transform((id, context) => {
   }
 });
 
-// YAML rounds a long integer without a word.
-const exactNumber = z.number().refine((value) => Math.abs(value) < 2 ** 53, 'put a number this long in quotes');
-const value = z.union([z.string(), z.boolean(), exactNumber], { error: 'must be a string, a number or a boolean' });
-
-const filter: z.ZodType<Filter, Filter> = z.lazy(
-  () =>
-    z
-      .strictObject({
-        column: z.string().min(1),
-        ...Object.fromEntries(['eq', 'neq', 'lt', 'lte', 'gt', 'gte'].map((name) => [name, value])),
-        ...Object.fromEntries(['contains', 'startsWith', 'endsWith', 'like'].map((name) => [name, z.string()])),
-        in: z.array(value),
-        notIn: z.array(value),
-        isNull: flag,
-        ignoreCase: flag,
-        any: filter,
-        all: filter,
-        and: z.array(filter),
-        or: z.array(filter),
-        not: filter,
-      })
-      .partial() as z.ZodType<Filter, Filter>,
-);
+const operands = { value: constant, values: z.array(constant), text: z.string(), pattern: z.string() };
+const filter: z.ZodType<Filter, Filter> = z.lazy(() => filterLevel(operands, filter));
 
 const atLeastASecond = duration.pipe(z.number().min(1000, 'must be at least 1s'));
 
