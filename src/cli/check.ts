@@ -1,4 +1,6 @@
+import { pino } from 'pino';
 import { parseConfig } from '../config.ts';
+import type { RedisConfig } from '../config/redis.ts';
 import type { CheckResult } from '../connectors/connector.ts';
 import { GadwallError } from '../errors.ts';
 import { checkListenHost } from '../server/origin-guard.ts';
@@ -10,6 +12,7 @@ export async function check(flags: ServeFlags): Promise<void> {
   const config = parseConfig(await settingsOf([], flags));
   checkListenHost(config);
   report({ name: 'configuration', status: 'ok' });
+  if (config.redis) report(await checkRedis(config.redis));
   // One project at a time, so that a bad one does not hide the rest.
   for (const [id, project] of Object.entries(config.projects)) {
     const results = await withServices(
@@ -21,6 +24,14 @@ export async function check(flags: ServeFlags): Promise<void> {
     });
     for (const result of results) report({ ...result, name: `${id}: ${result.name}` });
   }
+}
+
+async function checkRedis(settings: RedisConfig): Promise<CheckResult> {
+  const { Connection } = await import('../state/redis/connection.ts');
+  const connection = new Connection(settings, pino({ level: 'silent' }));
+  const detail = await connection.probe();
+  await connection.close();
+  return { name: 'redis', status: detail ? 'failed' : 'ok', detail };
 }
 
 function report({ name, status, detail }: CheckResult): void {

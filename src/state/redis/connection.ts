@@ -50,6 +50,15 @@ export class Connection {
     await this.client.connect().catch(() => {});
   }
 
+  /** Why Redis cannot be used, as a code that is safe to show. Undefined if it answers. */
+  async probe(): Promise<string | undefined> {
+    await this.open();
+    return this.run((client) => client.ping()).then(
+      () => undefined,
+      () => this.#problem ?? 'no answer',
+    );
+  }
+
   async close(): Promise<void> {
     clearInterval(this.#heart);
     await this.client.quit().catch(() => {});
