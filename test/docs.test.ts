@@ -1,22 +1,12 @@
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { parse } from 'yaml';
 import { parseConfig } from '../src/config.ts';
+import { blocksOf, having, pages, textOf } from './docs-pages.ts';
 import { collect } from './support/client.ts';
 import { CHECKOUT } from './support/command.ts';
 import { startGateway } from './support/gateway.ts';
-
-const pages = [
-  'README.md',
-  ...readdirSync(join(CHECKOUT, 'docs'))
-    .filter((name) => name.endsWith('.md'))
-    .map((name) => `docs/${name}`),
-];
-const textOf = (page) => readFileSync(join(CHECKOUT, page), 'utf8');
-const blocksOf = (page, language) =>
-  [...textOf(page).matchAll(new RegExp(`^\`\`\`${language}\\n(.*?)^\`\`\``, 'gms'))].map(([, text]) => text);
-const having = (language) => pages.filter((page) => blocksOf(page, language).length > 0);
 
 test.each(having('graphql'))('the operations of %s run on the demo, in order', async (page) => {
   const gateway = await startGateway({
