@@ -156,3 +156,18 @@ test.each([
   expect((await failureOf((await h.writer()).load(source, 'load.refused', options))).message).toContain(cause);
   expect(h.double.log.of('jobs.insert', 'upload.start')).toEqual([]);
 });
+
+test.each([
+  ['json', '{"Length (mm)":39.1,"a.b":"x","a/b":"y"}'],
+  ['csv', 'Length (mm),a.b,a/b\n39.1,x,y\n'],
+])('names in %s that BigQuery refuses are mended with a warning, and still match later', async (kind, content) => {
+  const bq = await h.writer();
+  const table = `load.names_${kind}`;
+  const job = await bq.load(await h.upload(`a.${kind}`, content), table);
+  expect(job.warnings[0].message).toBe('The column "Length (mm)" is named "Length _mm_" in BigQuery.');
+  await bq.load(await h.upload('b.csv', 'Length (mm)\n40\n'), table, {}, APPEND);
+  expect(await bq.rows(table)).toEqual([
+    { 'Length _mm_': 39.1, a_b: 'x', a_b_1: 'y' },
+    { 'Length _mm_': 40, a_b: null, a_b_1: null },
+  ]);
+});

@@ -136,3 +136,11 @@ test('an empty file and one cut short are refused', async () => {
 test('UTF-16 that is read as UTF-8 is refused at its first line', async () => {
   expect(await refusal(Buffer.from('\ufeffa\tb\r\nx\t1\r\n', 'utf16le'))).toMatch(/line 1: .*UTF-16LE/);
 });
+
+test('a header with none of the schema’s names is refused as a header', async () => {
+  const fields = [field('id', 'INT64'), field('name', 'STRING')];
+  const content = 'Key,Full Name\n1,Al\n';
+  await expect(csv(content, { fields })).rejects.toThrow(/line 1: the row looks like a header, but "Key"/);
+  expect((await csv(content, { fields, csv: { skipLeadingRows: 1 } })).rows).toEqual([{ id: '1', name: 'Al' }]);
+  expect((await csv('none,Al\n', { fields, csv: { nullMarkers: ['none'] } })).rows).toEqual([{ id: null, name: 'Al' }]);
+});

@@ -1,10 +1,11 @@
 import { LosslessNumber, stringify } from 'lossless-json';
 import { quoted } from '../../errors.ts';
-import { distinctNames, elementOf, findField, rangeBounds, scalar, type Field } from '../../plan/field.ts';
+import { distinctNames, elementOf, rangeBounds, scalar, type Field } from '../../plan/field.ts';
 import { boundName, UNITS, WKT } from '../../plan/sql/duckdb-types.ts';
 import { Misfit } from '../../plan/values/cell.ts';
 import { Guess } from './guess.ts';
 import { isObject, parseJson } from './json-values.ts';
+import { fieldFor } from './names.ts';
 import { MAX_COLUMNS, MAX_DEPTH } from './source.ts';
 import { NUMBER_TYPES, rangeOfText, readScalar, type Spelling } from './spelling.ts';
 import { isTimeType } from './times.ts';
@@ -51,13 +52,18 @@ export class Column {
     return !this.given && this.#kinds.size === 0;
   }
 
+  /** Whether it holds numbers with thousands marks. */
+  get isGrouped(): boolean {
+    return NUMBER_TYPES.includes(this.field.type) && this.#guess?.sawThousands(this.continental) === true;
+  }
+
   get keepsEmptyText(): boolean {
     return this.field.mode !== 'REPEATED' && (this.field.type === 'STRING' || this.field.type === 'BYTES');
   }
 
   member(key: string): Column | undefined {
     if (this.members.has(key)) return this.members.get(key);
-    const field = findField(this.#fields, key);
+    const field = fieldFor(this.#fields, key);
     const declared = field && this.#declared.get(field);
     if (this.members.size > MAX_COLUMNS) return declared;
     const column = declared ?? (this.isOpen ? new Column(undefined, this.spelling, this.#depth + 1) : undefined);

@@ -2,6 +2,7 @@ import { quoteName, quoteText } from '../../plan/sql/duckdb-types.ts';
 import type { Column } from './column.ts';
 import { TOTALS } from './csv-header.ts';
 import type { Table } from './csv-layout.ts';
+import { hasOnlyBarePadding, unpadded } from './csv-padding.ts';
 import type { Skim } from './csv-rows.ts';
 import { soundRowSkim } from './csv-skim.ts';
 import { dateForm, leavesOrderOpen, orderWitnesses } from './csv-times.ts';
@@ -22,11 +23,12 @@ function cellsSql(reading: Reading, table: Table): string | undefined {
   // DuckDB skips lines, not rows.
   if (sample[skip]?.line !== skip + 1 || sample.slice(0, skip).some((row) => row.fault)) return undefined;
   const quote = quoteText(table.quote);
-  return (
+  const cells =
     `read_csv(${fileArguments(reading.path)}, compression = 'none', auto_detect = false, header = false, ` +
     `skip = ${skip}, delim = ${quoteText(table.delimiter)}, quote = ${quote}, escape = ${quote}, ` +
-    `allow_quoted_nulls = ${markers.includes('')}, columns = {${keys.map((_, index) => `c${index}: 'VARCHAR'`).join(', ')}})`
-  );
+    `allow_quoted_nulls = ${markers.includes('')}, columns = {${keys.map((_, index) => `c${index}: 'VARCHAR'`).join(', ')}})`;
+  if (!table.hasBarePadding) return cells;
+  return `(SELECT ${keys.map((_, index) => `${unpadded(`c${index}`)} AS c${index}`).join(', ')} FROM ${cells})`;
 }
 
 function unlessOneOf(cell: string, nulls: readonly string[]): string {
@@ -109,8 +111,10 @@ export function directCsv(
           `${pick}(CASE WHEN NOT (${checks[index]}) THEN ${cells.get(survey.root.member(key) as Column) ?? 'NULL'} END)`,
       );
     const records = await aggregated(reading, table, from, [ends('min'), ends('max')]);
+    if (records.some((record) => record.values.some((cell) => /^ | $/.test(String(cell)))))
+      table.hasBarePadding ??= await hasOnlyBarePadding(reading, table);
     // A row of totals must be judged where it stands.
-    return records.some(({ values: [label] }) => TOTALS.test(String(label))) ? [] : records;
+    return records.some(({ values: [label] }) => TOTALS.test(String(label).trim())) ? [] : records;
   };
   const columns = keys.map((key) => survey.root.member(key));
   return {

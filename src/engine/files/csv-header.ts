@@ -1,13 +1,17 @@
 import { quoted } from '../../errors.ts';
-import { findField, type Field } from '../../plan/field.ts';
+import type { Field } from '../../plan/field.ts';
 import { Misfit } from '../../plan/values/cell.ts';
 import { isFilled, type CsvRow } from './csv-rows.ts';
+import { fieldFor } from './names.ts';
+import { NUMBER_TYPES } from './spelling.ts';
+import { isTimeType } from './times.ts';
 
 // Tells a table's header and data from what people write around them.
 
 const NUMBER = /^[-+]?[.,]?\d[\d.,]*$/;
 const VALUE_KINDS = [NUMBER, /^\d{1,4}[-/:]\d\d?[-/:]\d/, /^(?:true|false)$/i];
 export const TOTALS = /^(?:grand )?(?:totals?|sum):?$/i;
+const WORDS = /^\p{L}[\p{L}_ ]*$/u;
 const UNIT = /^(?:[[(].*[\])]|[^\s\d]{1,6})$/;
 const NO_VALUE = /^(?:#?n\/?a|nan|-?inf|null|none|nil|\\N|[-?.])$/i;
 
@@ -60,7 +64,7 @@ function isName(cell: string | null): boolean {
 }
 
 function namesFields(row: CsvRow, schema: readonly Field[]): boolean {
-  const matches = row.cells.filter((cell) => cell && findField(schema, cell.trim())).length;
+  const matches = row.cells.filter((cell) => cell && fieldFor(schema, cell.trim())).length;
   return matches > row.cells.length / 2 || (matches > 0 && row.cells.every(isName));
 }
 
@@ -73,6 +77,20 @@ export function isHeader(row: CsvRow, next: CsvRow | undefined, schema: readonly
   const isNumbered = counts && numbers.every((number, index) => number === index);
   if (areYears || isNumbered) return true;
   return !row.cells.some((cell, index) => kindOf(cell) >= 0 && kindOf(cell) === kindOf((next ?? row).cells[index]));
+}
+
+/** A fault for a first row that names no field, and has a word where the schema has numbers or dates. */
+export function foreignHeader(row: CsvRow, schema: readonly Field[], markers: readonly string[]): Misfit | undefined {
+  const isMisplaced = (cell: string | null, index: number): boolean => {
+    const type = schema[index]?.type ?? 'STRING';
+    const isWord = cell !== null && WORDS.test(cell) && !NO_VALUE.test(cell) && !/^inf/i.test(cell);
+    return isWord && !markers.includes(cell) && (NUMBER_TYPES.includes(type) || isTimeType(type));
+  };
+  if (hasValues(row) || row.cells.length < 2 || !row.cells.some(isMisplaced)) return undefined;
+  return new Misfit(
+    `the row looks like a header, but ${quoted(row.cells[0])} and its other names are not the schema's`,
+    'Rename the columns, or set the option csv.skipLeadingRows to take them by position.',
+  );
 }
 
 /** Faults for rows that would turn columns of values into text, and spoil their sums: units and totals. */

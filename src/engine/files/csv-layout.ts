@@ -1,7 +1,8 @@
-import { findField, type Field } from '../../plan/field.ts';
+import type { Field } from '../../plan/field.ts';
 import { delimiterOf, extensionOf } from '../../plan/load.ts';
-import { evenness, hasCells, isHeader, tableStart } from './csv-header.ts';
+import { evenness, foreignHeader, hasCells, isHeader, tableStart } from './csv-header.ts';
 import { csvSplitter, type CsvRow, type Dialect } from './csv-rows.ts';
+import { fieldFor } from './names.ts';
 import { fileError, recordError, type Reading } from './source.ts';
 import { ENCODING_HINT, firstOf, split } from './text.ts';
 
@@ -19,6 +20,8 @@ export interface Table extends Layout {
   /** The texts that stand for NULL. An unquoted empty cell does unless `keepsEmpty`. */
   readonly markers: readonly string[];
   readonly keepsEmpty: boolean;
+  /** Whether DuckDB may trim the cells. That takes a pass over the file, so it is unknown until a padded one is met. */
+  hasBarePadding?: boolean;
 }
 
 const SAMPLE_ROWS = 60;
@@ -27,7 +30,7 @@ const DELIMITERS = ['\t', ';', ',', '|'];
 
 export async function findLayout(reading: Reading): Promise<Layout> {
   const { schema, options } = reading;
-  const { quote = '"', skipLeadingRows } = options.csv ?? {};
+  const { quote = '"', skipLeadingRows, nullMarkers = [] } = options.csv ?? {};
   const sampleOf = (delimiter: string, trim: boolean = true): Promise<CsvRow[]> =>
     firstOf(split(reading, csvSplitter({ delimiter, quote, trim })), (skipLeadingRows ?? 0) + SAMPLE_ROWS);
 
@@ -51,7 +54,9 @@ export async function findLayout(reading: Reading): Promise<Layout> {
   const start = sample.indexOf(first);
   const next = sample.slice(start + 1).find(hasCells);
   const hasHeader = skipLeadingRows ? start === from : skipLeadingRows !== 0 && isHeader(first, next, schema);
-  if (hasHeader && first.fault) throw recordError(reading, `line ${first.line}`, first.fault);
+  const isUntold = schema && skipLeadingRows === undefined && !options.maxBadRecords;
+  const fault = hasHeader ? first.fault : isUntold && foreignHeader(first, schema, nullMarkers);
+  if (fault) throw recordError(reading, `line ${first.line}`, fault);
 
   const header = first.cells.map((cell) => (hasHeader ? (cell?.trim() ?? '') : ''));
   const byPosition = schema && (!hasHeader || (skipLeadingRows && onlyRenames(header, schema)));
@@ -69,7 +74,7 @@ export async function findLayout(reading: Reading): Promise<Layout> {
 
 /** Whether matching by position would move no column that the header names. */
 function onlyRenames(header: readonly string[], schema: readonly Field[]): boolean {
-  const matches = header.map((name) => findField(schema, name));
+  const matches = header.map((name) => fieldFor(schema, name));
   if (!matches.some(Boolean)) return true;
   return header.length === schema.length && matches.every((field, index) => !field || field === schema[index]);
 }

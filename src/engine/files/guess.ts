@@ -24,6 +24,7 @@ export class Guess {
   #continental: readonly FieldType[];
   #doubt: { text: string; at: number } | undefined;
   #sawComma = false;
+  #sawPoint = false;
   #sawDayOrder = false;
   #sawFinite = false;
   #sawSmallWhole = false;
@@ -72,6 +73,7 @@ export class Guess {
     this.#usual = this.#usual.filter((type) => usual.has(type));
     this.#continental = this.#continental.filter((type) => continental.has(type));
     this.#sawComma ||= text.includes(',');
+    this.#sawPoint ||= text.includes('.');
     this.#sawDayOrder ||= DAY_ORDER.test(text);
     this.#sawFinite ||= !isNonFinite(text);
     const last = this.#usual.at(-1);
@@ -84,6 +86,11 @@ export class Guess {
     if (isContinental === this.#usual.length > 0 || this.#isJsonNumber) return undefined;
     const proves = this.#family === 'number' ? this.#sawComma || !isContinental : this.#sawDayOrder;
     return proves ? `${this.#family}:${isContinental}` : undefined;
+  }
+
+  /** Whether a value had what, in the given way of writing, is a thousands mark. */
+  sawThousands(continental: boolean): boolean {
+    return continental ? this.#sawPoint : this.#sawComma;
   }
 
   /** Throws an Ambiguity where neither the column nor the rest of the file decides. */

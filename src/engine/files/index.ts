@@ -21,7 +21,7 @@ export interface NamedFile {
 }
 
 const SAMPLE_RECORDS = 200;
-const DIRECT_TRIES = 3;
+const DIRECT_TRIES = 4;
 /** With more sound records than this among the suspects, the file is simply not plain. */
 const MAX_SUSPECTS = 10_000;
 

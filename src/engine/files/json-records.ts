@@ -25,16 +25,18 @@ export async function* jsonRecords(
   geoJson: boolean,
 ): AsyncGenerator<FileRecord[]> {
   for await (const texts of split(reading, layout === 'lines' ? lineSplitter() : valueSplitter(reading, layout))) {
-    yield texts.flatMap(({ line, text }) => {
-      try {
-        const object = objectOf(parseJson(text));
-        const rows = geoJson ? featuresOf(object) : [object];
-        return rows.map((row) => ({ at: line, keys: Object.keys(row), values: Object.values(row) }));
-      } catch (error) {
-        if (error instanceof Misfit) return [faulty(line, error)];
-        throw error;
-      }
-    });
+    yield texts.flatMap((text) => recordsOf(text, geoJson));
+  }
+}
+
+export function recordsOf({ line, text }: JsonText, geoJson: boolean): FileRecord[] {
+  try {
+    const object = objectOf(parseJson(text));
+    const rows = geoJson ? featuresOf(object) : [object];
+    return rows.map((row) => ({ at: line, keys: Object.keys(row), values: Object.values(row) }));
+  } catch (error) {
+    if (error instanceof Misfit) return [faulty(line, error)];
+    throw error;
   }
 }
 

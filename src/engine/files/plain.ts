@@ -10,9 +10,13 @@ import { digitsOf } from './numbers.ts';
 export const GIVE_UP = `error('The file must be read record by record.')`;
 
 const DAY = String.raw`[1-9]\d{3}-\d\d-\d\d`;
-const CLOCK = String.raw`(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d{1,6})?`;
-const ZONE = String.raw`(?:Z| UTC|[+-](?:0\d|1[0-4])(?::[0-5]\d)?)`;
+const CLOCK = String.raw`(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d{1,6}0{0,3})?`;
+const ZONE = String.raw`(?:Z| UTC|[+-](?:0\d|1[0-4])(?::?[0-5]\d)?)`;
 const BASE64 = '[A-Za-z0-9+/]';
+
+/** Any number with a point or an exponent. `survivesSql` tells whether a FLOAT64 holds it. */
+export const FRACTIONAL = String.raw`-?(?:(?:0|[1-9]\d*)[eE][+-]\d+|(?:0|[1-9]\d*)?\.\d+(?:[eE][+-]?\d+)?)`;
+const NON_FINITE = 'NaN|nan|-?(?:inf|Inf|Infinity)';
 
 const PATTERNS: Partial<Record<FieldType, string>> = {
   BOOL: 'true|false|TRUE|FALSE|True|False',
@@ -64,6 +68,26 @@ export function plainPattern({ field, continental, given, spelling }: Column): s
   }
 }
 
+export function matches(text: string, pattern: string): string {
+  return `regexp_full_match(${text}, ${quoteText(pattern)})`;
+}
+
+/** SQL for `survivesAsFloat`. */
+export function survivesSql(number: string): string {
+  const printed = `CAST(TRY_CAST(${number} AS DOUBLE) AS VARCHAR)`;
+  const significant = (text: string): string => `trim(regexp_replace(${text}, '[eE].*|[-.]', '', 'g'), '0')`;
+  return `CASE WHEN ${printed} = ${number} THEN true
+    ELSE coalesce(${significant(printed)} = ${significant(number)}, false) END`;
+}
+
+/** A number without its thousands marks, in a column that is known to have them. */
+function ungrouped(cell: string, { isGrouped, continental }: Column): string {
+  if (!isGrouped) return cell;
+  const [mark, point] = continental ? '.,' : ',.';
+  const grouped = String.raw`-?[1-9]\d{0,2}(?:[${mark}]\d{3})+(?:[${point}]\d+)?`;
+  return `CASE WHEN ${matches(cell, grouped)} THEN replace(${cell}, '${mark}', '') ELSE ${cell} END`;
+}
+
 /** SQL for whether a cell of text is plainly a value of its column. */
 export function plainCheck(cell: string, column: Column, trims: boolean, form?: CellForm): string | undefined {
   const { type, mode } = column.field;
@@ -78,9 +102,12 @@ export function plainCheck(cell: string, column: Column, trims: boolean, form?: 
   }
   const pattern = form?.pattern ?? plainPattern(column);
   if (pattern === undefined) return undefined;
-  const checks = [...(form ? [] : quickChecks(cell, column)), `regexp_full_match(${cell}, ${quoteText(pattern)})`];
+  const checks = [...(form ? [] : quickChecks(cell, column)), matches(ungrouped(cell, column), pattern)];
   if (type === 'FLOAT64' && !column.continental) {
     checks.push(`coalesce(CAST(TRY_CAST(${cell} AS DOUBLE) AS VARCHAR) = ${cell} AND ${cell} <> '-nan', false)`);
+    checks.push(
+      `CASE WHEN ${matches(cell, FRACTIONAL)} THEN ${survivesSql(cell)} ELSE ${matches(cell, NON_FINITE)} END`,
+    );
   }
   return anyOf(...checks);
 }
@@ -96,8 +123,10 @@ function quickChecks(cell: string, { field, given, continental }: Column): strin
   return field.type === 'FLOAT64' ? [`(strlen(${cell}) <= 15 AND NOT ${cell} GLOB '*[!0-9.]*')`] : [];
 }
 
-export function plainValue(cell: string, { field, continental }: Column, form?: CellForm): string {
+export function plainValue(cell: string, column: Column, form?: CellForm): string {
+  const { field, continental } = column;
   if (form) return fromText(form.rewrite(cell), field);
   const hasComma = continental && (field.type === 'FLOAT64' || field.type === 'NUMERIC');
-  return fromText(hasComma ? `replace(${cell}, ',', '.')` : cell, field);
+  const text = ungrouped(cell, column);
+  return fromText(hasComma ? `replace(${text}, ',', '.')` : text, field);
 }

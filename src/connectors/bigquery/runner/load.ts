@@ -32,7 +32,7 @@ export async function loadDraft(services: Services, load: Load, files: TempFiles
     const [{ normalise }, database] = await Promise.all([import('./normalise.ts'), engine.scratch()]);
     const tableFields = kept && fieldsOf({ fields: kept });
     const found = await normalise(source, options, { engine, database, signal, tableFields, allowNewFields }, files);
-    checkColumnNames(found.fields);
+    checkColumnNames(options.fields ?? found.fields);
     // BigQuery fills in a default only for a column that the job's schema leaves out.
     const named = kept?.filter((field) => !field.defaultValueExpression || findField(found.fields, field.name ?? ''));
     const schema = { fields: options.fields?.map(apiField) ?? withNewFields(named, found.fields) };

@@ -3,9 +3,11 @@ import { pipeline } from 'node:stream/promises';
 import { constants, createGzip } from 'node:zlib';
 import type { TempFiles } from '../../../engine/export/temp-files.ts';
 import { readFile, type FileContext, type FileRows, type NamedFile } from '../../../engine/files/index.ts';
+import { storableName } from '../../../engine/files/names.ts';
 import { textRows } from '../../../engine/json-rows.ts';
 import { columnAt } from '../../../engine/relation.ts';
-import { elementOf, type Field, type ValueType } from '../../../plan/field.ts';
+import { quoted } from '../../../errors.ts';
+import { distinctNames, elementOf, type Field, type ValueType } from '../../../plan/field.ts';
 import type { LoadOptions } from '../../../plan/load.ts';
 import { toJson, toText } from '../../../plan/sql/duckdb-encode.ts';
 import { mapList, memberOf, quoteText, unlessNull } from '../../../plan/sql/duckdb-types.ts';
@@ -35,15 +37,31 @@ export function normalise(
       written.push(to);
       return pipeline(lines(signal), gzip, createWriteStream(to));
     }, context.signal);
-    return { ...found, path };
+    const warnings = [...found.warnings];
+    return { ...found, fields: renamed(found.fields, warnings), warnings, path };
+  });
+}
+
+function storedNames(fields: readonly Field[]): string[] {
+  return distinctNames(fields.map(({ name }) => storableName(name)));
+}
+
+/** The fields under names that BigQuery takes, with a warning for each that changes. */
+function renamed(fields: readonly Field[], warnings: string[]): Field[] {
+  const names = storedNames(fields);
+  return fields.map((field, index) => {
+    const name = names[index] as string;
+    if (name !== field.name) warnings.push(`The column ${quoted(field.name)} is named ${quoted(name)} in BigQuery.`);
+    return { ...field, name, ...(field.fields && { fields: renamed(field.fields, warnings) }) };
   });
 }
 
 /** In a JSON column BigQuery loads `null` as JSON's null, so there a NULL is written by leaving the key out. */
 function objectSql(fields: readonly Field[], valueOf: (field: Field, index: number) => string, depth: number): string {
+  const names = storedNames(fields);
   const members = fields.map(
     (field, index) =>
-      `${quoteText(`${JSON.stringify(field.name)}:`)} || ${valueSql(valueOf(field, index), field, depth)}`,
+      `${quoteText(`${JSON.stringify(names[index])}:`)} || ${valueSql(valueOf(field, index), field, depth)}`,
   );
   return `concat('{', concat_ws(',', ${members.join(', ')}), '}')`;
 }
