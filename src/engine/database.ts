@@ -20,15 +20,15 @@ const IDLE_SESSIONS_KEPT = 32;
 
 /** One locked-down DuckDB instance and its connections. */
 export class Database {
+  readonly gate: Gate;
   readonly #instance: DuckDBInstance;
-  readonly #gate: Gate;
   readonly #idle: Session[] = [];
   readonly #busy = new Set<Session>();
   #closed = false;
 
   private constructor(instance: DuckDBInstance, gate: Gate) {
     this.#instance = instance;
-    this.#gate = gate;
+    this.gate = gate;
   }
 
   static async open(options: DatabaseOptions, gate: Gate): Promise<Database> {
@@ -132,7 +132,7 @@ export class Database {
 
   async #take(prelude: readonly string[] | undefined, signal: AbortSignal | undefined): Promise<Session> {
     signal?.throwIfAborted();
-    const session = (!prelude && this.#idle.pop()) || new Session(await this.#instance.connect(), this.#gate);
+    const session = (!prelude && this.#idle.pop()) || new Session(await this.#instance.connect(), this.gate);
     session.signal = signal;
     this.#busy.add(session);
     try {

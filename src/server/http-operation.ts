@@ -21,11 +21,13 @@ export async function answerOperation(yoga: Yoga, exchange: HttpExchange, read: 
   const { reply, signal, trail } = exchange;
   const { method, headers } = reply.response.req;
   const accept = headers.accept || '*/*';
-  const acceptsEvents = accept.includes('text/event-stream');
+  let acceptsEvents = false;
   let result: Outcome;
   try {
     const params = read();
     if (Array.isArray(params)) throw misuse(400, 'Batching is not supported: send one operation in each request.');
+    // A request that holds no operation is refused by its status, whatever it accepts.
+    acceptsEvents = accept.includes('text/event-stream');
     result = await yoga.run(params as GraphQLParams, { exchange }, method === 'GET' ? 'GET' : 'POST');
   } catch (error) {
     auditRefusal(trail.logger, exchange.caller, { action: 'operation' }, error);

@@ -1,21 +1,23 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { Batcher } from '../../src/connectors/duckdb/batcher.ts';
+import { Gate } from '../../src/engine/gate.ts';
 
 beforeEach(() => void vi.useFakeTimers());
 afterEach(() => void vi.useRealTimers());
 
+const gate = new Gate(10);
 const doubled = async (items) => items.map((item) => item * 2);
 const endless = (_, signal) => new Promise((_resolve, reject) => signal.addEventListener('abort', reject));
 
 test('a batch is run as its newest item would run it', async () => {
-  const batcher = new Batcher();
+  const batcher = new Batcher(gate);
   const answers = Promise.all([batcher.add('kind', 1, endless), batcher.add('kind', 2, doubled)]);
   await vi.advanceTimersByTimeAsync(10);
   expect(await answers).toEqual([2, 4]);
 });
 
 test('a heavy batch holds up no other for long, and is stopped so that its items go alone', async () => {
-  const batcher = new Batcher();
+  const batcher = new Batcher(gate);
   const answers = {};
   void batcher.add('kind', 1, endless).then((answer) => (answers.heavy = answer ?? 'alone'));
   await vi.advanceTimersByTimeAsync(10);
@@ -24,4 +26,21 @@ test('a heavy batch holds up no other for long, and is stopped so that its items
   expect(answers).toEqual({ light: 4 });
   await vi.advanceTimersByTimeAsync(3000);
   expect(answers).toEqual({ light: 4, heavy: 'alone' });
+});
+
+test("a batch takes a caller's turn in the queue, and stops when the last of its callers leaves", async () => {
+  const batcher = new Batcher(gate);
+  const run = vi.fn(endless);
+  const callers = [new AbortController(), new AbortController()];
+  const outcomes = callers.map(({ signal }) => {
+    gate.assign(signal, 'acme');
+    return batcher.add('kind', 1, run, signal).catch((reason) => reason);
+  });
+  await vi.advanceTimersByTimeAsync(10);
+  const [, shared] = run.mock.calls[0];
+  expect(gate.ownerOf(shared)).toBe('acme');
+  callers[0].abort('left');
+  expect([await outcomes[0], shared.aborted]).toEqual(['left', false]);
+  callers[1].abort('left');
+  expect(shared.aborted).toBe(true);
 });

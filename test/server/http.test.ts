@@ -25,6 +25,17 @@ describe('the GraphQL over HTTP audit', () => {
   });
 });
 
+test.each([
+  [415, { headers: { 'content-type': 'text/plain' } }],
+  [405, { method: 'PUT' }],
+  [400, { body: '{"query":' }],
+  [400, { body: '[{"query":"{ __typename }"}]' }],
+])('a request that holds no operation gets %i, also where it accepts events', async (status, init) => {
+  const headers = { accept: 'text/event-stream', ...init.headers };
+  const response = await t.post({ query: '{ __typename }' }, { ...init, headers });
+  expect([response.status, (await response.json()).errors[0].extensions.code]).toEqual([status, 'BAD_INPUT']);
+});
+
 describe('without auth', () => {
   test('a host other than loopback is refused at start', async () => {
     const dataDir = temporaryDirectory();

@@ -23,7 +23,7 @@ export class EmbeddedCatalog {
   /** A stored table keeps its entry, and so its definition, for as long as DDL leaves it alone. */
   readonly #definitions = new WeakMap<TableEntry, TableDefinition>();
   readonly #types = new Map<string, Promise<DuckDBType>>();
-  readonly #counts = new Batcher<string, number>();
+  readonly #counts: Batcher<string, number>;
   readonly #modified = new Map<string, number>();
   #structure: Promise<Structure> | undefined;
   #earlier: Structure | undefined;
@@ -31,6 +31,7 @@ export class EmbeddedCatalog {
   constructor(database: Database, project: string) {
     this.#database = database;
     this.#project = project;
+    this.#counts = new Batcher(database.gate);
   }
 
   /** Call after DDL. */

@@ -1,4 +1,5 @@
 import { LRUCache } from 'lru-cache';
+import type { Gate } from '../../engine/gate.ts';
 import type { JsonPage } from '../../engine/json-rows.ts';
 import type { KeyedRows } from '../../engine/keyed-rows.ts';
 import { digestOf } from '../../plan/digest.ts';
@@ -7,7 +8,6 @@ import { keyRangeOf } from '../../plan/key-range.ts';
 import { allOf, type Column, type Predicate, type Select, type SortKey } from '../../plan/plan.ts';
 import type { Window } from '../../plan/sql/compile.ts';
 import { cellText, type Cell } from '../../plan/values/cell.ts';
-import { untilAborted } from '../until-aborted.ts';
 import { Batcher } from './batcher.ts';
 
 /** Each runs a variant of one plan, which gives at most `atMost` rows. With 0 the size is left to DuckDB's limit. */
@@ -46,10 +46,15 @@ const MAX_TOP_N = 5000;
  * the plain statement afterwards.
  */
 export class KeyPages {
-  readonly #lookUps = new Batcher<Cell, JsonPage>();
-  readonly #spans = new Batcher<Span, JsonPage>();
+  readonly #lookUps: Batcher<Cell, JsonPage>;
+  readonly #spans: Batcher<Span, JsonPage>;
   /** How far apart matching keys have lain, for each table and filter. */
   readonly #strides = new LRUCache<string, number>({ maxSize: 2 ** 20, sizeCalculation: (_, key) => key.length + 100 });
+
+  constructor(gate: Gate) {
+    this.#lookUps = new Batcher(gate);
+    this.#spans = new Batcher(gate);
+  }
 
   async read(
     plan: Select,
@@ -72,8 +77,8 @@ export class KeyPages {
     const kind = (): string => rows + digestOf(plan.fields) + digestOf(plan.shape) + digestOf(plan.nested);
 
     if (equals !== undefined && least === undefined && most === undefined) {
-      const found = this.#lookUps.add(kind(), equals, (keys, stop) => lookUp(question, keys, stop));
-      return (await untilAborted(found, signal)) ?? plain();
+      const found = await this.#lookUps.add(kind(), equals, (keys, stop) => lookUp(question, keys, stop), signal);
+      return found ?? plain();
     }
     if (equals !== undefined || least === undefined || least > MAX_INT64 || leading.descending) {
       return (window.limit > MAX_TOP_N && (await upToLastRow(plan, leading, window, run, signal))) || plain();
@@ -87,9 +92,8 @@ export class KeyPages {
       const keysToScan = plan.nested ? 0 : (source.table.rowCount ?? Infinity);
       const shared =
         length <= MAX_SHARED_SPAN &&
-        this.#spans.add(kind(), span, (spans, stop) => readSpans(question, spans, keysToScan, stop));
-      const found =
-        (shared && (await untilAborted(shared, signal))) || (await readSpan(question, span, window, signal));
+        (await this.#spans.add(kind(), span, (spans, stop) => readSpans(question, spans, keysToScan, stop), signal));
+      const found = shared || (await readSpan(question, span, window, signal));
       if (found.rows.count >= window.limit || span.to === end) return found;
     }
     const page = await run.page(plan, { ...window, withSortKeys: true }, window.limit, signal);

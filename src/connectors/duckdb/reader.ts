@@ -36,11 +36,12 @@ export interface LocalTables {
 export class LocalReader {
   readonly #tables: LocalTables;
   readonly #snapshots: Snapshots;
-  readonly #keyPages = new KeyPages();
+  readonly #keyPages: KeyPages;
 
   constructor(tables: LocalTables, snapshots: Snapshots) {
     this.#tables = tables;
     this.#snapshots = snapshots;
+    this.#keyPages = new KeyPages(tables.database.gate);
   }
 
   async relation(plan: Select, signal: AbortSignal): Promise<Relation> {
@@ -101,7 +102,7 @@ export class LocalReader {
       },
     };
     const read = await this.#keyPages.read({ ...plan, where, orderBy }, window, run, signal);
-    // A shared statement was held to the limit of whoever came first.
+    // A shared statement was held to another caller's limit.
     checkPageSize(read.rows.bytes.length, maxBytes);
     return {
       fields: plan.fields,
