@@ -21,6 +21,7 @@ export interface JobRequest extends CallOptions {
   readonly hold?: () => () => Promise<void>;
 }
 
+const REPLAYED_FAILURE = 'This is how the job of this idempotencyKey ended. Send a new key to run it again.';
 const WATCH_RETRY_MS = 5000;
 /** One statement can do all of these, and a dry run does not tell which. */
 const SQL_WRITES = ['insert', 'update', 'delete', 'ddl'] as const;
@@ -63,7 +64,9 @@ async function startAndWait(scope: Scope, asked: JobSpec, request: JobRequest): 
     async (attempt) => (started = await start(scope, connector, spec, request, attempt)).ref,
   );
   const job = started ? { project: connector.project, info: started } : await requireJob(scope, { ...ref, project });
-  return request.wait === false ? job : waitFor(scope, connector, job, request);
+  if (request.wait === false) return job;
+  if (!started && job.info.error) throw withJobId(failureOf(scope, job), job, REPLAYED_FAILURE);
+  return waitFor(scope, connector, job, request);
 }
 
 function projectOfJob(spec: JobSpec): string {

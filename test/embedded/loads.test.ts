@@ -141,3 +141,11 @@ test('a copy keeps the definition, and options that an existing table contradict
   );
   expect(error.message).toMatch(/clustering differs/);
 });
+
+test('a failed load that is sent again under its key says that it did not run again', async () => {
+  const load = (idempotencyKey) =>
+    failure(db.loadText('keyed', 'a.csv', 'id\n1\nx\n', { options: { fields: [ID] }, job: { idempotencyKey } }));
+  const [first, again, other] = [await load('a'), await load('a'), await load('b')];
+  expect(again).toMatchObject({ message: first.message, jobId: first.jobId, hint: expect.stringContaining('new key') });
+  expect([other.hint, other.jobId === first.jobId]).toEqual([first.hint, false]);
+});
