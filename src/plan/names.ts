@@ -1,11 +1,12 @@
 import { badInput, quoted } from '../errors.ts';
-import type { Field } from './field.ts';
+import { findField, type Field } from './field.ts';
 
 // BigQuery's rules for new names, which hold on both engines.
 
 const DATASET = /^\w{1,1024}$/;
 const TABLE = /^[\p{L}\p{M}\p{N}\p{Pc}\p{Pd}\p{Zs}]+$/u;
-const COLUMN = /^[\p{L}\p{M}\p{N}\p{Pc}\p{Pd}\p{Zs}&%=+:'<>#|]{1,300}$/u;
+const NOT_IN_COLUMN = /[^\p{L}\p{M}\p{N}\p{Pc}\p{Pd}\p{Zs}&%=+:'<>#|]/gu;
+const COLUMN_LENGTH = /^.{1,300}$/u;
 export const RESERVED_COLUMN_PREFIX =
   /^(?:_TABLE_|_FILE_|_PARTITION|_ROW_TIMESTAMP|__ROOT__|_COLIDENTIFIER|_CHANGE_(?:SEQUENCE_NUMBER|TYPE|TIMESTAMP))/i;
 
@@ -25,8 +26,18 @@ export function checkTableName(name: string): void {
   );
 }
 
+/** A name with `_` for each character that BigQuery refuses in a column's. */
+export function storableName(name: string): string {
+  return name.replace(NOT_IN_COLUMN, '_');
+}
+
+/** The field that a file's column goes to: that of its name, else the one that a load into BigQuery made of it. */
+export function fieldFor(fields: readonly Field[], name: string): Field | undefined {
+  return findField(fields, name) ?? findField(fields, storableName(name));
+}
+
 export function checkColumnName(name: string): void {
-  if (COLUMN.test(name) && !RESERVED_COLUMN_PREFIX.test(name)) return;
+  if (COLUMN_LENGTH.test(name) && storableName(name) === name && !RESERVED_COLUMN_PREFIX.test(name)) return;
   throw badInput(
     `${quoted(name)} cannot be the name of a column.`,
     "Use up to 300 letters, digits, spaces and _ - & % = + : ' < > # |, and no prefix that BigQuery reserves, such as _TABLE_ or _PARTITION.",

@@ -1,9 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { open } from 'node:fs/promises';
-import { RecordBatchReader, type RecordBatch } from 'apache-arrow';
+import { RecordBatchReader } from 'apache-arrow';
 import { duckDbType, quoteName } from '../../plan/sql/duckdb-types.ts';
 // oxlint-disable-next-line import/no-unassigned-import -- Registers LZ4 and ZSTD.
 import '../arrow/decode.ts';
+import { inGroups } from '../arrow/groups.ts';
 import { fieldsOfArrow, stageArrow } from '../arrow/stage.ts';
 import { unreadable, type Reading } from './source.ts';
 import type { FastSource } from './survey.ts';
@@ -26,7 +27,7 @@ export async function arrowSource(reading: Reading): Promise<FastSource> {
     const columns = fields.map((field) => `${quoteName(field.name)} ${duckDbType(field)}`);
     reading.defer(() => database.run(`DETACH DATABASE IF EXISTS ${catalog}`));
     await database.run(`ATTACH ':memory:' AS ${catalog}; CREATE TABLE ${table} (${columns.join(', ')})`, signal);
-    for await (const batches of groupsOf(reader)) {
+    for await (const batches of inGroups(reader, GROUP_BYTES)) {
       const staged = await stageArrow(database, fields, batches, signal);
       await database.run(`INSERT INTO ${table} ${staged.query.sql}`, signal).finally(() => staged.release());
     }
@@ -34,16 +35,4 @@ export async function arrowSource(reading: Reading): Promise<FastSource> {
   } catch (error) {
     throw unreadable(reading, 'Arrow', error);
   }
-}
-
-async function* groupsOf(batches: AsyncIterable<RecordBatch> | Iterable<RecordBatch>): AsyncGenerator<RecordBatch[]> {
-  let group: RecordBatch[] = [];
-  let size = 0;
-  for await (const batch of batches) {
-    group.push(batch);
-    if ((size += batch.data.byteLength) < GROUP_BYTES) continue;
-    yield group;
-    [group, size] = [[], 0];
-  }
-  yield group;
 }

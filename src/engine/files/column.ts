@@ -1,11 +1,11 @@
 import { LosslessNumber, stringify } from 'lossless-json';
 import { quoted } from '../../errors.ts';
 import { distinctNames, elementOf, rangeBounds, scalar, type Field } from '../../plan/field.ts';
+import { fieldFor } from '../../plan/names.ts';
 import { boundName, UNITS, WKT } from '../../plan/sql/duckdb-types.ts';
 import { Misfit } from '../../plan/values/cell.ts';
 import { Guess } from './guess.ts';
 import { isObject, parseJson } from './json-values.ts';
-import { fieldFor } from './names.ts';
 import { MAX_COLUMNS, MAX_DEPTH } from './source.ts';
 import { NUMBER_TYPES, rangeOfText, readScalar, type Spelling } from './spelling.ts';
 import { isTimeType } from './times.ts';

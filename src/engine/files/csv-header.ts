@@ -1,8 +1,8 @@
 import { quoted } from '../../errors.ts';
 import type { Field } from '../../plan/field.ts';
+import { fieldFor } from '../../plan/names.ts';
 import { Misfit } from '../../plan/values/cell.ts';
 import { isFilled, type CsvRow } from './csv-rows.ts';
-import { fieldFor } from './names.ts';
 import { NUMBER_TYPES } from './spelling.ts';
 import { isTimeType } from './times.ts';
 

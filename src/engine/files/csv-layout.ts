@@ -1,8 +1,8 @@
 import type { Field } from '../../plan/field.ts';
 import { delimiterOf, extensionOf } from '../../plan/load.ts';
+import { fieldFor } from '../../plan/names.ts';
 import { evenness, foreignHeader, hasCells, isHeader, tableStart } from './csv-header.ts';
 import { csvSplitter, type CsvRow, type Dialect } from './csv-rows.ts';
-import { fieldFor } from './names.ts';
 import { fileError, recordError, type Reading } from './source.ts';
 import { ENCODING_HINT, firstOf, split } from './text.ts';
 

@@ -3,12 +3,12 @@ import { pipeline } from 'node:stream/promises';
 import { constants, createGzip } from 'node:zlib';
 import type { TempFiles } from '../../../engine/export/temp-files.ts';
 import { readFile, type FileContext, type FileRows, type NamedFile } from '../../../engine/files/index.ts';
-import { storableName } from '../../../engine/files/names.ts';
 import { textRows } from '../../../engine/json-rows.ts';
 import { columnAt } from '../../../engine/relation.ts';
 import { quoted } from '../../../errors.ts';
 import { distinctNames, elementOf, type Field, type ValueType } from '../../../plan/field.ts';
 import type { LoadOptions } from '../../../plan/load.ts';
+import { storableName } from '../../../plan/names.ts';
 import { toJson, toText } from '../../../plan/sql/duckdb-encode.ts';
 import { mapList, memberOf, quoteText, unlessNull } from '../../../plan/sql/duckdb-types.ts';
 

@@ -1,6 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { MessageReader, type RecordBatch } from 'apache-arrow';
 import { decodeArrow } from '../../../engine/arrow/decode.ts';
+import { inGroups, sizeOf } from '../../../engine/arrow/groups.ts';
 import { importMembers } from '../../../engine/arrow/import-columns.ts';
 import { stageArrow } from '../../../engine/arrow/stage.ts';
 import type { Relation } from '../../../engine/relation.ts';
@@ -33,7 +34,7 @@ export function sliceParts(
   slice: Slice,
   signal: AbortSignal,
 ): AsyncGenerator<Relation> {
-  return staged(project, inGroups(batchesOf(blocks, slice)), fields, signal);
+  return staged(project, inGroups(batchesOf(blocks, slice), PART_BYTES), fields, signal);
 }
 
 /** All rows of several streams, as they arrive. `open` starts them, under a signal that stops them. */
@@ -58,10 +59,6 @@ export async function* streamParts(
   }
 }
 
-function sizeOf(batch: RecordBatch): number {
-  return batch.data.byteLength;
-}
-
 async function* batchesOf(
   blocks: AsyncIterable<Block>,
   { schema: known, skip = 0, take = Infinity }: Slice,
@@ -79,19 +76,6 @@ async function* batchesOf(
     yield end - start === block.rowCount ? batch : batch.slice(start, end);
     if (seen >= skip + take) return;
   }
-}
-
-async function* inGroups(batches: AsyncIterable<RecordBatch>): AsyncGenerator<RecordBatch[]> {
-  let group: RecordBatch[] = [];
-  let size = 0;
-  for await (const batch of batches) {
-    group.push(batch);
-    if ((size += sizeOf(batch)) < PART_BYTES) continue;
-    yield group;
-    group = [];
-    size = 0;
-  }
-  if (group.length > 0) yield group;
 }
 
 async function* staged(
