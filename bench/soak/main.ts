@@ -88,6 +88,13 @@ async function round(fillsDisk) {
   await upstream.ask('forget');
 }
 
+/** The gateway's own work, such as a mirror's refresh, may hold a file for a moment. */
+async function restingLevels(triesLeft = 5) {
+  await sleep(1000);
+  const levels = await site.levels();
+  return levels.temporaryFiles + levels.openStreams > 0 && triesLeft > 1 ? restingLevels(triesLeft - 1) : levels;
+}
+
 const startedAt = Date.now();
 const progress = () => (Date.now() - startedAt) / (minutes * 60_000);
 let [warm, last] = [];
@@ -95,8 +102,7 @@ for (let number = 1; (progress() < 1 || !warm || warm === last) && isAlive(); nu
   const fillsDisk = number % 3 === 0;
   if (fillsDisk) count(faults, disk.kind);
   await round(fillsDisk);
-  await sleep(1000);
-  if (isAlive()) last = await site.levels();
+  if (isAlive()) last = await restingLevels();
   if (progress() > 0.3) warm ??= last;
   console.log(`Round ${number}: ${JSON.stringify(last)}${warm === last ? ', warm' : ''}`);
 }

@@ -5,6 +5,7 @@ import { parse } from 'csv-parse/sync';
 import WebSocket from 'ws';
 import { anyOf, byId, CUSTOMER_COUNT, LOCAL, ORDER_COUNT, ORDERS, ordersOf, randomBelow, REMOTE } from './data.ts';
 
+const MIRRORED = `${REMOTE}.mirrored`;
 const STREAM = 'subscription($table: ID!) { scan(table: $table, batchSize: 200) { rows last } }';
 
 export const failure = ({ message, extensions }) => Object.assign(new Error(message), extensions);
@@ -83,13 +84,16 @@ async function federated(client) {
 async function pages(client, table) {
   const from = randomBelow(ORDER_COUNT);
   const ordered = Math.random() < 0.5 ? { orderBy: [{ column: 'id' }] } : {};
-  const rows = await client.walk({ table, where: { column: 'id', gte: from }, first: 500, ...ordered });
+  const walk = () => client.walk({ table, where: { column: 'id', gte: from }, first: 500, ...ordered });
+  // A mirror's cursor ends with its copy, and each round makes a new one.
+  const startsAgain = ({ code }) => code === 'CURSOR_EXPIRED' && table === MIRRORED;
+  const rows = await walk().catch((error) => (startsAgain(error) ? walk() : Promise.reject(error)));
   assert.deepEqual(ordered.orderBy ? rows : byId(rows), ORDERS.slice(from));
 }
 
 /** Each reads something and checks all of the answer. */
 export function readsOf(client) {
-  const sources = { local: `${LOCAL}.orders`, remote: `${REMOTE}.orders`, mirror: `${REMOTE}.mirrored` };
+  const sources = { local: `${LOCAL}.orders`, remote: `${REMOTE}.orders`, mirror: MIRRORED };
   const reads = Object.entries(sources).flatMap(([source, table]) => [
     [`${source} pages`, () => pages(client, table)],
     [`${source} aggregate`, () => aggregate(client, table)],
