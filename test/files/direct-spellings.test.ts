@@ -12,6 +12,7 @@ test.each([
   ['thousands', '"1,234.50"', ['"-12,345,678.25"', '7'], [-12345678.25, 7]],
   ['late thousands', '12', ['"1,200"'], ['1200']],
   ['padded text', 'x', ['a ', '  b\t ', ' ', '"c, d"'], ['a', 'b', null, 'c, d']],
+  ['any case of booleans', 'true', ['TRUE', 'False', 'FALSE', 'True', ''], [true, false, false, true, null]],
   ['padded numbers', '1', [' 2', '3 '], ['2', '3']],
   [
     'offsets without a colon',
@@ -29,6 +30,18 @@ test.each([
   const file = await load('a.csv', `id,v\n${late(`1,${first}`, ...cells.map((cell) => `2,${cell}`))}`);
   expect(file.column('v').slice(300)).toEqual(values);
   expect(file.isDirect).toBe(true);
+});
+
+test.each([
+  ['BOOL', 'true', ['yess', 'nope!']],
+  ['DATE', '2024-01-31', ['202 -01-31', '2024-1 -31', '2024-01- 1', '2024-01-1 x', '2024-13-01', '1-01-01-01']],
+  ['DATETIME', '2024-01-31 10:00:00', ['24:00:00', '25:00:00', '10: 5:00', '10:00: 5', '10:60:00', '1 :00:00']],
+])("a late %s that DuckDB's cast might take is refused", async (type, first, cells) => {
+  const fields = [field('id', 'INT64'), field('v', type)];
+  for (const cell of cells) {
+    const text = `id,v\n${late(`1,${first}`, `2,${type === 'DATETIME' ? '2024-01-31 ' : ''}${cell}`)}`;
+    expect(await refusal('a.csv', text, { fields }), cell).toMatch(/line 302, column "v"/);
+  }
 });
 
 test('DuckDB reads thousands points between semicolons by itself', async () => {

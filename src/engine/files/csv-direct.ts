@@ -100,7 +100,7 @@ export function directCsv(
     const cell = cells.get(column);
     return `${cell ? plainValue(cell, column, forms.get(column)) : nullOf(column.field)} AS ${quoteName(column.field.name)}`;
   });
-  const isEmpty = `coalesce(${keys.map((_, index) => `c${index}`).join(', ')}) IS NULL`;
+  const isEmpty = keys.map((_, index) => `c${index} IS NULL`).join(' AND ');
   const sql = `SELECT ${values.join(', ')} FROM ${from}
     WHERE CASE WHEN ${isEmpty} THEN false WHEN ${checks.join(' AND ')} THEN true ELSE ${GIVE_UP} END`;
 

@@ -114,10 +114,12 @@ export function plainCheck(cell: string, column: Column, trims: boolean, form?: 
 
 /** Passes the commonest values in half the time of a regular expression. The cast refuses what else these let by. */
 function quickChecks(cell: string, { field, given, continental }: Column): string[] {
-  const day = '[1-9][0-9][0-9][0-9]-[01][0-9]-[0-3][0-9]';
-  if (field.type === 'BOOL') return [`${cell} IN ('true', 'false')`];
+  // Each bracket costs time, so there is none where the cast takes only a digit.
+  const day = '[1-9][0-9][0-9]?-??-?[0-9]';
+  if (field.type === 'BOOL') return [`(${cell} = 'true' OR ${cell} = 'false')`];
   if (field.type === 'DATE') return [`${cell} GLOB '${day}'`];
-  if (field.type === 'DATETIME') return [`${cell} GLOB '${day}[ T][01][0-9]:[0-5][0-9]:[0-5][0-9]'`];
+  if (field.type === 'DATETIME')
+    return [`(${cell} GLOB '${day}[ T][012]?:[0-9][0-9]:[0-9][0-9]' AND NOT contains(${cell}, '24:'))`];
   if (!given || continental) return [];
   if (field.type === 'INT64') return [`NOT ${cell} GLOB '*[!0-9]*'`];
   return field.type === 'FLOAT64' ? [`(strlen(${cell}) <= 15 AND NOT ${cell} GLOB '*[!0-9.]*')`] : [];
@@ -125,6 +127,8 @@ function quickChecks(cell: string, { field, given, continental }: Column): strin
 
 export function plainValue(cell: string, column: Column, form?: CellForm): string {
   const { field, continental } = column;
+  // The check has left only the spellings of true and false.
+  if (field.type === 'BOOL') return `(strlen(${cell}) = 4)`;
   if (form) return fromText(form.rewrite(cell), field);
   const hasComma = continental && (field.type === 'FLOAT64' || field.type === 'NUMERIC');
   const text = ungrouped(cell, column);
