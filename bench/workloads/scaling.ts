@@ -6,6 +6,7 @@ import { projectOn } from '../../test/support/gateway.ts';
 import { compareTimes, figure, post, secondsOf } from '../support/measure.ts';
 import { startGadwall, startServer } from '../support/processes.ts';
 import { withDuckDb } from '../support/shop.ts';
+import { drain } from '../support/transfer.ts';
 
 const FEDERATED_ROWS = 100_000;
 const EXECUTE = 'mutation($sql: String!) { execute(project: "local", sql: $sql) { state } }';
@@ -31,14 +32,12 @@ const page = (workload, size, select, count, sizeOf) => ({
   size,
   async prepare(n, { client, table, execute }) {
     await execute(`CREATE TABLE ${table} AS SELECT ${select(n)} FROM range(${count}) AS _(i)`);
-    // Timed to the last byte: parsing objects with a thousand keys would take the client longer than all the rest.
-    return async () => {
-      let body;
-      const query = `{ scan(table: "${table}", first: ${count}) { rows } }`;
-      const seconds = await secondsOf(async () => (body = await (await post(client.url, { query })).toArray()));
-      assert.equal(sizeOf(JSON.parse(Buffer.concat(body)).data.scan.rows[count - 1]), n);
-      return seconds;
-    };
+    assert.equal(sizeOf((await client.rows({ table, first: count }))[count - 1]), n);
+    // The timed reads keep nothing, as the client's own parsing and memory would outweigh the server's work.
+    const read = async () =>
+      drain(await post(client.url, { query: `{ scan(table: "${table}", first: ${count}) { rows } }` }));
+    const bytes = await read();
+    return async () => assert.equal(await read(), bytes);
   },
 });
 
