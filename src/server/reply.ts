@@ -84,11 +84,9 @@ export class Reply {
     return this.#compressor ?? this.response;
   }
 
+  /** Not corked: Node joins the writes of one tick itself, and on Node 24 a corked response can miss its 'drain'. */
   #push(parts: readonly Uint8Array[]): void {
-    const body = this.#body;
-    body.cork();
-    for (const part of parts) body.write(part);
-    body.uncork();
+    for (const part of parts) this.#body.write(part);
   }
 
   #encodingFor(type: string, length: number = Infinity): keyof typeof COMPRESSORS | undefined {
