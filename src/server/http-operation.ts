@@ -18,7 +18,7 @@ const JSON_TYPES = ['application/graphql-response+json', 'application/json'];
  * one string, which would decode and encode again every byte that DuckDB wrote.
  */
 export async function answerOperation(yoga: Yoga, exchange: HttpExchange, read: () => unknown): Promise<void> {
-  const { reply, signal, trail } = exchange;
+  const { reply, trail } = exchange;
   const { method, headers } = reply.response.req;
   const accept = headers.accept || '*/*';
   let acceptsEvents = false;
@@ -36,13 +36,13 @@ export async function answerOperation(yoga: Yoga, exchange: HttpExchange, read: 
   }
 
   if (isAsyncIterable(result)) {
-    if (acceptsEvents || accept.includes('*/*')) return sendEvents(reply, clientResults(result, trail), signal);
+    if (acceptsEvents || accept.includes('*/*')) return sendEvents(reply, clientResults(result, trail), exchange);
     const refusal = misuse(406, 'A subscription needs the header Accept: text/event-stream, or a WebSocket.');
     result = { errors: [locatedError(refusal, undefined)] };
   }
   const shown = clientResult(result, trail);
   const jsonType = JSON_TYPES.find((type) => accept.includes(type));
-  if (acceptsEvents && !jsonType) return sendEvents(reply, [shown], signal);
+  if (acceptsEvents && !jsonType) return sendEvents(reply, [shown], exchange);
   const type = jsonType ?? 'application/json';
   const head = headOf(result, shown, type, yoga.fetchAPI);
   sendJson(reply, head.status, shown, type, head.headers);

@@ -1,6 +1,7 @@
 import type { OutgoingHttpHeaders } from 'node:http';
 import { jsonParts } from '../execution/raw-json.ts';
 import { clientError, httpStatusOf, type ClientResult } from './errors.ts';
+import type { Exchange } from './exchange.ts';
 import type { Reply } from './reply.ts';
 import type { Trail } from './trail.ts';
 
@@ -31,7 +32,7 @@ export function sendError(reply: Reply, error: unknown, trail: Trail): void {
 export async function sendEvents(
   reply: Reply,
   results: AsyncIterable<ClientResult> | Iterable<ClientResult>,
-  signal: AbortSignal,
+  { signal, trail }: Pick<Exchange, 'signal' | 'trail'>,
 ): Promise<void> {
   // The header stops nginx from buffering.
   reply.start(200, 'text/event-stream', { 'x-accel-buffering': 'no' });
@@ -39,13 +40,19 @@ export async function sendEvents(
   const ping = setInterval(() => reply.isBackedUp || reply.writeNow([PING]), PING_INTERVAL_MS);
   try {
     for await (const result of results) {
-      const event = [EVENT_START, ...jsonParts(result), EVENT_END];
       // An error says why the signal aborted, so it goes out all the same.
-      if (signal.aborted && result.errors) reply.writeNow(event);
-      else await reply.write(event, signal);
+      if (signal.aborted && result.errors) reply.writeNow(eventOf(result));
+      else await reply.write(eventOf(result), signal);
     }
-    reply.end(COMPLETE);
+  } catch (error) {
+    if (!signal.aborted) throw error;
+    reply.writeNow(eventOf({ errors: [clientError(error, trail)] }));
   } finally {
     clearInterval(ping);
   }
+  reply.end(COMPLETE);
+}
+
+function eventOf(result: ClientResult): Uint8Array[] {
+  return [EVENT_START, ...jsonParts(result), EVENT_END];
 }

@@ -1,4 +1,5 @@
 import { rmSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { billed, billingDouble, gatewayWith, outcome, projectsOn } from '../limits/support.ts';
 import { collect } from '../support/client.ts';
@@ -46,6 +47,17 @@ test.each(['sse', 'ws'])('a stream over %s ends with an error that says why', as
   const stream = gateway[transport](`subscription { scan(table: "${ORDERS}", batchSize: 1) { last } }`);
   await stream.next();
   void gateway.gateway.close();
+  expect((await collect(stream)).at(-1)).toMatchObject({ errors: [STOPPING] });
+});
+
+test('a stream whose client has fallen behind ends with that error too', async () => {
+  const gateway = await gatewayWith({});
+  const sql = "SELECT repeat('x', 1000) AS text FROM range(100000000)";
+  const stream = gateway.sse(`subscription { query(project: "local", sql: "${sql}") { rows } }`);
+  await stream.next();
+  await sleep(500);
+  void gateway.gateway.close();
+  await sleep(100);
   expect((await collect(stream)).at(-1)).toMatchObject({ errors: [STOPPING] });
 });
 
