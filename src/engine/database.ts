@@ -39,6 +39,8 @@ export class Database {
       allow_persistent_secrets: 'false',
       // It would hold served and uploaded files in memory after their one read.
       enable_external_file_cache: 'false',
+      // With these threads, a COPY that fails or is interrupted during a write can deadlock for good.
+      async_threads: '0',
       memory_limit: `${options.memoryLimit}B`,
       threads: String(options.threads),
       temp_directory: options.spillDir,

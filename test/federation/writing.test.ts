@@ -130,6 +130,12 @@ describe.each(['local', 'test-project'])('into %s', (project) => {
   });
 });
 
+test('a SELECT that fails while its rows are being written never hangs', async () => {
+  const sql = "SELECT if(i = 125000, error('no good'), i) AS id FROM range(125001) _(i)";
+  for (let turn = 0; turn < 100; turn++)
+    await expect(target.insert('local.data.late', sql, { create: {} })).rejects.toThrow(/no good/);
+});
+
 test.each([
   ["DATE 'infinity' AS day", /years 1 to 9999/],
   ["[{seen: TIMESTAMPTZ '12000-01-01'}] AS list", /years 1 to 9999/],
