@@ -1,5 +1,6 @@
 import { mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, expect, test } from 'vitest';
 import { everyTypeFields, everyTypeRows } from '../support/every-type.ts';
 import { failure, useProject } from './support.ts';
@@ -57,6 +58,19 @@ test.each(['csv', 'ndjson', 'parquet', 'avro'])(
     expect((await db.extract('nothing', [`empty-*.${extension}`])).outputFileCounts).toEqual([1]);
   },
 );
+
+test('a Parquet extract to many files can be cancelled at any moment, and keeps the order of its rows', async () => {
+  await db.execute(`CREATE TABLE d.long AS SELECT range AS id, 'x' || hash(range) AS text FROM range(900000)`);
+  for (let delay = 0; delay < 200; delay += 5) {
+    const { id } = await db.extract('long', [`cut${delay}/*.parquet`], {}, { wait: false });
+    await sleep(delay);
+    expect((await db.cancel(id)).state).toBe('DONE');
+  }
+  await db.extract('long', ['long/*.parquet']);
+  for (const name of filesIn('long'))
+    await db.load('long_again', { path: `long/${name}` }, { to: { writeDisposition: 'WRITE_APPEND' } });
+  expect(await db.select('SELECT count(*) AS n FROM d.long_again WHERE id = rowid')).toEqual([{ n: '900000' }]);
+});
 
 test('CSV follows its options, changes no text, and refuses nested data', async () => {
   await db.extract('one', ['plain.csv'], { csvHeader: false, csvDelimiter: ';' });

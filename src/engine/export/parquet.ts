@@ -70,13 +70,17 @@ export function parquetCopy(
   path: string,
   { compression = 'snappy', fileBytes }: Omit<ParquetOptions, 'signal'>,
 ): Query {
-  const files = fileBytes === undefined ? 'USE_TMP_FILE false' : `FILE_SIZE_BYTES ${fileBytes}`;
-  const settings = `FORMAT parquet, COMPRESSION ${compression}, ${files}`;
+  const copyOf = (rows: string, files: string): Query => ({
+    ...query,
+    sql: `COPY (${rows}) TO ${quoteText(path)} (FORMAT parquet, COMPRESSION ${compression}, ${files})`,
+  });
+  // DuckDB can crash when it is interrupted while several threads write several files. The window leaves it one thread.
+  if (fileBytes !== undefined)
+    return copyOf(`FROM (${query.sql}) QUALIFY row_number() OVER () > 0`, `FILE_SIZE_BYTES ${fileBytes}`);
   // To keep order in parallel, DuckDB reads ahead of the writer, by a gigabyte on a large result.
   // It cannot split range(), so this branch without rows makes it write each row group as it is read.
   const noRows = `SELECT ${fields.map(() => 'NULL').join(', ')} FROM range(1) WHERE random() < 0`;
-  const rows = `(${query.sql}) UNION ALL ${noRows}`;
-  return { ...query, sql: `COPY (${rows}) TO ${quoteText(path)} (${settings})` };
+  return copyOf(`(${query.sql}) UNION ALL ${noRows}`, 'USE_TMP_FILE false');
 }
 
 function parquetValue(sql: string, type: ValueType): string {
