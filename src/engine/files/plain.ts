@@ -93,8 +93,9 @@ export function plainCheck(cell: string, column: Column, trims: boolean, form?: 
   const { type, mode } = column.field;
   if (column.isBlank) return `${cell} IS NULL`;
   if (mode === 'REPEATED') return undefined;
-  const anyOf = (...checks: string[]): string =>
-    `(${[...checks.slice(0, 1), ...(mode === 'REQUIRED' ? [] : [`${cell} IS NULL`]), ...checks.slice(1)].join(' OR ')})`;
+  // DuckDB would keep trying the operands of an OR in other orders.
+  const anyOf = (...[first, ...others]: string[]): string =>
+    `CASE WHEN ${first} THEN true ELSE ${[mode === 'REQUIRED' ? 'false' : `${cell} IS NULL`, ...others].join(' OR ')} END`;
   if (type === 'STRING') {
     // DuckDB does not tell whether spaces were inside quotes.
     if (trims) return anyOf(`NOT (starts_with(${cell}, ' ') OR ends_with(${cell}, ' '))`);
@@ -119,7 +120,7 @@ function quickChecks(cell: string, { field, given, continental }: Column): strin
   if (field.type === 'BOOL') return [`(${cell} = 'true' OR ${cell} = 'false')`];
   if (field.type === 'DATE') return [`${cell} GLOB '${day}'`];
   if (field.type === 'DATETIME')
-    return [`(${cell} GLOB '${day}[ T][012]?:[0-9][0-9]:[0-9][0-9]' AND NOT contains(${cell}, '24:'))`];
+    return [`(${cell} GLOB '${day}[ T][012]?:[0-9][0-9]:[0-9][0-9]' AND NOT ends_with(${cell}, '24:00:00'))`];
   if (!given || continental) return [];
   if (field.type === 'INT64') return [`NOT ${cell} GLOB '*[!0-9]*'`];
   return field.type === 'FLOAT64' ? [`(strlen(${cell}) <= 15 AND NOT ${cell} GLOB '*[!0-9.]*')`] : [];
