@@ -2,7 +2,8 @@ import { hash } from 'node:crypto';
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
-import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import WebSocket from 'ws';
 import { CHECKOUT, serveCommand } from '../support/command.ts';
 import { temporaryDirectory } from '../support/gateway.ts';
@@ -15,8 +16,8 @@ const VISITS = [
   { id: '2', page: 'home', seconds: '9007199254740993' },
 ];
 /** In place of gadwall.js, this leaves each library to its defaults. */
-const NO_KEYS =
-  'export const typePolicies = {}, keys = {}, getDataID = undefined, noteAliases = (...given) => given.at(-1);';
+const NO_KEYS = `export const typePolicies = {}, keys = {}, getDataID = undefined;
+  export const noteAliases = (...given) => given.at(-1), keepResponse = noteAliases;`;
 
 const cwd = temporaryDirectory();
 let gateway;
@@ -167,13 +168,18 @@ describe.each(['apollo', 'urql'])('%s', (library) => {
   });
 });
 
-test("Graphcache settles with two watchers of one page, each with its own query's values", async () => {
+test.each(['count', 'sum'])('Graphcache settles with two watchers of one page, when %s comes late', async (late) => {
   const { client } = await import(join(newApp({ 'gadwall.js': await printed(cwd, '--client', 'urql') }), 'urql.js'));
   const queries = ['count', 'sum { seconds }'].map(
     (measure) => `{ files_visits_aggregate(groupBy: [{ column: page }]) { nodes { ${measure} } } }`,
   );
   const right = await Promise.all(queries.map((query) => gateway.data(query)));
-  const sent = vi.spyOn(globalThis, 'fetch');
+  const send = fetch;
+  const sent = vi.spyOn(globalThis, 'fetch').mockImplementation(async (url, init) => {
+    if (sent.mock.calls.length <= 2 && `${url}${init.body}`.includes(late)) await sleep(300);
+    return send(url, init);
+  });
+  onTestFinished(() => sent.mockRestore());
   const shown = [];
   const watchers = queries.map((query, index) =>
     client.query(query, {}).subscribe(({ data }) => (shown[index] = data)),
@@ -184,7 +190,13 @@ test("Graphcache settles with two watchers of one page, each with its own query'
   expect(sent.mock.calls.length - 20).toBeLessThan(8);
   expect(shown).toMatchObject(right);
   for (const watcher of watchers) watcher.unsubscribe();
-  sent.mockRestore();
+});
+
+test('Graphcache answers a query that reads one page of rows twice, with other fields', async () => {
+  const { client } = await import(join(newApp({ 'gadwall.js': await printed(cwd, '--client', 'urql') }), 'urql.js'));
+  const page = 'files_visits(orderBy: [{ seconds: ASC }])';
+  const query = `{ a: ${page} { nodes { page } } b: ${page} { nodes { seconds } } }`;
+  expect((await client.query(query, {})).data).toMatchObject(await gateway.data(query));
 });
 
 describe('relay', () => {

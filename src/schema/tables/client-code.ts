@@ -129,11 +129,28 @@ export const keys = Object.fromEntries(
   ]),
 );
 
+/** @type {WeakMap<object, unknown>} The data of each response, by its extensions, which the cache hands on. */
+const received = new WeakMap();
+
+/**
+ * For mapExchange({ onResult }) before the cache, which gives null for a response whose rows it has replaced.
+ * @template {{ data?: unknown, extensions?: object }} Result
+ * @param {Result} result
+ * @returns {Result}
+ */
+export function keepResponse(result) {
+  const data = result.extensions && received.get(result.extensions);
+  return data && !result.data ? { ...result, data } : result;
+}
+
 /**
  * For mapExchange({ onResult }) after the cache, so that an alias is not taken for a key.
- * @param {{ operation: { query: { definitions: unknown } }, data?: unknown }} result
+ * @template {{ operation: { query: { definitions: unknown } }, data?: unknown, extensions?: object }} Result
+ * @param {Result} result
+ * @returns {Result}
  */
-export function noteAliases({ operation, data }) {
+export function noteAliases(result) {
+  const { operation, data } = result;
   /** @type {SelectedField[]} */
   const fields = [];
   eachObject(operation.query.definitions, ({ kind, name, alias = name, arguments: given }) => {
@@ -142,6 +159,9 @@ export function noteAliases({ operation, data }) {
     fields.push({ key: alias.value, name: name.value, args });
   }, 'loc');
   markAliases(data, fields);
+  const extensions = { ...result.extensions };
+  received.set(extensions, data);
+  return { ...result, extensions };
 }`,
 
   relay: (names: TypeNames): string => `${identityCode(names)}
