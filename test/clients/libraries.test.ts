@@ -55,6 +55,8 @@ async function expectNoMixing([field, selections], client) {
 }
 
 const newApp = (files) => writeApp(mkdtempSync(join(cwd, 'app-')), gateway.url, files);
+const newClient = async (library, module) =>
+  (await import(join(newApp({ 'gadwall.js': module }), `${library}.js`))).client;
 
 beforeAll(async () => {
   await install(CLIENT_PACKAGES);
@@ -77,7 +79,7 @@ describe.each(['apollo', 'urql'])('%s', (library) => {
 
   async function clientWith(module) {
     const { drivers } = await import('./support/drivers.ts');
-    return drivers[library]((await import(join(newApp({ 'gadwall.js': module }), `${library}.js`))).client);
+    return drivers[library](await newClient(library, module));
   }
 
   beforeAll(async () => {
@@ -169,7 +171,7 @@ describe.each(['apollo', 'urql'])('%s', (library) => {
 });
 
 test.each(['count', 'sum'])('Graphcache settles with two watchers of one page, when %s comes late', async (late) => {
-  const { client } = await import(join(newApp({ 'gadwall.js': await printed(cwd, '--client', 'urql') }), 'urql.js'));
+  const client = await newClient('urql', await printed(cwd, '--client', 'urql'));
   const queries = ['count', 'sum { seconds }'].map(
     (measure) => `{ files_visits_aggregate(groupBy: [{ column: page }]) { nodes { ${measure} } } }`,
   );
@@ -193,7 +195,7 @@ test.each(['count', 'sum'])('Graphcache settles with two watchers of one page, w
 });
 
 test('Graphcache answers a query that reads one page of rows twice, with other fields', async () => {
-  const { client } = await import(join(newApp({ 'gadwall.js': await printed(cwd, '--client', 'urql') }), 'urql.js'));
+  const client = await newClient('urql', await printed(cwd, '--client', 'urql'));
   const page = 'files_visits(orderBy: [{ seconds: ASC }])';
   const query = `{ a: ${page} { nodes { page } } b: ${page} { nodes { seconds } } }`;
   expect((await client.query(query, {})).data).toMatchObject(await gateway.data(query));
