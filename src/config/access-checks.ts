@@ -12,6 +12,7 @@ interface Settings extends Nameable {
 type Placed = GrantConfig & { readonly scope: Resource };
 
 const RULE_PERMISSIONS = ['read', 'insert', 'update', 'delete'];
+const PROJECT_PERMISSIONS = ['sql', 'jobs', 'script', 'materialize'];
 
 /** What is wrong between `auth`, `roles` and the rest, each of which is valid by itself. */
 export function accessProblems(settings: Settings): string[] {
@@ -65,7 +66,7 @@ function problemOf(grant: Placed, { projects }: Settings): string | undefined {
   const project = projects[scope.project];
   const datasets = project?.engine === 'bigquery' ? project.datasets : undefined;
   const unruled = allow.find((permission) => !RULE_PERMISSIONS.includes(permission));
-  const projectWide = allow.find((permission) => permission === 'sql' || permission === 'jobs');
+  const projectWide = allow.find((permission) => PROJECT_PERMISSIONS.includes(permission));
   if (hasRule(grant) && unruled)
     return `a row or column rule combines only with read, insert, update and delete, not with ${unruled}`;
   if (projectWide && !isProject(scope)) return `${projectWide} can be granted only on a whole project`;

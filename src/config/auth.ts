@@ -2,7 +2,19 @@ import { z } from 'zod';
 import { constant, filterLevel } from './filter.ts';
 import { roleLimits } from './limits.ts';
 
-export const PERMISSIONS = ['read', 'insert', 'update', 'delete', 'ddl', 'load', 'extract', 'sql', 'jobs'] as const;
+export const PERMISSIONS = [
+  'read',
+  'insert',
+  'update',
+  'delete',
+  'ddl',
+  'load',
+  'extract',
+  'sql',
+  'jobs',
+  'script',
+  'materialize',
+] as const;
 export const ADMIN_ROLE = 'admin';
 
 const SECRET_ALGORITHMS = ['HS256', 'HS384', 'HS512'];
