@@ -8,7 +8,8 @@ import { DuckDBInstance } from '@duckdb/node-api';
 import { buildSchema } from 'graphql';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { parse, stringify } from 'yaml';
-import { blocksOf } from './docs-pages.ts';
+import { blocksOf, examplesOf } from './docs-pages.ts';
+import { describeWithBrowser, openPage } from './support/browser.ts';
 import { clientOf, collect } from './support/client.ts';
 import { CHECKOUT, runCommand, serveCommand } from './support/command.ts';
 import { startDouble } from './support/double/index.ts';
@@ -60,6 +61,14 @@ async function freePort() {
   const { port } = server.address();
   await once(server.close(), 'close');
   return port;
+}
+
+/** Starts a Node program that serves `origin`, and gives its first response. */
+function startProgram(args, cwd, origin) {
+  const child = spawn(process.execPath, args, { cwd, stdio: ['ignore', 'ignore', 'inherit'] });
+  const exited = once(child, 'exit');
+  onTestFinished(async () => void (child.kill(), await exited));
+  return vi.waitFor(() => fetch(origin), { timeout: 30_000, interval: 200 });
 }
 
 test("the README's command serves each file as a table", async () => {
@@ -157,15 +166,61 @@ test("the library's example serves the API beside its own app, over HTTP and Web
   const cwd = directoryWith({ 'server.mjs': blocksOf('docs/library.md', 'js')[0].replace('3000', port) });
   mkdirSync(join(cwd, 'node_modules'));
   symlinkSync(CHECKOUT, join(cwd, 'node_modules/gadwall'), 'junction');
-  const child = spawn(process.execPath, ['server.mjs'], { cwd, stdio: ['ignore', 'ignore', 'inherit'] });
-  const exited = once(child, 'exit');
-  onTestFinished(async () => void (child.kill(), await exited));
-
   const origin = `http://127.0.0.1:${port}`;
-  const page = await vi.waitFor(() => fetch(origin), { timeout: 30_000, interval: 200 });
+  const page = await startProgram(['server.mjs'], cwd, origin);
   expect(await page.text()).toBe('Your own app');
   const client = clientOf(`${origin}/api/graphql`);
   const data = { scan: { rows: [{ id: '1' }] } };
   expect(await client.data(ONE_ORDER)).toEqual(data);
   expect(await collect(client.ws(ONE_ORDER))).toEqual([{ data }]);
+});
+
+describeWithBrowser('the tutorial', () => {
+  test("leads from an empty folder to a chart of one tenant's revenue", async () => {
+    const tutorial = 'docs/tutorial.md';
+    const cwd = directoryWith({});
+    const port = await freePort();
+    const save = (name, text) => writeFileSync(join(cwd, name), text);
+    const [firstStart, makeKey, secondStart] = commandsOf(tutorial);
+    const [curl, startPage] = blocksOf(tutorial, 'sh').slice(-2);
+
+    const open = await serve(firstStart, cwd);
+    for (const { query, reply } of examplesOf(tutorial)) expect(await open.request(query)).toEqual(JSON.parse(reply));
+    const german = await open.rows({
+      project: 'local',
+      sql: `SELECT strftime(created_at, '%Y-%m') AS month, '$' || format('{:,}', trunc(sum(amount))::BIGINT) ||
+        right(sum(amount)::VARCHAR, 3) AS revenue
+        FROM shop.orders WHERE country = 'DE' AND status = 'paid' GROUP BY 1 ORDER BY 1`,
+    });
+    expect(german).toHaveLength(24);
+    await open.stop();
+
+    const { key, sha256 } = parse((await runCommand(makeKey, { cwd })).stdout);
+    save('gadwall.yaml', blocksOf(tutorial, 'yaml')[0].replace('5173', port).replace('<hex>', sha256));
+    const gateway = await serve(secondStart, cwd);
+    const pointed = (text) => text.replace('127.0.0.1:4000', new URL(gateway.url).host);
+    const { stdout } = await shell(pointed(curl).replace('<key>', key), cwd);
+    expect(JSON.parse(stdout)).toEqual(JSON.parse(blocksOf(tutorial, 'json').at(-1)));
+    expect((await gateway.post({ query: ONE_ORDER })).status).toBe(401);
+
+    save('index.html', pointed(blocksOf(tutorial, 'html')[0]));
+    save('serve.mjs', blocksOf(tutorial, 'js')[0].replace('5173', port));
+    const origin = `http://127.0.0.1:${port}`;
+    await startProgram(startPage.trim().split(' ').slice(1), cwd, origin);
+    const { page, close } = await openPage();
+    onTestFinished(close);
+    await page.goto(origin);
+    const show = async (text) => {
+      await page.getByLabel('API key').fill(text);
+      await page.getByRole('button', { name: 'Show revenue' }).click();
+    };
+    await show(key);
+    await expect
+      .poll(() => page.locator('tr:has(meter)').allTextContents(), { timeout: 30_000 })
+      .toEqual(german.map(({ month, revenue }) => month + revenue));
+
+    await show('a wrong key');
+    await expect.poll(() => page.getByRole('alert').textContent(), { timeout: 30_000 }).not.toBe('');
+    expect(await page.locator('tr').count()).toBe(0);
+  });
 });

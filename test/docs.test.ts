@@ -3,21 +3,31 @@ import { dirname, join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { parse } from 'yaml';
 import { parseConfig } from '../src/config.ts';
-import { blocksOf, having, pages, textOf } from './docs-pages.ts';
+import { blocksOf, examplesOf, having, pages, textOf } from './docs-pages.ts';
 import { collect } from './support/client.ts';
 import { CHECKOUT } from './support/command.ts';
 import { startGateway } from './support/gateway.ts';
 
-test.each(having('graphql'))('the operations of %s run on the demo, in order', async (page) => {
+/** What a shown reply must equal. A string that ends in an ellipsis, such as a cursor, is matched by its start. */
+function expected(reply, url) {
+  return JSON.parse(reply.replaceAll('127.0.0.1:4000', new URL(url).host), (_, value) =>
+    typeof value === 'string' && value.endsWith('…')
+      ? expect.toSatisfy((real) => typeof real === 'string' && real.startsWith(value.slice(0, -1)))
+      : value,
+  );
+}
+
+test.each(having('graphql'))('the operations of %s give the replies shown, in order', async (page) => {
   const gateway = await startGateway({
     projects: { local: { engine: 'duckdb', demo: true } },
     expose: [{ project: 'local' }],
   });
   onTestFinished(gateway.stop);
-  for (const query of blocksOf(page, 'graphql')) {
+  for (const { query, reply } of examplesOf(page)) {
     const results = await collect(gateway.sse(query));
     expect({ query, errors: results.flatMap(({ errors }) => errors ?? []) }).toEqual({ query, errors: [] });
     expect(results).not.toEqual([]);
+    if (reply) expect(results[0], query).toEqual(expected(reply, gateway.url));
   }
 });
 
