@@ -1,7 +1,6 @@
 import { createHash, randomBytes } from 'node:crypto';
 import type { Config } from '../config.ts';
 import type { Caller } from './access.ts';
-import { claimsNamedIn } from './claims.ts';
 import { ADMIN } from './policy.ts';
 import { Tokens, unauthenticated } from './tokens.ts';
 
@@ -11,14 +10,6 @@ export function newApiKey(): string {
 
 export function hashOfKey(key: string): string {
   return createHash('sha256').update(key).digest('hex');
-}
-
-/** The claims by which a row rule or an exposed SELECT picks a caller's rows. */
-function confiningClaims({ roles, expose }: Config): string[] {
-  return [
-    ...Object.values(roles).flatMap(({ grants }) => grants.flatMap(({ where }) => claimsNamedIn(where))),
-    ...expose.flatMap(({ params = {} }) => Object.values(params).flatMap(({ claim }) => claim ?? [])),
-  ];
 }
 
 /** Tells who is calling. */
@@ -32,7 +23,7 @@ export class Identities {
     const { auth, roles } = config;
     this.#auth = auth;
     this.#keys = new Map(auth?.apiKeys.map(({ sha256, ...caller }) => [sha256, { ...caller, via: 'key' }]));
-    this.#tokens = auth?.jwt && new Tokens(auth.jwt, Object.keys(roles), confiningClaims(config));
+    this.#tokens = auth?.jwt && new Tokens(auth.jwt, Object.keys(roles));
   }
 
   /** `authorization` is that header's value. A bad credential is refused, and never taken for none. */

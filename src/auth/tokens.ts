@@ -18,7 +18,6 @@ export function unauthenticated(message: string): GadwallError {
 export class Tokens {
   readonly #config: JwtConfig;
   readonly #roles: readonly string[];
-  readonly #confining: readonly string[];
   readonly #key: JWTVerifyGetKey;
   readonly #verified = new LRUCache<string, Caller>({
     maxSize: MAX_CACHED_LENGTH,
@@ -26,11 +25,10 @@ export class Tokens {
   });
 
   /** A token that lists several roles gets the first of `roles`, and admin only where it has none of them. */
-  constructor(config: JwtConfig, roles: readonly string[], confiningClaims: readonly string[]) {
+  constructor(config: JwtConfig, roles: readonly string[]) {
     const secret = new TextEncoder().encode(config.secret);
     this.#config = config;
     this.#roles = roles.filter((name) => name !== ADMIN_ROLE);
-    this.#confining = confiningClaims;
     this.#key = config.jwksUrl ? remoteKeys(config.jwksUrl) : () => secret;
   }
 
@@ -66,15 +64,11 @@ export class Tokens {
     const listed = [claimOf(claims, roleClaim)].flat();
     const role = this.#roles.find((name) => listed.includes(name));
     if (role !== undefined) return role;
-    const namesAdmin = listed.includes(adminRole ?? ADMIN_ROLE);
-    // Identity providers also call those who manage one customer's account "admin".
-    const confining = adminRole ? undefined : this.#confining.find((name) => claimOf(claims, name) !== undefined);
-    if (namesAdmin && confining === undefined) return ADMIN_ROLE;
+    // Identity providers also call those who manage one customer's account "admin", so that name is no default.
+    if (adminRole !== undefined && listed.includes(adminRole)) return ADMIN_ROLE;
     if (defaultRole !== undefined) return defaultRole;
     throw new GadwallError('FORBIDDEN', `The token's claim ${quoted(roleClaim)} names no role of this gateway.`, {
-      hint: namesAdmin
-        ? `A token with the claim ${quoted(confining ?? '')} is admin only by the name in auth.jwt.adminRole.`
-        : undefined,
+      hint: listed.includes(ADMIN_ROLE) ? 'A token is admin only by the name in auth.jwt.adminRole.' : undefined,
     });
   }
 }

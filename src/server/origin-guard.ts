@@ -1,11 +1,13 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { BlockList, isIP } from 'node:net';
 import type { Config } from '../config.ts';
-import { GadwallError } from '../errors.ts';
+import { GadwallError, quoted } from '../errors.ts';
 
 const LOOPBACK = new BlockList();
 LOOPBACK.addSubnet('127.0.0.0', 8);
 LOOPBACK.addAddress('::1', 'ipv6');
+
+const PROXY_HEADER = /^(?:via$|(?:x-(?:original-)?)?forwarded|x-real-ip$|[\w-]+-(?:client|connecting)-ip$)/;
 
 const NEEDS_AUTH = 'Without `auth` every caller is admin, so the gateway serves this machine alone.';
 
@@ -20,8 +22,16 @@ export function checkListenHost({ auth, server: { host } }: Config): void {
     throw new GadwallError('FORBIDDEN', `Refusing to listen on ${host}.`, { hint: NEEDS_AUTH });
 }
 
-/** A foreign Host header on a loopback connection is a proxy, or a page that has pointed its own name here. */
-export function checkHost({ headers, socket }: IncomingMessage): void {
+/** Refuses a request that may have begun on another machine. */
+export function checkHost({ headers, httpVersion, socket }: IncomingMessage): void {
+  // Left to its defaults, nginx adds no header, but speaks HTTP/1.0.
+  const sign = httpVersion === '1.0' ? 'HTTP/1.0' : Object.keys(headers).find((name) => PROXY_HEADER.test(name));
+  if (sign !== undefined) {
+    throw new GadwallError('FORBIDDEN', `This request seems to come through a proxy, as it uses ${quoted(sign)}.`, {
+      hint: NEEDS_AUTH,
+    });
+  }
+  // A foreign Host header on a loopback connection is a proxy, or a page that has pointed its own name here.
   const host = /^(?:\[([\da-f:.]+)\]|([\w.-]+))(?::\d+)?$/i.exec(headers.host ?? '');
   if (isLoopback(host?.[1] ?? host?.[2] ?? '') && isLoopback(socket.remoteAddress ?? '')) return;
   throw new GadwallError('FORBIDDEN', 'This gateway answers only on a loopback address and host name.', {

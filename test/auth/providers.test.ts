@@ -80,15 +80,13 @@ test('an empty Authorization header is no credential', async () => {
   expect([await signedOut.request(VIEWER), ...(await collect(signedOut.ws(VIEWER)))]).toEqual([{ data }, { data }]);
 });
 
-test("the admin of one tenant is not the gateway's", async () => {
-  const ownAdmin = { role: 'admin', org_id: 'acme' };
-  const strict = await gatewayWith({});
-  expect([await codeOf(strict.roleOf(ownAdmin)), await strict.roleOf({ role: 'admin' })]).toEqual([
-    'FORBIDDEN',
-    'admin',
-  ]);
-  expect(await (await gatewayWith({ defaultRole: 'tenant' })).roleOf(ownAdmin)).toBe('tenant');
-});
+test.each([{ role: 'admin' }, { role: ['admin'] }, { role: 'admin', org_id: 'acme' }])(
+  'without adminRole, the token %j is not admin',
+  async (claims) => {
+    expect(await codeOf((await gatewayWith({})).roleOf(claims))).toBe('FORBIDDEN');
+    expect(await (await gatewayWith({ defaultRole: 'tenant' })).roleOf(claims)).toBe('tenant');
+  },
+);
 
 test('adminRole is then the only name that makes a token admin', async () => {
   const { roleOf } = await gatewayWith({ adminRole: 'staff', defaultRole: 'tenant' });

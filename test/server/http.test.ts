@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { rmSync } from 'node:fs';
 import { createServer, request } from 'node:http';
+import { connect } from 'node:net';
 import { serverAudits } from 'graphql-http';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import WebSocket from 'ws';
@@ -49,6 +50,11 @@ describe('without auth', () => {
     [{ host: 'localhost.gateway.example' }, 403],
     [{ origin: 'https://other.example' }, 403],
     [{ origin: 'null' }, 403],
+    [{ 'x-forwarded-for': '127.0.0.1' }, 403],
+    [{ 'x-forwarded-host': 'gateway.example' }, 403],
+    [{ forwarded: 'for=192.0.2.1' }, 403],
+    [{ 'x-real-ip': '192.0.2.1' }, 403],
+    [{ via: '1.1 proxy' }, 403],
     [{ 'sec-fetch-site': 'cross-site' }, 403],
     [{ origin: APP, 'sec-fetch-site': 'cross-site' }, 200],
     [{ host: 'localhost:1' }, 200],
@@ -65,12 +71,21 @@ describe('without auth', () => {
     expect([response.status, response.headers.get('access-control-allow-origin')]).toEqual([204, APP]);
   });
 
-  test('a WebSocket from another origin is refused', async () => {
-    const socket = new WebSocket(t.url.replace('http', 'ws'), 'graphql-transport-ws', {
-      origin: 'https://other.example',
-    });
-    expect((await once(socket, 'error'))[0].message).toContain('403');
+  test('HTTP/1.0, the only sign of a plain nginx proxy, is refused', async () => {
+    const { host, hostname, port, pathname } = new URL(t.url);
+    const socket = connect(Number(port), hostname);
+    socket.write(`GET ${pathname}?query={__typename} HTTP/1.0\r\nHost: ${host}\r\n\r\n`);
+    expect((await socket.toArray()).join('')).toMatch(/^HTTP\/1.1 403 /);
   });
+
+  test.each([{ origin: 'https://other.example' }, { 'x-forwarded-for': '192.0.2.1' }])(
+    'a WebSocket with %j is refused',
+    async (headers) => {
+      const socket = new WebSocket(t.url.replace('http', 'ws'), 'graphql-transport-ws', { headers });
+      socket.on('open', () => socket.emit('error', new Error('It opened.')));
+      expect((await once(socket, 'error'))[0].message).toContain('403');
+    },
+  );
 });
 
 describe('errors', () => {
