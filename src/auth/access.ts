@@ -39,8 +39,9 @@ export interface Access {
   /** Equal for two callers only where they are the same person with the same rules. Cursors are bound to it. */
   readonly identity: string;
   readonly limits: CallerLimits;
-  /** What is not seen must look the same as what is absent. This and the next four do not depend on claims. */
+  /** What is not seen must look the same as what is absent. Without claims, no shard that a claim would pick is seen. */
   sees(resource: Resource): boolean;
+  /** This and the next three do not depend on claims. */
   permissions(resource: Resource): readonly Permission[];
   /** The widest resources on which the caller holds a permission. */
   grantedOn(permission: Permission): readonly Resource[];
@@ -65,4 +66,6 @@ export interface Access {
   readonly ownerLabel: string;
   ownsJob(job: JobInfo): boolean;
   seesJob(project: string, job: JobInfo): boolean;
+  /** An engine's words about a job can quote any value that the job read. */
+  seesJobErrors(project: string, job: JobInfo): boolean;
 }

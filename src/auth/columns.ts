@@ -1,3 +1,4 @@
+import type { TableInfo } from '../plan/catalog.ts';
 import { findField, resolvePath, type Field } from '../plan/field.ts';
 
 /** The fields that `paths` name, in their own order, with structs cut down to the members named. */
@@ -36,14 +37,31 @@ function namesOf(fields: readonly Field[]): string[] {
   return fields.flatMap((field) => [field.name.toLowerCase(), ...namesOf(field.fields ?? [])]);
 }
 
+function words(text: string): string {
+  return ` ${text
+    .toLowerCase()
+    .replaceAll(/[^\p{L}\p{N}_]+/gu, ' ')
+    .trim()} `;
+}
+
 /** Whether a text holds, as a word, a name that only a hidden field has. */
 export function namesHidden(text: string, fields: readonly Field[], visible: readonly Field[]): boolean {
   const known = new Set(namesOf(visible));
-  const words = (from: string): string =>
-    ` ${from
-      .toLowerCase()
-      .replaceAll(/[^\p{L}\p{N}_]+/gu, ' ')
-      .trim()} `;
   const said = words(text);
   return namesOf(fields).some((name) => !known.has(name) && said.includes(words(name)));
+}
+
+export function isGenerated({ generated = [] }: TableInfo, { name }: Field): boolean {
+  return generated.some(({ column }) => column === name);
+}
+
+/** The names of these columns, and of each generated column whose expression names one of them, at any remove. */
+export function withDependents({ generated = [] }: TableInfo, columns: readonly Field[]): Set<string> {
+  const names = new Set(columns.map(({ name }) => name));
+  for (const name of names) {
+    // A name of punctuation alone has no words, and is taken to be in every expression.
+    const named = words(name).replace('  ', ' ');
+    for (const { column, sql } of generated) if (words(sql).includes(named)) names.add(column);
+  }
+  return names;
 }

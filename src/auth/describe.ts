@@ -48,6 +48,7 @@ function withColumns(table: TableInfo, columns: readonly string[]): TableInfo {
   const clustering = table.clustering?.filter(isShown);
   return {
     ...table,
+    generated: undefined,
     fields: visibleFields(table.fields, columns).map(withSafeDefault),
     pseudoFields: table.pseudoFields && visibleFields(table.pseudoFields, columns),
     primaryKey: primaryKey?.every(isShown) ? primaryKey : undefined,

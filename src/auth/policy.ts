@@ -1,7 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { Config } from '../config.ts';
 import { ADMIN_ROLE } from '../config/auth.ts';
-import { nameableFields } from '../plan/catalog.ts';
 import type { Select } from '../plan/plan.ts';
 import type { RowWrite } from '../plan/write.ts';
 import { OWNER_LABEL, type Access, type Caller, type Change } from './access.ts';
@@ -56,7 +55,7 @@ function accessOf(caller: Caller, role: Role): Access {
     // Other claims change with each new token, and its holder's cursors must not.
     identity: person + JSON.stringify(role.claims.map((name) => claimOf(caller.claims, name))),
     limits: role.limits,
-    sees: (resource) => role.sees(resource),
+    sees: (resource) => role.sees(resource, caller.claims),
     permissions: (resource) => role.permissions(resource),
     grantedOn: (permission) => role.grantsOf(permission).map(({ scope }) => scope),
     isRuled: (resource) => role.ruleOn(resource) !== undefined,
@@ -64,7 +63,7 @@ function accessOf(caller: Caller, role: Role): Access {
     require: (permission, resource) => role.require(permission, resource),
     authorise: (plan, whole) => (role.isAdmin ? plan : authoriseRead(role, caller, plan, whole)),
     authoriseChange: (change) => (role.isAdmin ? change : (authoriseChange(role, caller, change) as typeof change)),
-    rowRule: (table) => bindRowRule(role, caller, table.ref, nameableFields(table)),
+    rowRule: (table) => bindRowRule(role, caller, table.ref, { kind: 'table', table }),
     secretsOf: (work) =>
       role.isAdmin || work.kind === 'statement'
         ? undefined
@@ -74,6 +73,7 @@ function accessOf(caller: Caller, role: Role): Access {
     // A query job of one who cannot send SQL is the gateway's: its text holds rules, and its rows hidden sort keys.
     seesJob: (project, job) =>
       role.may('jobs', { project }) || (ownsJob(job) && (job.kind !== 'QUERY' || role.may('sql', { project }))),
+    seesJobErrors: (project, job) => role.may('sql', { project }) || (ownsJob(job) && job.kind !== 'QUERY'),
   };
 }
 

@@ -9,6 +9,7 @@ import { notFound, type Role } from './role.ts';
 import { bindRowRule } from './row-rules.ts';
 
 const RAW_SQL = "Raw SQL can reach all that the project's credentials can, so it needs sql on the whole project.";
+const PAST_ROWS = 'Under a rule, asOf could show what has since been erased or given to someone else.';
 
 export function requireSql(role: Role, project: string): void {
   role.require('sql', { project }, RAW_SQL);
@@ -26,14 +27,16 @@ export function authoriseRead(role: Role, caller: Caller, plan: Plan, whole: (so
   }
   const restored = mapBaseReads(plan, (read, source) => {
     const resource = resourceOf(source);
-    if (!role.sees(resource)) throw notFound(resource);
+    if (!role.sees(resource, caller.claims)) throw notFound(resource);
     role.require('read', resource);
     if (source.kind === 'table' && source.restriction !== undefined) requireSql(role, resource.project);
-    return role.ruleOn(resource) ? { ...read, from: whole(source) } : read;
+    if (!role.ruleOn(resource)) return read;
+    if (source.kind === 'table' && source.asOf !== undefined) role.require('timeTravel', resource, PAST_ROWS);
+    return { ...read, from: whole(source) };
   });
   checkColumns(role, restored);
   return mapBaseReads(restored, (read, source) => {
-    const rule = bindRowRule(role, caller, resourceOf(source), sourceFields(source));
+    const rule = bindRowRule(role, caller, resourceOf(source), source);
     return rule ? { ...read, where: allOf(rule, read.where) } : read;
   });
 }

@@ -3,11 +3,11 @@ import { ADMIN_ROLE, type GrantConfig } from '../config/auth.ts';
 import { holds, meaningsOf, nameOf } from '../config/grant-scope.ts';
 import { limitsOf, type CallerLimits } from '../config/limits.ts';
 import { GadwallError, quoted } from '../errors.ts';
-import { PERMISSIONS, type Permission, type Resource } from './access.ts';
+import { PERMISSIONS, type Caller, type Permission, type Resource } from './access.ts';
 import { claimsNamedIn } from './claims.ts';
+import { excludesTable } from './shards.ts';
 
 export type Grant = GrantConfig & { readonly scope: Resource };
-export type Rule = Pick<GrantConfig, 'columns' | 'where'>;
 
 /** One role's grants. A name that the configuration lacks has none. */
 export class Role {
@@ -40,10 +40,12 @@ export class Role {
     this.claims = [...new Set(this.#grants.flatMap(({ where }) => claimsNamedIn(where)))];
   }
 
-  /** A project or dataset is also seen for what is granted inside it. */
-  sees(resource: Resource): boolean {
+  /** A project or dataset is also seen for what is granted inside it. Claims count only in a rule on _TABLE_SUFFIX. */
+  sees(resource: Resource, claims: Caller['claims'] = {}): boolean {
     const isHolder = resource.table === undefined && resource.select === undefined;
-    return this.#grants.some(({ scope }) => holds(scope, resource) || (isHolder && holds(resource, scope)));
+    return this.#grants.some((grant) =>
+      holds(grant.scope, resource) ? !excludesTable(grant, resource, claims) : isHolder && holds(resource, grant.scope),
+    );
   }
 
   grantsOf(permission: Permission, resource?: Resource): Grant[] {
@@ -70,7 +72,7 @@ export class Role {
   }
 
   /** Grants that overlap have the same rule, so any of them tells it. */
-  ruleOn(resource: Resource): Rule | undefined {
+  ruleOn(resource: Resource): Grant | undefined {
     const grant = this.#grants.find(({ scope }) => holds(scope, resource));
     return grant?.columns || grant?.where ? grant : undefined;
   }

@@ -3,6 +3,7 @@ import { predicateTrails } from '../plan/inspect.ts';
 import type { Predicate } from '../plan/plan.ts';
 import { cellJson, type Cell } from '../plan/values/cell.ts';
 import type { RowSet, RowWrite } from '../plan/write.ts';
+import { isGenerated, withDependents } from './columns.ts';
 import { conditionsOf } from './row-rules.ts';
 
 /** Values that a write gives, each of which must pass `test` for the write to stay inside a rule. */
@@ -19,7 +20,10 @@ type Leaving = Exclude<RowWrite, { kind: 'delete' }>;
 export function rowChecks(write: Leaving, rule: Predicate): RowCheck[] {
   const rows = rowsOf(write);
   const tested = new Set(predicateTrails(rule).map(([field]) => field?.name));
-  const fields = write.table.fields.filter(({ name }) => tested.has(name));
+  // What a generated column comes to is known to the engine alone.
+  const fields = write.table.fields.filter((field) => tested.has(field.name) && !isGenerated(write.table, field));
+  const reached = withDependents(write.table, rows.fields);
+  const regenerated = write.table.fields.filter((field) => reached.has(field.name) && isGenerated(write.table, field));
   const columns = fields.map(({ name }) => rows.columns[rows.fields.findIndex((field) => field.name === name)]);
   const checks = new Map<string, RowCheck>();
   const seen = new Set<string>();
@@ -30,7 +34,7 @@ export function rowChecks(write: Leaving, rule: Predicate): RowCheck[] {
     if (seen.has(text)) continue;
     seen.add(text);
     const given = fields.filter((_, index) => cells[index] !== undefined);
-    const check = checks.get(way) ?? { test: testOf(write, rule, given), fields, rows: new Map() };
+    const check = checks.get(way) ?? { test: testOf(write, rule, given, regenerated), fields, rows: new Map() };
     checks.set(way, check);
     check.rows.set(row, Object.fromEntries(fields.map(({ name }, index) => [name, cells[index] ?? null])));
   }
@@ -43,10 +47,18 @@ function rowsOf(write: Leaving): RowSet {
 }
 
 /** A stored row that is changed passed the rule before, so it still meets each condition that the change leaves alone. */
-function testOf({ kind, table }: Leaving, rule: Predicate, given: readonly Field[]): Predicate {
-  const inNewRow = table.fields.filter((field) => given.includes(field) || field.defaultValue === undefined);
+function testOf(
+  { kind, table }: Leaving,
+  rule: Predicate,
+  given: readonly Field[],
+  regenerated: readonly Field[],
+): Predicate {
+  const inNewRow = table.fields.filter(
+    (field) => given.includes(field) || (field.defaultValue === undefined && !isGenerated(table, field)),
+  );
+  const changed = [...given, ...regenerated];
   const parts = conditionsOf(rule).flatMap((condition) => {
-    const isTouched = predicateTrails(condition).some(([field]) => findField(given, field?.name ?? ''));
+    const isTouched = predicateTrails(condition).some(([field]) => findField(changed, field?.name ?? ''));
     if (kind !== 'insert' && isTouched) return [atWorst(condition, given, true)];
     return kind === 'update' ? [] : [atWorst(condition, inNewRow, true)];
   });
@@ -57,10 +69,6 @@ function testOf({ kind, table }: Leaving, rule: Predicate, given: readonly Field
 function atWorst(condition: Predicate, known: readonly Field[], wanted: boolean): Predicate {
   if ('parts' in condition) return { ...condition, parts: condition.parts.map((part) => atWorst(part, known, wanted)) };
   if ('part' in condition) return { ...condition, part: atWorst(condition.part, known, !wanted) };
-  const isEquality = condition.kind === 'in' || (condition.kind === 'compare' && condition.operator === '=');
-  // Of a collated column, all that is known here is that equal texts are equal.
-  const isSure = (trail: readonly Field[]): boolean =>
-    findField(known, trail[0]?.name ?? '') !== undefined &&
-    ((isEquality && wanted) || !trail.some(({ collation }) => collation));
+  const isSure = ([field]: readonly Field[]): boolean => findField(known, field?.name ?? '') !== undefined;
   return predicateTrails(condition).every(isSure) ? condition : { kind: wanted ? 'or' : 'and', parts: [] };
 }

@@ -1,24 +1,28 @@
 import { nameOf } from '../config/grant-scope.ts';
 import { GadwallError, hasCode } from '../errors.ts';
-import type { Field } from '../plan/field.ts';
 import { bindFilter } from '../plan/filter.ts';
-import type { Predicate } from '../plan/plan.ts';
+import { sourceFields } from '../plan/inspect.ts';
+import type { BaseSource, Exact, Predicate } from '../plan/plan.ts';
 import type { Caller, Resource } from './access.ts';
 import { withClaims } from './claims.ts';
 import type { Role } from './role.ts';
+import { ruleForTable, TABLE_SUFFIX } from './shards.ts';
 
-/** The rule of a resource, for one caller, over all of its fields. A rule that does not fit denies. */
+/** The rule of a source with nothing hidden, for one caller. A rule that does not fit denies. */
 export function bindRowRule(
   role: Role,
   { claims }: Caller,
   resource: Resource,
-  fields: readonly Field[],
+  source: BaseSource,
 ): Predicate | undefined {
-  const where = role.ruleOn(resource)?.where;
-  if (!where) return undefined;
+  const grant = role.ruleOn(resource);
+  if (!grant?.where) return undefined;
   const owner = nameOf(resource);
   try {
-    return bindFilter(withClaims(where, claims), { owner, fields });
+    const filter = ruleForTable(withClaims(grant.where, claims), grant, resource, claims);
+    if (typeof filter === 'boolean') return filter ? undefined : { kind: 'or', parts: [] };
+    const isStored = source.kind === 'table' && source.table.kind === 'TABLE' && !owner.endsWith('*');
+    return exactly(bindFilter(filter, { owner, fields: sourceFields(source) }), isStored ? 'stored' : 'derived');
   } catch (error) {
     if (!hasCode(error, 'BAD_INPUT')) throw error;
     const details = {
@@ -26,6 +30,15 @@ export function bindRowRule(
     };
     throw new GadwallError('FORBIDDEN', `The row rule of the role ${role.name} does not fit ${owner}.`, details, error);
   }
+}
+
+/** Tenants "a" and "A" are two, whatever the column's collation. */
+function exactly(rule: Predicate, exact: Exact): Predicate {
+  if ('parts' in rule) return { ...rule, parts: rule.parts.map((part) => exactly(part, exact)) };
+  if ('part' in rule) return { ...rule, part: exactly(rule.part, exact) };
+  if ('test' in rule) return { ...rule, test: exactly(rule.test, exact) };
+  if (rule.kind !== 'compare' && rule.kind !== 'in' && rule.kind !== 'match') return rule;
+  return rule.column.type.type === 'STRING' && rule.column.type !== TABLE_SUFFIX ? { ...rule, exact } : rule;
 }
 
 export function conditionsOf(rule: Predicate): Predicate[] {

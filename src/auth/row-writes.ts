@@ -1,11 +1,11 @@
 import { quoted } from '../errors.ts';
-import { nameableFields, type TableInfo } from '../plan/catalog.ts';
+import type { TableInfo } from '../plan/catalog.ts';
 import { findField, isWhole, type Field } from '../plan/field.ts';
 import { allOf, type Predicate } from '../plan/plan.ts';
 import type { Cell } from '../plan/values/cell.ts';
 import type { RowSet, RowWrite } from '../plan/write.ts';
 import type { Caller } from './access.ts';
-import { visibleFields } from './columns.ts';
+import { isGenerated, visibleFields } from './columns.ts';
 import type { Role } from './role.ts';
 import { bindRowRule, conditionsOf } from './row-rules.ts';
 
@@ -24,7 +24,7 @@ export function authoriseRowWrite(role: Role, caller: Caller, write: RowWrite): 
     if (shown && field && isWhole(shown, field)) return field;
     throw role.refusal(`may not write the column ${quoted(name)}`);
   };
-  const rule = bindRowRule(role, caller, ref, nameableFields(table));
+  const rule = bindRowRule(role, caller, ref, { kind: 'table', table });
   if ('rows' in write) {
     const rows = withPinned({ ...write.rows, fields: write.rows.fields.map(stored) }, rule, table);
     if (write.kind === 'insert') return { ...write, rows };
@@ -41,7 +41,7 @@ function withPinned(rows: RowSet, rule: Predicate | undefined, table: TableInfo)
   for (const condition of rule ? conditionsOf(rule) : []) {
     const value = onlyValueOf(condition);
     const [field, ...below] = 'column' in condition ? condition.column.trail : [];
-    if (value === undefined || !field || below.length > 0) continue;
+    if (value === undefined || !field || below.length > 0 || isGenerated(table, field)) continue;
     const cells = given.get(field);
     given.set(
       field,

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { ADMIN_ROLE, type AuthConfig, type GrantConfig } from './auth.ts';
 import type { BigQueryProjectConfig } from './bigquery.ts';
-import { holds, isProject, meaningsOf, type Nameable, type Resource } from './grant-scope.ts';
+import { holds, isProject, meaningsOf, testsSuffix, type Nameable, type Resource } from './grant-scope.ts';
 
 interface Settings extends Nameable {
   readonly projects: Readonly<Record<string, BigQueryProjectConfig | { readonly engine: 'duckdb' }>>;
@@ -11,7 +11,7 @@ interface Settings extends Nameable {
 
 type Placed = GrantConfig & { readonly scope: Resource };
 
-const RULE_PERMISSIONS = ['read', 'insert', 'update', 'delete'];
+const RULE_PERMISSIONS = ['read', 'timeTravel', 'insert', 'update', 'delete'];
 const PROJECT_PERMISSIONS = ['sql', 'jobs', 'script', 'materialize'];
 
 /** What is wrong between `auth`, `roles` and the rest, each of which is valid by itself. */
@@ -68,7 +68,9 @@ function problemOf(grant: Placed, { projects }: Settings): string | undefined {
   const unruled = allow.find((permission) => !RULE_PERMISSIONS.includes(permission));
   const projectWide = allow.find((permission) => PROJECT_PERMISSIONS.includes(permission));
   if (hasRule(grant) && unruled)
-    return `a row or column rule combines only with read, insert, update and delete, not with ${unruled}`;
+    return `a row or column rule combines only with read, timeTravel, insert, update and delete, not with ${unruled}`;
+  if (testsSuffix(grant.where) && scope.table === undefined && scope.select === undefined)
+    return 'a rule on _TABLE_SUFFIX needs a grant on a wildcard, such as events_*, from whose prefix it is measured';
   if (projectWide && !isProject(scope)) return `${projectWide} can be granted only on a whole project`;
   if (datasets && allow.includes('sql'))
     return `SQL can reach past the datasets that ${scope.project} is narrowed to, so only admin may hold sql on it`;
@@ -87,7 +89,12 @@ function clashOf(grant: Placed, other: Placed, settings: Settings): string | und
     dataset: scope.dataset?.toLowerCase(),
     table: scope.table?.toLowerCase(),
   })) as [Resource, Resource];
-  const ruleOf = ({ columns, where }: Placed): unknown => [new Set(columns?.map((name) => name.toLowerCase())), where];
+  const ruleOf = ({ columns, where, scope }: Placed): unknown => [
+    new Set(columns?.map((name) => name.toLowerCase())),
+    where,
+    // The same test of a suffix means something else after another prefix.
+    testsSuffix(where) && scope.table,
+  ];
   if ((holds(a, b) || holds(b, a)) && !isDeepStrictEqual(ruleOf(grant), ruleOf(other)))
     return `it overlaps the grant on ${other.on}, whose rules differ`;
   return bypassOf(grant, other, settings) ?? bypassOf(other, grant, settings);

@@ -4,6 +4,7 @@ import { roleLimits } from './limits.ts';
 
 export const PERMISSIONS = [
   'read',
+  'timeTravel',
   'insert',
   'update',
   'delete',

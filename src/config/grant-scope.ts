@@ -1,3 +1,4 @@
+import type { Filter } from '../plan/filter.ts';
 import { parseDatasetId, parseTableId } from '../plan/ids.ts';
 
 /** A project, a dataset, a table, or an exposed SELECT. */
@@ -49,4 +50,15 @@ export function holds(outer: Resource, inner: Resource): boolean {
 
 export function nameOf({ project, dataset, table, select }: Resource): string {
   return select ?? [project, dataset, table].filter((part) => part !== undefined).join('.');
+}
+
+export function isSuffixColumn(name: unknown): boolean {
+  return typeof name === 'string' && name.toUpperCase() === '_TABLE_SUFFIX';
+}
+
+/** Whether a row rule picks among the tables of a wildcard. */
+export function testsSuffix(rule: Filter | undefined): boolean {
+  if (!rule) return false;
+  const { column, and, or, not } = rule;
+  return isSuffixColumn(column) || [...(and ?? []), ...(or ?? []), not ?? undefined].some(testsSuffix);
 }

@@ -6,7 +6,7 @@ import type { DatasetInfo, DatasetSummary, ProjectInfo, TableInfo, TableSummary 
 import { parseDatasetId, parseTableId, tableId, type DatasetRef, type TableRef } from '../plan/ids.ts';
 import type { Services } from './services.ts';
 
-const READ_ONLY_PERMISSIONS: ReadonlySet<Permission> = new Set(['read', 'sql', 'jobs']);
+const READ_ONLY_PERMISSIONS: ReadonlySet<Permission> = new Set(['read', 'timeTravel', 'sql', 'jobs']);
 
 /** The catalog as one caller sees it. Listings are sorted by name. */
 export class Catalog {

@@ -1,6 +1,6 @@
 import type { Connector } from '../connectors/connector.ts';
 import { badInput, GadwallError } from '../errors.ts';
-import type { JobFilter, JobInfo, JobResult } from '../plan/job.ts';
+import type { JobFilter, JobInfo, JobProblem, JobResult } from '../plan/job.ts';
 import { audited } from './audit.ts';
 import { encodeJobId, keyOf, refOf, type Job, type JobKey } from './job-ids.ts';
 import type { Scope } from './scope.ts';
@@ -20,9 +20,17 @@ export interface JobPage {
 const LIST_PAGE_SIZE = 200;
 /** A caller who sees few of a busy project's jobs is not made to wait for all the rest. */
 const MAX_JOBS_SEARCHED = 200_000;
+const WITHHELD = "The engine's message can quote rows, so it is shown only to a role with sql.";
 
-function visible({ access }: Scope, { project }: Connector, info: JobInfo | undefined): Job | undefined {
-  return info && access.seesJob(project.id, info) ? { project, info } : undefined;
+function visible(scope: Scope, { project }: Connector, info: JobInfo | undefined): Job | undefined {
+  return info && scope.access.seesJob(project.id, info) ? concealed(scope, { project, info }) : undefined;
+}
+
+function concealed({ access }: Scope, job: Job): Job {
+  const { project, info } = job;
+  if (access.seesJobErrors(project.id, info)) return job;
+  const plain = ({ reason }: JobProblem): JobProblem => ({ reason, message: WITHHELD });
+  return { project, info: { ...info, error: info.error && plain(info.error), warnings: info.warnings.map(plain) } };
 }
 
 /** One call for each project. Undefined for each job that is absent or hidden. */
@@ -90,11 +98,14 @@ async function cancel(scope: Scope, job: Job): Promise<Job> {
       `The project ${job.project.id} is read-only, so only your own jobs can be cancelled.`,
     );
   }
-  return { ...job, info: (await scope.catalog.connector(job.project.id).jobs.cancel(job.info.ref)) ?? job.info };
+  const info = await scope.catalog.connector(job.project.id).jobs.cancel(job.info.ref);
+  return info ? concealed(scope, { ...job, info }) : job;
 }
 
-export async function* watchJob({ catalog, signal }: Scope, { project, info }: Job): AsyncGenerator<Job> {
-  for await (const now of catalog.connector(project.id).jobs.watch(info.ref, signal)) yield { project, info: now };
+export async function* watchJob(scope: Scope, { project, info }: Job): AsyncGenerator<Job> {
+  const { catalog, signal } = scope;
+  for await (const now of catalog.connector(project.id).jobs.watch(info.ref, signal))
+    yield concealed(scope, { project, info: now });
 }
 
 /** The error of a failed job, with the id to look it up by. */

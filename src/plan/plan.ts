@@ -12,23 +12,23 @@ export interface Column {
 export type Comparison = '=' | '<>' | '<' | '<=' | '>' | '>=';
 export type TextMatch = 'contains' | 'startsWith' | 'endsWith' | 'like';
 
+/**
+ * Makes a test of text ignore any collation. It says where the column comes from: the catalog may declare a stored
+ * column's collation, but cannot be relied on for that of a view, a wildcard or a SELECT.
+ */
+export type Exact = 'stored' | 'derived';
+
+interface ValueTest {
+  readonly column: Column;
+  readonly ignoreCase?: boolean;
+  readonly exact?: Exact;
+}
+
 /** A condition with BigQuery's meaning, whichever engine runs it. Its values are never null. */
 export type Predicate =
-  | {
-      readonly kind: 'compare';
-      readonly column: Column;
-      readonly operator: Comparison;
-      readonly value: Cell;
-      readonly ignoreCase?: boolean;
-    }
-  | { readonly kind: 'in'; readonly column: Column; readonly values: readonly Cell[]; readonly ignoreCase?: boolean }
-  | {
-      readonly kind: 'match';
-      readonly column: Column;
-      readonly how: TextMatch;
-      readonly text: string;
-      readonly ignoreCase?: boolean;
-    }
+  | (ValueTest & { readonly kind: 'compare'; readonly operator: Comparison; readonly value: Cell })
+  | (ValueTest & { readonly kind: 'in'; readonly values: readonly Cell[] })
+  | (ValueTest & { readonly kind: 'match'; readonly how: TextMatch; readonly text: string })
   | { readonly kind: 'isNull' | 'isNaN'; readonly column: Column }
   /** Columns inside `test` are relative to the element. */
   | { readonly kind: 'any' | 'all'; readonly column: Column; readonly test: Predicate }

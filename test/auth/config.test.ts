@@ -10,6 +10,7 @@ const projects = {
 };
 const expose = [{ name: 'top', project: 'local', sql: 'SELECT 1' }];
 const where = { column: 'tenant', eq: { claim: 'tenant' } };
+const bySuffix = { ...where, column: '_TABLE_SUFFIX' };
 const read = (on, more) => ({ on, allow: ['read'], ...more });
 const withGrants = (...grants) => parseConfig({ projects, expose, roles: { role: { grants } } });
 
@@ -21,6 +22,8 @@ test.each([
   ['overlaps', read('local.A.B'), read('local.a.b', { where })],
   ['overlaps', read('wide.a.events_*'), read('wide.a.events_1', { where })],
   ['overlaps', read('local'), read('top', { where })],
+  ['needs a grant on a wildcard', read('wide.a', { where: { not: bySuffix } })],
+  ['overlaps', read('wide.a.events_*', { where: bySuffix }), read('wide.a.events_1*', { where: bySuffix })],
   ['only on a whole project', { on: 'local.a', allow: ['sql'] }],
   ['only on a whole project', { on: 'local.a.b', allow: ['jobs'] }],
   ['only admin may hold sql', { on: 'narrow', allow: ['sql'] }],

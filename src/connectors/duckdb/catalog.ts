@@ -67,13 +67,16 @@ export class EmbeddedCatalog {
   async getTable(ref: TableRef): Promise<TableInfo | undefined> {
     const entry = await this.#entry(ref);
     if (!entry) return undefined;
-    const { kind, name, fields, primaryKey, details } = await this.#definitionOf(entry);
+    const { kind, name, columns, fields, primaryKey, details } = await this.#definitionOf(entry);
     const rowCount = isView(kind) ? undefined : await this.#count(name);
     return {
       ...details,
       ref,
       kind,
       fields,
+      generated: columns.flatMap(({ field, generated }) =>
+        generated ? [{ column: field.name, sql: field.defaultValue ?? '' }] : [],
+      ),
       primaryKey,
       location: (await this.getDataset(ref.dataset))?.location,
       modifiedAt: this.#modified.get(tableId(ref)) ?? entry.modifiedAt ?? undefined,

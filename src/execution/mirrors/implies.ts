@@ -83,7 +83,10 @@ function pathOf({ trail }: Column): string {
 }
 
 function isSame(a: Predicate, b: Predicate): boolean {
-  const essential = (key: string, value: unknown): unknown =>
-    key === 'column' ? pathOf(value as Column) : key === 'ignoreCase' ? value || undefined : value;
+  const essential = (key: string, value: unknown): unknown => {
+    // A mirror holds no collated column, so each of its tests is exact.
+    if (key === 'exact') return undefined;
+    return key === 'column' ? pathOf(value as Column) : key === 'ignoreCase' ? value || undefined : value;
+  };
   return a.kind === b.kind && JSON.stringify(a, essential) === JSON.stringify(b, essential);
 }

@@ -13,6 +13,8 @@ export interface Dialect {
   /** DuckDB counts NaN as equal to itself and above every number; BigQuery's rules then need guards. */
   readonly nanIsLargest: boolean;
   readonly likeEscape: string;
+  /** Whether the catalog tells which stored columns are collated. */
+  readonly declaresCollation: boolean;
   /** Whether a WITH entry can be made to run once. If not, each mention of it runs it again. */
   readonly materializes: boolean;
   quote(identifier: string): string;
@@ -50,6 +52,8 @@ export interface Dialect {
   anyElement(sql: string, depth: number, test: OnElement): string;
   /** An expression that compares and sorts as BigQuery does for this type. */
   comparable(sql: string, type: ValueType): string;
+  /** Text that compares by its code points. */
+  uncollated(sql: string): string;
   isNaN(sql: string): string;
   /** `values` is never empty. `map` is applied to each of them. */
   inList(sql: string, values: readonly Cell[], type: ValueType, context: InListContext): string;

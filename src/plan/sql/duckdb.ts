@@ -33,6 +33,7 @@ export function duckDb(
   return {
     nanIsLargest: true,
     likeEscape: String.raw` ESCAPE '\'`,
+    declaresCollation: false,
     materializes: true,
     quote: quoteName,
     parameter: (position, type) => fromBoundText(`$${position + (selects?.parameterCount ?? 0)}`, type),
@@ -60,6 +61,8 @@ export function duckDb(
     mapList,
     anyElement: (sql, depth, test) => `coalesce(len(list_filter(${sql}, ${lambdaOf(depth, test)})) > 0, false)`,
     comparable,
+    // On a column with no collation, this changes nothing in the plan.
+    uncollated: (sql) => `(${sql} COLLATE "binary")`,
     isNaN: (sql) => `isnan(${sql})`,
     inList(sql, values, type, context) {
       if (values.length <= MAX_SPELLED_OUT_VALUES) return spelledOutList(sql, values, type, context);

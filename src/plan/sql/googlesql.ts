@@ -23,6 +23,7 @@ function quote(identifier: string): string {
 export const googleSql: Dialect = {
   nanIsLargest: false,
   likeEscape: '',
+  declaresCollation: true,
   materializes: false,
   quote,
   parameter: (position) => `@${parameterName(position)}`,
@@ -66,6 +67,7 @@ export const googleSql: Dialect = {
     `ARRAY(SELECT ${map(`_e${depth}`)} FROM UNNEST(${sql}) AS _e${depth} WITH OFFSET AS _i${depth} ORDER BY _i${depth})`,
   anyElement: (sql, depth, test) => `EXISTS(SELECT 1 FROM UNNEST(${sql}) AS _e${depth} WHERE ${test(`_e${depth}`)})`,
   comparable: (sql) => sql,
+  uncollated: (sql) => `COLLATE(${sql}, '')`,
   isNaN: (sql) => `IS_NAN(${sql})`,
   inList(sql, values, type, context) {
     if (values.length <= MAX_SPELLED_OUT_VALUES) return spelledOutList(sql, values, type, context);

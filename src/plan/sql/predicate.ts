@@ -59,15 +59,31 @@ export function predicateSql(predicate: Predicate, scope: Scope): string {
       return predicate.kind === 'any' ? found : `NOT ${found}`;
     }
     case 'compare':
-      return comparisonSql(predicate, scope);
-    case 'in':
-      return membershipSql(predicate, scope);
+    case 'in': {
+      const sqlOf = (test: Test<'compare' | 'in'>): string =>
+        test.kind === 'in' ? membershipSql(test, scope) : comparisonSql(test, scope);
+      const isEquality = !predicate.ignoreCase && (predicate.kind === 'in' || predicate.operator === '=');
+      // Equal texts are equal under any collation, and BigQuery prunes by the bare column.
+      return isEquality && dialect.declaresCollation && dropsCollation(predicate, scope)
+        ? `(${sqlOf({ ...predicate, exact: undefined })} AND ${sqlOf(predicate)})`
+        : sqlOf(predicate);
+    }
     case 'match':
       return matchSql(predicate, scope);
   }
 }
 
 export type Test<Kind extends Predicate['kind']> = Extract<Predicate, { kind: Kind }>;
+
+function dropsCollation({ column, exact }: Test<'compare' | 'in' | 'match'>, { dialect }: Scope): boolean {
+  if (exact !== 'stored') return exact === 'derived';
+  return !dialect.declaresCollation || [...column.trail, column.type as Field].some(({ collation }) => collation);
+}
+
+function subjectSql(test: Test<'compare' | 'in' | 'match'>, scope: Scope): string {
+  const sql = columnSql(test.column, scope);
+  return dropsCollation(test, scope) ? scope.dialect.uncollated(sql) : sql;
+}
 
 /** Prepares either side of a test. */
 function sideOf({ column, ignoreCase }: Test<'compare' | 'in' | 'match'>, { dialect }: Scope): (sql: string) => string {
@@ -79,7 +95,7 @@ function sideOf({ column, ignoreCase }: Test<'compare' | 'in' | 'match'>, { dial
 function comparisonSql(test: Test<'compare'>, scope: Scope): string {
   const { column, operator, value } = test;
   const side = sideOf(test, scope);
-  const sql = side(columnSql(column, scope));
+  const sql = side(subjectSql(test, scope));
   const guardsNaN = column.type.type === 'FLOAT64' && scope.dialect.nanIsLargest;
   // Beside NaN only <> holds; comparing the column with itself keeps NULL as NULL.
   if (guardsNaN && value === 'NaN') return `${sql} ${operator === '<>' ? '=' : '<>'} ${sql}`;
@@ -94,12 +110,12 @@ function membershipSql(test: Test<'in'>, scope: Scope): string {
   if (values.length === 0) return comparisonSql({ kind: 'compare', column, operator: '=', value: 'NaN' }, scope);
   const map = sideOf(test, scope);
   const context = { bind: scope.bind, depth: scope.depth, map };
-  return scope.dialect.inList(map(columnSql(column, scope)), values, scalar(column.type.type), context);
+  return scope.dialect.inList(map(subjectSql(test, scope)), values, scalar(column.type.type), context);
 }
 
 function matchSql(test: Test<'match'>, scope: Scope): string {
   const side = sideOf(test, scope);
-  const sql = side(columnSql(test.column, scope));
+  const sql = side(subjectSql(test, scope));
   const text = side(scope.bind(test.text, scalar('STRING')));
   switch (test.how) {
     case 'contains':

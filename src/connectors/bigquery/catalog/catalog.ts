@@ -72,7 +72,8 @@ export class Catalog {
     if (ref.project !== this.#project || !this.#covers(ref.dataset) || !TABLE_NAME.test(ref.table)) return undefined;
     if (isWildcard(ref)) return this.#getWildcard(ref);
     const found = await unlessAbsent(this.#get<ApiTable>('tables.get', [ref.dataset, 'tables', ref.table], {}, signal));
-    return found && tableInfoOf(ref, found);
+    // A dataset can take names in any case, but grants and rules on _TABLE_SUFFIX tell orders_a from orders_A.
+    return found?.tableReference?.tableId === ref.table ? tableInfoOf(ref, found) : undefined;
   }
 
   isInScope(ref: DatasetRef): boolean {

@@ -33,6 +33,11 @@ export function tableInfoOf(ref: TableRef, table: ApiTable): TableInfo {
     kind,
     fields: fieldsOf(table.schema),
     pseudoFields: pseudoFieldsOf(table, partitioning),
+    generated: table.schema?.fields?.flatMap(({ name = '', generatedColumn }) =>
+      generatedColumn
+        ? [{ column: name, sql: generatedColumn.generatedExpressionInfo?.generationExpression ?? '' }]
+        : [],
+    ),
     primaryKey: table.tableConstraints?.primaryKey?.columns,
     foreignKeys: foreignKeysOf(table),
     description: table.description,
