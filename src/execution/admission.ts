@@ -18,12 +18,21 @@ function keyOf({ role, via, subject, address }: Caller): string {
   return JSON.stringify([role, via, subject, subject === undefined ? address : undefined]);
 }
 
-function busy(limit: SlotLimit, allowed: number): GadwallError {
-  return new GadwallError('RATE_LIMITED', `You may have ${allowed} ${AT_ONCE[limit]} running at once.`, {
+function busy(limit: SlotLimit, allowed: number, writeTarget?: string): GadwallError {
+  const what = writeTarget === undefined ? AT_ONCE[limit] : `writes to ${writeTarget}`;
+  return new GadwallError('RATE_LIMITED', `You may have ${allowed} ${what} running at once.`, {
     hint: 'Try again when one has ended.',
     limit,
     retryAfterMs: RETRY_AFTER_MS,
   });
+}
+
+/**
+ * A write can wait long for its table, on either engine. So the writes to each table, or to a project as a whole, have
+ * slots of their own, and never take those of the caller's reads or other writes.
+ */
+export function writingTo(scope: Scope, writeTarget: string): Scope {
+  return { ...scope, writeTarget };
 }
 
 /** Counts one request against its caller's rate. Called before a body is read. Throws RATE_LIMITED. */
@@ -40,27 +49,33 @@ export async function admitRequest({ policy, state }: Services, caller: Caller):
 }
 
 /** One of the caller's slots, or RATE_LIMITED at once. It is also released when `signal` aborts. */
-export function takeSlot({ policy, state }: Services, caller: Caller, limit: SlotLimit, signal: AbortSignal): Release {
+export function takeSlot(
+  { policy, state }: Services,
+  caller: Caller,
+  limit: SlotLimit,
+  signal: AbortSignal,
+  writeTarget?: string,
+): Release {
   signal.throwIfAborted();
   const allowed = policy.accessOf(caller).limits[limit];
-  const release = state.slots.take(limit + keyOf(caller), allowed);
-  if (!release) throw busy(limit, allowed);
+  const release = state.slots.take(limit + keyOf(caller) + (writeTarget ?? ''), allowed);
+  if (!release) throw busy(limit, allowed, writeTarget);
   signal.addEventListener('abort', release, { once: true });
   return release;
 }
 
 /** Counts a stream until `signal` aborts. */
-export function admitStream({ services, access }: Scope, signal: AbortSignal): void {
-  takeSlot(services, access.caller, 'maxConcurrentStreams', signal);
+export function admitStream({ services, access, writeTarget }: Scope, signal: AbortSignal): void {
+  takeSlot(services, access.caller, 'maxConcurrentStreams', signal, writeTarget);
 }
 
 /** A query past the caller's limit waits briefly for its turn. */
-export async function admitQuery({ services, access }: Scope, signal: AbortSignal): Promise<Release> {
+export async function admitQuery({ services, access, writeTarget }: Scope, signal: AbortSignal): Promise<Release> {
   const { maxConcurrentQueries, maxQueuedQueries, queueTimeout } = access.limits;
   const { slots } = services.state;
-  const key = keyOf(access.caller);
+  const key = keyOf(access.caller) + (writeTarget ?? '');
   const release =
     slots.take(key, maxConcurrentQueries) ?? (await slots.wait(key, maxQueuedQueries, queueTimeout, signal));
-  if (!release) throw busy('maxConcurrentQueries', maxConcurrentQueries);
+  if (!release) throw busy('maxConcurrentQueries', maxConcurrentQueries, writeTarget);
   return release;
 }

@@ -16,6 +16,8 @@ export interface Scope {
   readonly log: { readonly logger: Logger };
   /** Set for the reads that make up a federated query, which has one audit line and one byte cap for all of them. */
   readonly isFederated?: boolean;
+  /** Set for the calls of a write: the table or project whose slots they take. See `writingTo`. */
+  readonly writeTarget?: string;
 }
 
 export function openScope(

@@ -6,6 +6,7 @@ import { tableId, type TableRef } from '../plan/ids.ts';
 import { checkRequired } from '../plan/row-set.ts';
 import type { Ddl, RowWrite } from '../plan/write.ts';
 import type { Place } from '../state/epochs.ts';
+import { writingTo } from './admission.ts';
 import { audited } from './audit.ts';
 import { newUsage, withCall } from './call.ts';
 import { concealError } from './conceal.ts';
@@ -37,7 +38,9 @@ export function changeCatalog(scope: Scope, asked: Ddl): Promise<void> {
       );
       // Views can depend on what changes, and a rename touches two names.
       await whileWriting(scope, [{ project: ref.project }], () =>
-        withCall(scope, ref.project, {}, newUsage(), (call) => connector.writer.ddl(change, call)),
+        withCall(writingTo(scope, ref.project), ref.project, {}, newUsage(), (call) =>
+          connector.writer.ddl(change, call),
+        ),
       );
     },
   );
@@ -100,7 +103,9 @@ async function writeRows(
       // Only now, since a rule can fill in a required column.
       if (write.kind === 'insert') checkRequired(write.rows, write.table);
       return whileWriting(scope, [ref], () =>
-        withCall(scope, ref.project, {}, newUsage(), (call) => connector.writer.rows(write, { ...call, attempt })),
+        withCall(writingTo(scope, tableId(ref)), ref.project, {}, newUsage(), (call) =>
+          connector.writer.rows(write, { ...call, attempt }),
+        ),
       );
     }),
   );

@@ -6,6 +6,7 @@ import { tableId, type TableRef } from '../../plan/ids.ts';
 import { checkColumnNames, checkTableName } from '../../plan/names.ts';
 import { fitTableOptions } from '../../plan/table-options.ts';
 import type { TableOptions } from '../../plan/write.ts';
+import { writingTo } from '../admission.ts';
 import { audited } from '../audit.ts';
 import type { CallOptions } from '../call.ts';
 import { onlyOnce, type Idempotency } from '../idempotency.ts';
@@ -33,7 +34,8 @@ export function insertSelected(
     const { writer } = writableConnector(scope, ref.project);
     await authorise(scope, insert);
     return onlyOnce(scope, idempotency, async (attempt) => {
-      const { stream, call } = await new Read(scope, () => plan, options).stream();
+      // A stream costs much, so all of a project's tables share these slots.
+      const { stream, call } = await new Read(writingTo(scope, ref.project), () => plan, options).stream();
       try {
         const change = await writeOf(scope, insert, stream);
         const end = await scope.services.state.epochs.begin([ref]);

@@ -2,6 +2,7 @@ import { untilAborted } from '../../connectors/until-aborted.ts';
 import { badInput, GadwallError } from '../../errors.ts';
 import type { TableInfo } from '../../plan/catalog.ts';
 import { tableId, type TableRef } from '../../plan/ids.ts';
+import { writingTo } from '../admission.ts';
 import { audited } from '../audit.ts';
 import { newUsage, withCall } from '../call.ts';
 import type { Scope } from '../scope.ts';
@@ -35,7 +36,7 @@ export async function refreshMirror(scope: Scope, ref: TableRef): Promise<TableI
   const mirror = scope.services.mirrors.of(ref);
   if (!mirror) throw badInput(`${tableId(ref)} has no mirror.`, 'Add it to `mirrors` in the configuration.');
   const copy = (): Promise<unknown> =>
-    withCall(scope, ref.project, {}, newUsage(), ({ signal }) =>
+    withCall(writingTo(scope, `the mirror of ${tableId(ref)}`), ref.project, {}, newUsage(), ({ signal }) =>
       untilAborted(mirror.copyNow(), signal).catch((error: unknown) => {
         if (error !== signal.reason || !(error instanceof GadwallError)) throw error;
         throw new GadwallError(error.code, error.message, { hint: 'The copy goes on. Follow it in Table.mirror.' });
