@@ -6,7 +6,7 @@ import type { TableRef } from '../plan/ids.ts';
 import type { Statement } from '../plan/plan.ts';
 import { admitStream } from './admission.ts';
 import { beginCall, newUsage, withCall, type Call, type CallOptions } from './call.ts';
-import { fingerprint } from './cursors.ts';
+import { fingerprint, originOf } from './cursors.ts';
 import { Room } from './response-size.ts';
 import { route, type ReadPlan, type Route } from './route.ts';
 import type { Scope } from './scope.ts';
@@ -91,7 +91,11 @@ export class Read {
     const read = async ({ plan, reader }: Route, call: Call): Promise<SealedPage> => {
       let binding: string | undefined;
       const bound = (): string => (binding ??= access.identity + fingerprint(plan));
-      const after = args.after ? services.cursors.open<Position>(args.after, bound()) : undefined;
+      const after = args.after
+        ? services.cursors.open<Position>(args.after, bound(), originOf(plan, access.identity))
+        : undefined;
+      let stamp: string | undefined;
+      const stamped = (): string => (stamp ??= services.cursors.stamp(originOf(plan, access.identity)));
       const request = { first, after, offset, wantsTotal: wants.total, wantsCursors: wants.cursors };
       const page = await room.fill((maxBytes) => reader.page(plan, { ...request, maxBytes }, call), call.signal);
       return {
@@ -100,7 +104,7 @@ export class Read {
         total: page.total,
         hasNext: page.hasNext,
         hasPrevious: after !== undefined || offset > 0,
-        cursorAt: (row) => services.cursors.seal(page.positionAfter(row), bound()),
+        cursorAt: (row) => services.cursors.seal(page.positionAfter(row), bound()) + stamped(),
       };
     };
     return room.expect(() => this.#call(read));
