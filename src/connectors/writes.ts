@@ -38,6 +38,8 @@ export interface WriteContext extends CallContext {
 export interface Attempt {
   /** The same for each try: 64 hexadecimal digits. */
   readonly id: string;
+  /** No try came before, so the connector need not search its records, which grow with every write, for one. */
+  readonly isFirst: boolean;
   /** What an earlier try saved. */
   readonly note?: string;
   /** Saves, durably, what a later try needs in order to learn whether this one took effect. */

@@ -16,11 +16,15 @@ function sha256(value: unknown): string {
   return createHash('sha256').update(JSON.stringify(value)).digest('hex');
 }
 
-/** Runs `work` until it has succeeded once for this caller and key; after that, gives the same JSON result again. */
+/**
+ * Runs `work` until it has succeeded once for this caller and key; after that, gives the same JSON result again.
+ * A result that names a job can turn out later to have had no effect. Where `cameToNothing` says so, the work starts anew.
+ */
 export function onlyOnce<T>(
   { access, services, signal }: Scope,
   idempotency: Idempotency | undefined,
   work: (attempt?: Attempt) => Promise<T>,
+  cameToNothing?: (result: T) => Promise<boolean>,
 ): Promise<T> {
   if (!idempotency) return work();
   if (isAnonymous(access.caller)) {
@@ -37,16 +41,19 @@ export function onlyOnce<T>(
         'Give each different write a key of its own.',
       );
     }
-    if (earlier?.result !== undefined) return earlier.result as T;
+    const run = async (attemptId: string, isFirst: boolean, note?: string): Promise<T> => {
+      const saveNote = (next: string): Promise<void> => save({ request, attemptId, note: next });
+      const result = await work({ id: attemptId, isFirst, note, saveNote });
+      await save({ request, attemptId, result });
+      return result;
+    };
+    if (earlier) {
+      const result = (earlier.result as T | undefined) ?? (await run(earlier.attemptId, false, earlier.note));
+      if (!(await cameToNothing?.(result))) return result;
+    }
     // Drawn afresh, so that a key used again after it has lapsed is a new write to the connector too.
-    const attemptId = earlier?.attemptId ?? sha256(randomUUID());
-    if (!earlier) await save({ request, attemptId });
-    const result = await work({
-      id: attemptId,
-      note: earlier?.note,
-      saveNote: (note) => save({ request, attemptId, note }),
-    });
-    await save({ request, attemptId, result });
-    return result;
+    const attemptId = sha256(randomUUID());
+    await save({ request, attemptId });
+    return run(attemptId, true);
   });
 }

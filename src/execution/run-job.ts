@@ -1,15 +1,16 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Connector } from '../connectors/connector.ts';
 import type { Attempt } from '../connectors/writes.ts';
-import { GadwallError, hasCode } from '../errors.ts';
+import { badInput, GadwallError, hasCode } from '../errors.ts';
 import { tableId } from '../plan/ids.ts';
 import type { JobInfo, JobRef, JobSpec } from '../plan/job.ts';
 import type { Place } from '../state/epochs.ts';
+import { writingTo } from './admission.ts';
 import { audited, type Deed } from './audit.ts';
 import { beginCall, newUsage, withCall, type CallOptions } from './call.ts';
 import { onlyOnce, type Idempotency } from './idempotency.ts';
 import { encodeJobId, keyOf, type Job } from './job-ids.ts';
-import { failureOf, requireJob, withJobId } from './jobs.ts';
+import { failureOf, findJobs, requireJob, withJobId } from './jobs.ts';
 import type { Scope } from './scope.ts';
 import type { Services } from './services.ts';
 import { writableConnector } from './write.ts';
@@ -17,6 +18,8 @@ import { writableConnector } from './write.ts';
 export interface JobRequest extends CallOptions {
   readonly wait?: boolean | null;
   readonly idempotency?: Idempotency;
+  /** The key's job has just been started, and this request lacks what starting another would need. */
+  readonly isReplay?: boolean;
   /** Called as a job starts, to keep what it reads; the result is called when it has ended. */
   readonly hold?: () => () => Promise<void>;
 }
@@ -62,11 +65,38 @@ async function startAndWait(scope: Scope, asked: JobSpec, request: JobRequest): 
     scope,
     request.idempotency,
     async (attempt) => (started = await start(scope, connector, spec, request, attempt)).ref,
+    request.isReplay ? undefined : (earlier) => mayRunAgain(scope, project, earlier),
   );
   const job = started ? { project: connector.project, info: started } : await requireJob(scope, { ...ref, project });
   if (request.wait === false) return job;
-  if (!started && job.info.error) throw withJobId(failureOf(scope, job), job, REPLAYED_FAILURE);
-  return waitFor(scope, connector, job, request);
+  if (!started && job.info.error) throw replayedFailure(scope, job);
+  const target = spec.kind !== 'extract' && spec.destination ? tableId(spec.destination.ref) : project;
+  return waitFor(writingTo(scope, target), connector, job, request);
+}
+
+/** Whether the job failed for a passing cause and changed nothing, so that its idempotencyKey can start another. */
+export async function mayRunAgain(scope: Scope, project: string, ref: JobRef): Promise<boolean> {
+  const [job] = await findJobs(scope, [{ ...ref, project }]);
+  return job?.info.error !== undefined && isTransient(failureOf(scope, job)) && isAllOrNothing(job.info);
+}
+
+function isTransient(error: GadwallError): boolean {
+  return error.code === 'UNAVAILABLE' || error.code === 'RATE_LIMITED';
+}
+
+/** A script commits statement by statement. A query of unknown type may be one. */
+function isAllOrNothing({ kind, destination, statementType = 'SCRIPT', hasCommitted }: JobInfo): boolean {
+  if (kind !== 'QUERY' || destination || hasCommitted === false) return true;
+  return statementType !== 'SCRIPT' && statementType !== 'CALL';
+}
+
+/** Never has a code that says to try again, unless that would run the job. */
+function replayedFailure(scope: Scope, job: Job): GadwallError {
+  const failure = failureOf(scope, job);
+  if (!isTransient(failure)) return withJobId(failure, job, REPLAYED_FAILURE);
+  if (isAllOrNothing(job.info)) return failure;
+  const message = `The script of this idempotencyKey failed, and may have committed some changes. ${failure.message}`;
+  return withJobId(badInput(message), job, 'Its child jobs show what ran. Send the rest with a new key.');
 }
 
 function projectOfJob(spec: JobSpec): string {

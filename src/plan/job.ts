@@ -88,6 +88,8 @@ export interface JobInfo {
   readonly progress?: number;
   readonly sql?: string;
   readonly statementType?: string;
+  /** Of a script: whether a change of its may outlast its failure. Absent where the engine cannot tell. */
+  readonly hasCommitted?: boolean;
   readonly cacheHit?: boolean;
   readonly bytesProcessed?: number;
   readonly bytesBilled?: number;

@@ -11,7 +11,7 @@ import { checkColumnNames } from '../../plan/names.ts';
 import { onlyOnce } from '../idempotency.ts';
 import type { Job } from '../job-ids.ts';
 import { Read } from '../read.ts';
-import { runJob, type JobRequest } from '../run-job.ts';
+import { mayRunAgain, runJob, type JobRequest } from '../run-job.ts';
 import type { Scope } from '../scope.ts';
 import { Upload } from '../uploads.ts';
 import { writableConnector } from '../write.ts';
@@ -59,11 +59,13 @@ export async function loadSelected(scope: Scope, load: SelectedLoad, request: Jo
   if (!idempotency) return stageAndLoad(scope, load, request);
   // A repeat stages nothing, and the key then leads to the job that the first try started.
   const key = createHash('sha256').update(`staging ${idempotency.key}`).digest('hex');
-  await onlyOnce(scope, { ...idempotency, key }, async () => {
-    const job = await stageAndLoad(scope, load, { ...request, wait: false });
-    return job.info.ref;
-  });
-  return runJob(scope, unstaged, request);
+  await onlyOnce(
+    scope,
+    { ...idempotency, key },
+    async () => (await stageAndLoad(scope, load, { ...request, wait: false })).info.ref,
+    (earlier) => mayRunAgain(scope, load.destination.ref.project, earlier),
+  );
+  return runJob(scope, unstaged, { ...request, isReplay: true });
 }
 
 async function stageAndLoad(scope: Scope, load: SelectedLoad, request: JobRequest): Promise<Job> {

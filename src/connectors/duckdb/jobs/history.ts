@@ -27,19 +27,25 @@ export class JobHistory {
   }
 
   /** False where the job had ended already: that outcome stands. */
-  async end(session: Session, record: JobRecord): Promise<boolean> {
-    const sql = `UPDATE ${JOBS_TABLE} SET done = true, record = $2 WHERE id = $1 AND NOT done`;
+  async update(session: Session, record: JobRecord): Promise<boolean> {
+    // Jobs are stored in order of time, so with that DuckDB skips all but the newest.
+    const sql = `
+      UPDATE ${JOBS_TABLE} SET done = ${record.state === 'DONE'}, record = $2
+      WHERE created_at = ${record.createdAt} AND id = $1 AND NOT done`;
     return (await session.run({ sql, values: [record.ref.jobId, JSON.stringify(record)] })) > 0;
   }
 
   /** Forgets the oldest finished jobs. Two transactions must not do this at once. */
   async trim(session: Session): Promise<void> {
-    const old = `
-      SELECT id FROM (FROM ${JOBS_TABLE} WHERE parent IS NULL AND done ORDER BY position DESC OFFSET ${this.#jobsKept - 1})
-      WHERE NOT keyed OR created_at < ${Date.now() - RECEIPT_LIFETIME_MS}`;
-    const oldestChild = `SELECT position FROM ${JOBS_TABLE} WHERE parent IS NOT NULL ORDER BY position DESC LIMIT 1 OFFSET ${CHILD_JOBS_KEPT}`;
+    // A week of keyed jobs can be millions, so nothing here sorts them all or reads their ids.
+    const newest = (where: string, offset: number): string =>
+      `(SELECT position FROM ${JOBS_TABLE} WHERE ${where} ORDER BY position DESC LIMIT 1 OFFSET ${offset})`;
+    const isOld = `parent IS NULL AND done AND (NOT keyed OR created_at < ${Date.now() - RECEIPT_LIFETIME_MS})
+      AND position <= ${newest('parent IS NULL AND done', this.#jobsKept - 1)}`;
     await session.run(`
-      DELETE FROM ${JOBS_TABLE} WHERE coalesce(parent, id) IN (${old}) OR (parent IS NOT NULL AND position <= (${oldestChild}))`);
+      DELETE FROM ${JOBS_TABLE} WHERE parent IS NOT NULL AND (
+        position <= ${newest('parent IS NOT NULL', CHILD_JOBS_KEPT)} OR parent IN (SELECT id FROM ${JOBS_TABLE} WHERE ${isOld}));
+      DELETE FROM ${JOBS_TABLE} WHERE ${isOld}`);
   }
 
   async get(ids: readonly string[]): Promise<Map<string, JobRecord>> {

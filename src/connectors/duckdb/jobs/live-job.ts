@@ -90,7 +90,14 @@ export class LiveJob {
   /** Puts the outcome in the transaction that is about to commit the last of the job's data. */
   async succeedIn(session: Session, outcome: Outcome): Promise<void> {
     this.#success = ended(this.#record, outcome);
-    await this.#history.end(session, this.#success);
+    await this.#history.update(session, this.#success);
+  }
+
+  /** Says, in the transaction that is about to commit a script's first change, that it cannot simply run again. */
+  async markCommitted(session: Session): Promise<void> {
+    if (this.#record.hasCommitted) return;
+    this.#record = { ...this.#record, hasCommitted: true };
+    await this.#history.update(session, this.#record);
   }
 
   async saveChildren(session: Session, ...more: JobRecord[]): Promise<void> {
@@ -103,7 +110,7 @@ export class LiveJob {
     let record = ended(this.#record, { error });
     try {
       await this.#workspace.transaction('jobs', undefined, async (session) => {
-        if (await this.#history.end(session, record)) await this.saveChildren(session);
+        if (await this.#history.update(session, record)) await this.saveChildren(session);
         else record = this.#success as JobRecord;
       });
     } finally {

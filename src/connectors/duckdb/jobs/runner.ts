@@ -48,7 +48,7 @@ export class EmbeddedJobs implements Omit<JobRunner, 'results'> {
     if (records.length === 0) return;
     await this.#parts.workspace.transaction('jobs', undefined, async (session) => {
       for (const record of records)
-        await this.#history.end(session, ended(record, { error: failureOf(interrupted()) }));
+        await this.#history.update(session, ended(record, { error: failureOf(interrupted()) }));
     });
   }
 
@@ -63,7 +63,7 @@ export class EmbeddedJobs implements Omit<JobRunner, 'results'> {
       jobId: `job_${attempt?.id ?? randomUUID().replaceAll('-', '')}`,
       location,
     };
-    const [earlier] = attempt ? await this.get([ref]) : [];
+    const [earlier] = attempt && !attempt.isFirst ? await this.get([ref]) : [];
     if (earlier) return earlier;
     const work = await this.#parts.prepare(spec, signal);
     return workspace.locks.hold(HISTORY_LOCK, signal, async () => {
@@ -82,6 +82,7 @@ export class EmbeddedJobs implements Omit<JobRunner, 'results'> {
         labels,
         createdAt: Date.now(),
         statementType,
+        hasCommitted: statementType === 'SCRIPT' ? false : undefined,
       };
       const record = { ...pending, statistics: statisticsOf(pending) };
       await workspace

@@ -33,6 +33,7 @@ export async function runScript(
 
   async function runAll(session: Session): Promise<void> {
     let inTransaction = false;
+    let hasChanges = false;
     let lastRows: Outcome = {};
     for (; index < script.length; index++) {
       const statement = script[index] as ScriptStatement;
@@ -45,10 +46,12 @@ export async function runScript(
         if (isControl) inTransaction = type === BEGIN;
         const outcome = isControl ? {} : await runStatement(session, statement, parts);
         if (outcome.rows) lastRows = outcome;
+        hasChanges ||= statement.targets.length > 0;
         if (inTransaction) {
           job.unsavedChildren.push(ended(child, outcome));
           continue;
         }
+        if (isScript && hasChanges) await job.markCommitted(session);
         if (isScript) await job.saveChildren(session, ended(child, outcome));
         if (index === script.length - 1) await job.succeedIn(session, isScript ? lastRows : outcome);
         await workspace.commit(session, effect);

@@ -1,5 +1,6 @@
 import type { Database } from '../../../engine/database.ts';
 import type { Session } from '../../../engine/session.ts';
+import type { Attempt } from '../../writes.ts';
 import { RECEIPT_LIFETIME_MS, RECEIPTS_TABLE } from '../store.ts';
 
 const TIDY_EVERY_MS = 3_600_000;
@@ -13,10 +14,11 @@ export class Receipts {
     this.#database = database;
   }
 
-  /** How many rows an earlier try affected, where one took effect. */
-  async find(attempt: string, signal: AbortSignal): Promise<number | undefined> {
+  /** How many rows an earlier try affected, where one took effect. Only a retry pays for this scan. */
+  async find(attempt: Attempt | undefined, signal: AbortSignal): Promise<number | undefined> {
+    if (!attempt || attempt.isFirst) return undefined;
     const sql = `SELECT affected_rows AS affected FROM ${RECEIPTS_TABLE} WHERE attempt = $1`;
-    const [receipt] = await this.#database.all<{ affected: string }>({ sql, values: [attempt] }, signal);
+    const [receipt] = await this.#database.all<{ affected: string }>({ sql, values: [attempt.id] }, signal);
     return receipt && Number(receipt.affected);
   }
 

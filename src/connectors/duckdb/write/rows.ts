@@ -31,7 +31,7 @@ export function writeRows(
 ): Promise<number> {
   const { catalog, locks } = workspace;
   return locks.hold([write.ref], signal, async () => {
-    const earlier = attempt && (await receipts.find(attempt.id, signal));
+    const earlier = await receipts.find(attempt, signal);
     if (earlier !== undefined) return earlier;
 
     const query = queryOf(compile(write, requireWritable(await catalog.stored(write.ref))));

@@ -25,7 +25,7 @@ export function writeStream(
   };
 
   return locks.hold([ref], signal, async () => {
-    const earlier = attempt && (await receipts.find(attempt.id, signal));
+    const earlier = await receipts.find(attempt, signal);
     if (earlier !== undefined) return earlier;
     if (create && (await occupantOf(catalog, ref)))
       throw alreadyExists(tableId(ref), 'Leave out create, to add to it.');
