@@ -30,6 +30,12 @@ const relation = z.strictObject({
   many: flag.default(false),
 });
 
+const order = z.strictObject({
+  column: z.string(),
+  direction: z.enum(['ASC', 'DESC']).optional(),
+  nulls: z.enum(['FIRST', 'LAST']).optional(),
+});
+
 const entry = z.strictObject({
   project: z.string().optional(),
   dataset: z.string().optional(),
@@ -38,6 +44,7 @@ const entry = z.strictObject({
   name: name.optional(),
   description: z.string().optional(),
   key: z.array(z.string()).min(1).optional(),
+  orderBy: z.array(order).min(1).optional(),
   columns: z.record(z.string(), z.strictObject({ as: z.enum(['Int', 'Float']) })).optional(),
   computed: z.record(name, z.string().min(1)).optional(),
   relations: z.record(name, relation).optional(),
@@ -47,7 +54,7 @@ const entry = z.strictObject({
 export type ExposeEntry = z.output<typeof entry>;
 export type ExposeConfig = readonly ExposeEntry[];
 
-const DETAILS = ['name', 'description', 'key', 'columns', 'relations'];
+const DETAILS = ['name', 'description', 'key', 'orderBy', 'columns', 'relations'];
 /** An entry's form is told by the first of these that it has. */
 const FORMS = {
   sql: ['project', 'params', ...DETAILS],

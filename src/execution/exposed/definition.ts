@@ -4,13 +4,15 @@ import type { ExposeEntry } from '../../config/expose.ts';
 import { badInput, quoted } from '../../errors.ts';
 import type { ProjectInfo } from '../../plan/catalog.ts';
 import { findField, isOrdered, resolvePath, typeName, type Field, type ValueType } from '../../plan/field.ts';
+import { bindOrder } from '../../plan/filter.ts';
 import { parseTableId, tableId } from '../../plan/ids.ts';
 import { sourceFields } from '../../plan/inspect.ts';
 import { measureType } from '../../plan/measures.ts';
-import type { Param } from '../../plan/plan.ts';
+import type { Param, SortKey } from '../../plan/plan.ts';
 import { columnsOf, type Origin } from '../../plan/rows.ts';
 import type { NumberStyle } from '../../plan/shape.ts';
 import { parseValue } from '../../plan/values/parse.ts';
+import { ownOrder } from './own-order.ts';
 
 /** A table or an operator's SELECT, with all that `expose` says of it. Plain data, and the same for every role. */
 export interface Exposed extends Origin {
@@ -24,6 +26,8 @@ export interface Exposed extends Origin {
   readonly isRoot: boolean;
   /** Columns that are written as JSON numbers, by dotted path. */
   readonly numbers: readonly (readonly [path: string, style: NumberStyle])[];
+  /** For a read that names no order. */
+  readonly orderBy: readonly SortKey[];
   readonly parameters: readonly Parameter[];
   readonly relations: readonly Relation[];
 }
@@ -95,6 +99,10 @@ export function define(entry: ExposeEntry, origin: Origin, project: ProjectInfo,
     return [trail.map(({ name }) => name).join('.'), as] as const;
   });
   const { source } = origin;
+  const orderBy =
+    source.kind === 'sql' && !entry.orderBy
+      ? ownOrder(source, project)
+      : bindOrder(entry.orderBy ?? [], columnsOf(origin));
   return {
     ...origin,
     id: owner,
@@ -103,6 +111,7 @@ export function define(entry: ExposeEntry, origin: Origin, project: ProjectInfo,
     description: entry.description ?? (source.kind === 'table' ? source.table.description : undefined),
     isRoot,
     numbers,
+    orderBy,
     parameters: parametersOf(entry),
     relations: relationsOf(entry),
   };

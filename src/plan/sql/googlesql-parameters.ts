@@ -27,3 +27,11 @@ export function withBoundParameters({ name: source, sql, params }: SqlSource, bi
     return bound.get(name) as string;
   });
 }
+
+/** The text with no comments, strings or parameters, and names in double quotes, so that any SQL lexer can take it. */
+export function withoutLiterals(sql: string): string {
+  return sql.replace(TOKEN, (token) => {
+    if (token.startsWith('`')) return `"${token.slice(1, -1).replaceAll('"', '""')}"`;
+    return /^['"@]/.test(token) ? " '' " : ' ';
+  });
+}

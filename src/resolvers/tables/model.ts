@@ -2,7 +2,7 @@ import type { Exposed } from '../../execution/exposed/definition.ts';
 import type { Scope } from '../../execution/scope.ts';
 import type { Field } from '../../plan/field.ts';
 import type { Columns } from '../../plan/filter.ts';
-import type { Link } from '../../plan/plan.ts';
+import type { Link, SortKey } from '../../plan/plan.ts';
 import type { Origin } from '../../plan/rows.ts';
 import type { NumberStyle } from '../../plan/shape.ts';
 
@@ -46,6 +46,8 @@ export interface TypedTable {
   readonly permissions: readonly Permission[];
   readonly columns: TypedColumns;
   readonly key?: readonly TypedColumn[];
+  /** For a read that names no order. */
+  readonly defaultOrder: readonly SortKey[];
   /** What can be grouped and measured. The field of a list stands for its element. */
   readonly values: ReadonlyMap<string, FlatColumn>;
   /** What can be unnested. */

@@ -1,9 +1,9 @@
 import { badInput, hasCode } from '../../errors.ts';
 import type { Relation } from '../../execution/exposed/definition.ts';
 import type { TableInfo } from '../../plan/catalog.ts';
-import { findField } from '../../plan/field.ts';
+import { findField, type Field } from '../../plan/field.ts';
 import { sourceKey } from '../../plan/inspect.ts';
-import type { Link } from '../../plan/plan.ts';
+import type { Link, SortKey } from '../../plan/plan.ts';
 import { bindLink } from '../../plan/relations.ts';
 import { columnsOf, type Origin } from '../../plan/rows.ts';
 import { flatColumns, typedColumns, visibleColumns } from './columns.ts';
@@ -62,6 +62,7 @@ export function typedTables(all: readonly Exposed[], access: Access, builtIn: Bu
       permissions,
       columns,
       key,
+      defaultOrder: visibleOrder(exposed.orderBy, nameable.fields),
       get values() {
         return (flat ??= flatColumns(every, columns)).values;
       },
@@ -80,6 +81,16 @@ export function typedTables(all: readonly Exposed[], access: Access, builtIn: Bu
         relate(table, tables.get(relation.target), relation, fieldNames);
   }
   return [...tables.values()].toSorted((a, b) => (a.name < b.name ? -1 : 1));
+}
+
+/** An order by a hidden column would tell how its values rank, so the order ends before the first such column. */
+function visibleOrder(order: readonly SortKey[], visible: readonly Field[]): readonly SortKey[] {
+  const isVisible = (fields: readonly Field[], [first, ...rest]: readonly Field[]): boolean => {
+    const field = first && findField(fields, first.name);
+    return field?.type === 'STRUCT' ? isVisible(field.fields ?? [], rest) : field !== undefined;
+  };
+  const hidden = order.findIndex(({ column }) => !isVisible(visible, column.trail));
+  return hidden < 0 ? order : order.slice(0, hidden);
 }
 
 /** A given name comes first, then the older table, so that a new table never takes another's name. */

@@ -35,10 +35,10 @@ export class RowSelection {
 
   /** Call once every shape has been asked for. */
   plan(args: Input, shape?: Shape, on?: Link): Select {
-    const { columns, nameable } = this.#table;
+    const { columns, nameable, defaultOrder } = this.#table;
     const orders = ((args.orderBy as Maybe<Input[]>) ?? []).flatMap((item) => orderOf(columns, item) ?? []);
     const where = predicateOf(this.#table, args.where as Maybe<Input>);
-    return this.planOf({ where, orderBy: bindOrder(orders, nameable), shape }, on);
+    return this.planOf({ where, orderBy: orders.length > 0 ? bindOrder(orders, nameable) : defaultOrder, shape }, on);
   }
 
   /** `plan`, from parts that are bound already. */
@@ -82,7 +82,9 @@ export class RowSelection {
     const taken = [...this.#table.nameable.fields, ...this.#nested].map(({ name }) => name);
     const name = distinctNames([...taken, wanted]).at(-1) as string;
     const first = args.first == null ? undefined : pageSize(args.first as number, this.#limits);
-    this.#nested.push(nest(name, on, selection.plan(args, undefined, on), { many: gives !== 'row', first }));
+    const isToOne = gives === 'row' && selection instanceof RowSelection;
+    const rows = isToOne ? selection.planOf({}, on) : selection.plan(args, undefined, on);
+    this.#nested.push(nest(name, on, rows, { many: gives !== 'row', first }));
     return { kind: 'field', key: pick.key, name, shape };
   }
 }
