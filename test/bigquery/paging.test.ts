@@ -101,15 +101,18 @@ test.each([
   expect(page.total).toBe(50);
 });
 
-test('past the window, no key or a key that repeats is LIMIT_EXCEEDED', async () => {
-  bq.double.addTable('d.doubled', numbered(0, { ...keyed, rows: range(30).map(() => ({ id: '1' })) }));
+test('past the window, a table with no key is LIMIT_EXCEEDED', async () => {
   const client = await bq.connect({ read: { windowRows: 20 } });
-  for (const name of ['d.loose', 'd.doubled']) {
-    expect(await failureOf(client.walk(client.scan(name, byKind), 10))).toMatchObject({
-      code: 'LIMIT_EXCEEDED',
-      details: { hint: expect.stringContaining('Stream') },
-    });
-  }
+  expect(await failureOf(client.walk(client.scan('d.loose', byKind), 10))).toMatchObject({
+    code: 'LIMIT_EXCEEDED',
+    details: { hint: expect.stringContaining('Stream') },
+  });
+});
+
+test('past the window, a key that repeats goes on, also where the rows are identical', async () => {
+  bq.double.addTable('d.doubled', numbered(0, { ...keyed, rows: range(55).map(() => ({ id: '1' })) }));
+  const client = await bq.connect({ read: { windowRows: 20 } });
+  expect(await client.walk(client.scan('d.doubled', byKind), 10)).toHaveLength(55);
 });
 
 test('without cursors, one row more than the page is stored', async () => {

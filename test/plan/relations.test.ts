@@ -111,13 +111,9 @@ describePlans('Relations', shop, (target, isBigQuery) => {
     ]);
   });
 
-  test('a to-one with several matches gives the first, and with none gives null', async () => {
-    expect(await target.rows(ofCustomers({ nested: [nestOrders('one', ['id', 'tags'], { many: false })] }))).toEqual(
-      customers.map((customer) => ({
-        id: customer.id,
-        one: ordersOf(customer).map(({ id, tags }) => ({ id, tags }))[0] ?? null,
-      })),
-    );
+  test('a to-one with several matches fails, naming the columns', async () => {
+    const plan = ofCustomers({ nested: [nestOrders('one', ['id', 'tags'], { many: false })] });
+    await expect(target.rows(plan)).rejects.toThrow(/orders has several rows with the same key \(customer/);
   });
 
   test('each parent has its own aggregate, also with no children', async () => {

@@ -5,15 +5,26 @@ import { relationOf, type Relation } from '../../engine/relation.ts';
 import { cursorExpired, GadwallError } from '../../errors.ts';
 import { findField, type Field } from '../../plan/field.ts';
 import { tableId, type TableRef } from '../../plan/ids.ts';
-import { baseOf, plainTable, tablesOf } from '../../plan/inspect.ts';
-import { afterRow, hasSteadyRows, totalOrder } from '../../plan/keyset.ts';
+import { baseOf, columnPath, plainTable, tablesOf } from '../../plan/inspect.ts';
+import {
+  afterRow,
+  hasSteadyRows,
+  keysetPositions,
+  mayTie,
+  thenByDigest,
+  totalOrder,
+  WHOLE_DIGEST,
+  type SortedRows,
+} from '../../plan/keyset.ts';
 import { allOf, columnOf, type Select, type SortKey } from '../../plan/plan.ts';
+import { holdsPrimaryKey, repeatedKeyIn } from '../../plan/repeated-keys.ts';
 import { compileCount, compileSelect, type Compiled, type Window } from '../../plan/sql/compile.ts';
 import type { Dialect } from '../../plan/sql/dialect.ts';
 import { raisedError } from '../../plan/sql/duckdb-raise.ts';
 import { duckDb } from '../../plan/sql/duckdb.ts';
 import type { Cell } from '../../plan/values/cell.ts';
-import type { CallContext, Page, PageRequest } from '../connector.ts';
+import type { CallContext, Page, PageRequest, Position } from '../connector.ts';
+import { pageAfter, type KeysetPage } from '../keyset-pages.ts';
 import { KeyPages, type PageRunner } from './key-pages.ts';
 import type { OperatorSql } from './operator-sql.ts';
 import type { Snapshots } from './snapshots.ts';
@@ -59,7 +70,17 @@ export class LocalReader {
 
   async page(plan: Select, request: PageRequest, context: CallContext): Promise<Page> {
     const keyed = totalOrder(plan);
-    if (keyed) return this.#keysetPage(plan, keyed, request, context);
+    if (keyed) {
+      const isUnique =
+        plan.from.kind === 'aggregate' ||
+        holdsPrimaryKey(
+          plan.from,
+          keyed.map(({ column }) => columnPath(column)),
+        );
+      return isUnique
+        ? this.#keysetPage(plan, keyed, request, context)
+        : this.#promisedKeyPage(plan, keyed, request, context);
+    }
 
     const epoch = this.#tables.epoch();
     const base = plan.from.kind === 'aggregate' ? undefined : baseOf(plan.from);
@@ -67,15 +88,7 @@ export class LocalReader {
       base?.kind === 'table' &&
       (await this.#tables.stored(base.table.ref)).hasRowId &&
       totalOrder(plan, [columnOf(ROW_ID)]);
-    if (!byRowId) {
-      const compiler = await this.#compiler(plan, context.signal);
-      const slice = (limit?: number, offset?: number): Relation =>
-        compiler((dialect) => compileSelect(plan, dialect, { limit, offset }));
-      const isRepeatable = async (): Promise<boolean> =>
-        hasSteadyRows(plan) && this.#tables.isRepeatable(plan, context.signal);
-      const result = { relation: slice(), slice, shape: plan.shape, epoch, isRepeatable };
-      return { ...(await unkeyedPage(result, request, context, this.#snapshots)), fields: plan.fields };
-    }
+    if (!byRowId) return this.#unkeyedPage(plan, request, context, epoch);
     const page = await this.#keysetPage(plan, byRowId, request, context);
     // Checked afterwards, which also catches a write that began during the read.
     if (request.after && request.after.epoch !== this.#tables.epoch()) {
@@ -84,7 +97,59 @@ export class LocalReader {
     return { ...page, positionAfter: (row) => ({ ...page.positionAfter(row), epoch }) };
   }
 
-  async #keysetPage(plan: Select, orderBy: SortKey[], request: PageRequest, { signal }: CallContext): Promise<Page> {
+  async #unkeyedPage(plan: Select, request: PageRequest, context: CallContext, epoch: string): Promise<Page> {
+    const compiler = await this.#compiler(plan, context.signal);
+    const slice = (limit?: number, offset?: number): Relation =>
+      compiler((dialect) => compileSelect(plan, dialect, { limit, offset }));
+    const isRepeatable = async (): Promise<boolean> =>
+      hasSteadyRows(plan) && this.#tables.isRepeatable(plan, context.signal);
+    const result = { relation: slice(), slice, shape: plan.shape, epoch, isRepeatable };
+    return { ...(await unkeyedPage(result, request, context, this.#snapshots)), fields: plan.fields };
+  }
+
+  /**
+   * A key that nothing enforces is trusted until a page shows it twice. That page is read again with its ties broken by
+   * a digest of each row or, where a second run could give other digests, from a snapshot of all that is left.
+   */
+  async #promisedKeyPage(plan: Select, orderBy: SortKey[], request: PageRequest, context: CallContext): Promise<Page> {
+    const { key, copies, snapshotAfter = key, inSnapshot } = (request.after ?? {}) as PromisedKeyPosition;
+    const fromSnapshot = async (): Promise<Page> => {
+      const where = allOf(plan.where, snapshotAfter && afterRow(orderBy, snapshotAfter));
+      const rest = { ...request, after: inSnapshot };
+      const page = await this.#unkeyedPage({ ...plan, where, orderBy }, rest, context, this.#tables.epoch());
+      return { ...page, positionAfter: (row) => ({ snapshotAfter, inSnapshot: page.positionAfter(row) }) as Position };
+    };
+    if (inSnapshot) return fromSnapshot();
+
+    if (!key || key.length === orderBy.length) {
+      const page = await this.#keysetPage(plan, orderBy, request, context);
+      if (!request.wantsCursors || !hasTies(orderBy, page.sorted)) return page;
+      if (request.offset > 0 || !(await this.#tables.isRepeatable(plan, context.signal))) return fromSnapshot();
+    }
+    const order = thenByDigest(orderBy, WHOLE_DIGEST);
+    const read = async (rest: Select, part: PageRequest, before: number | undefined): Promise<KeysetPage> => {
+      const page = await this.#keysetPage(rest, order, { ...part, after: undefined }, context);
+      const after = keysetPositions(order, { ...page.sorted, copies: before });
+      return { ...page, positionAfter: (row) => after(row) ?? {} };
+    };
+    const page = await (key
+      ? pageAfter({ ...plan, orderBy: order }, { keys: key, copies }, request, read)
+      : read(plan, request, 0));
+    return {
+      ...page,
+      positionAfter(row) {
+        const { keys, ...rest } = page.positionAfter(row);
+        return { key: keys, ...rest };
+      },
+    };
+  }
+
+  async #keysetPage(
+    plan: Select,
+    orderBy: SortKey[],
+    request: PageRequest,
+    { signal }: CallContext,
+  ): Promise<Page & { sorted: SortedRows }> {
     const { first, after, offset, wantsCursors, maxBytes } = request;
     const where = allOf(plan.where, after && afterRow(orderBy, after.key as Cell[]));
     const window = { limit: first + 1, offset, withSortKeys: wantsCursors };
@@ -108,6 +173,7 @@ export class LocalReader {
       fields: plan.fields,
       rows: read.rows.slice(0, first),
       hasNext: read.rows.count > first,
+      sorted: { count: read.rows.count, sortKeysAt: (row) => read.sortKeysAt(row) },
       positionAfter: (row) => ({ key: orderBy.length > 0 ? read.sortKeysAt(row) : [] }),
     };
   }
@@ -125,9 +191,23 @@ export class LocalReader {
       const relation = relationOf(this.#tables.database, compile(dialect));
       const query = operator?.complete(relation.query) ?? relation.query;
       const neverNull = neverNullOf(plan, stored);
-      return { ...relation, query, neverNull, explainError: operator ? explainOperatorError : explainError };
+      const explain = operator ? explainOperatorError : explainError;
+      return { ...relation, query, neverNull, explainError: (error) => repeatedKeyIn(error, plan) ?? explain(error) };
     };
   }
+}
+
+type PromisedKeyPosition = {
+  readonly key?: readonly Cell[];
+  readonly copies?: number;
+  /** The sort keys of the last row before the snapshot began, if one was served. */
+  readonly snapshotAfter?: readonly Cell[];
+  readonly inSnapshot?: Position;
+};
+
+function hasTies(order: readonly SortKey[], { count, sortKeysAt }: SortedRows): boolean {
+  const keys = Array.from({ length: count }, (_, row) => sortKeysAt(row));
+  return keys.some((cells, row) => row > 0 && mayTie(order, keys[row - 1] as Cell[], cells));
 }
 
 /** Goes by the table as it is now, since a plan can be older than a change of its columns. */

@@ -10,7 +10,10 @@ export function planOn(copies: Copies, plan: Select): Select {
   return mapTableReads(plan, (read, source) => {
     const { fields, record } = copies.get(tableId(source.table.ref)) as Copy;
     const key = [...(sourceKey(source) ?? []).map(columnPath), POSITION.name];
-    return { ...read, from: { ...source, key, table: { ...source.table, fields, rowCount: record.rowCount } } };
+    return {
+      ...read,
+      from: withUniqueKey({ ...source, table: { ...source.table, fields, rowCount: record.rowCount } }, key),
+    };
   });
 }
 
@@ -24,5 +27,10 @@ export async function soleKeyOf(copy: Copy, source: TableSource): Promise<string
 export async function withSoleKey(copies: Copies, { from: source }: Select, local: Select): Promise<Select> {
   if (source.kind !== 'table') return local;
   const column = await soleKeyOf(copies.get(tableId(source.table.ref)) as Copy, source);
-  return column === undefined ? local : { ...local, from: { ...(local.from as TableSource), key: [column] } };
+  return column === undefined ? local : { ...local, from: withUniqueKey(local.from as TableSource, [column]) };
+}
+
+/** DuckDB's reader trusts a primary key, so the one that BigQuery declares gives way to one that holds. */
+function withUniqueKey(source: TableSource, key: readonly string[]): TableSource {
+  return { ...source, key, table: { ...source.table, primaryKey: key } };
 }

@@ -1,5 +1,6 @@
 import type { Field } from '../field.ts';
 import type { Param, Predicate } from '../plan.ts';
+import { atMostOneSql, holdsPrimaryKey, upsertKey } from '../repeated-keys.ts';
 import type { RowWrite } from '../write.ts';
 import { newScope } from './compile.ts';
 import type { Dialect } from './dialect.ts';
@@ -66,9 +67,18 @@ export function compileMerge(
   const source = sourceOf(scope);
   const stored = (field: Field): string => `${scope.base}.${dialect.quote(field.name)}`;
   const { fields } = write.rows;
+  const storedKey = write.key.map((field) => dialect.comparable(stored(field), field));
   const matches = write.key.map(
-    (field) => `${dialect.comparable(stored(field), field)} = ${dialect.comparable(source.value(field), field)}`,
+    (field, index) => `${storedKey[index]} = ${dialect.comparable(source.value(field), field)}`,
   );
+  const on = [...matches, ...guardSql(write.where, scope)].join(' AND ');
+  // MERGE would change every stored row that has a given key. Counting them in the same statement leaves no gap.
+  const key = upsertKey(write);
+  const counts = `SELECT COUNT(*) AS _rows FROM ${table} JOIN ${source.from} ON ${on} GROUP BY ${storedKey.join(', ')}`;
+  const using =
+    dialect.enforcesKeys && holdsPrimaryKey({ kind: 'table', table: write.table }, key.columns)
+      ? source.from
+      : `(SELECT * FROM ${source.from} WHERE (SELECT ${atMostOneSql('MAX(_rows)', key)} FROM (${counts}) AS _counts)) AS _s`;
   const updates = fields
     .filter(({ name }) => !write.key.some((field) => field.name === name))
     .map(
@@ -76,7 +86,7 @@ export function compileMerge(
         `${dialect.quote(field.name)} = ${givenOr(field, `${alias}.${dialect.quote(field.name)}`, source, storage)}`,
     );
   const clauses = [
-    `MERGE INTO ${table} USING ${source.from} ON ${[...matches, ...guardSql(write.where, scope)].join(' AND ')}`,
+    `MERGE INTO ${table} USING ${using} ON ${on}`,
     ...(updates.length > 0 ? [`WHEN MATCHED THEN UPDATE SET ${updates.join(', ')}`] : []),
     `WHEN NOT MATCHED THEN INSERT (${fields.map(({ name }) => dialect.quote(name)).join(', ')})`,
     `VALUES (${fields.map((field) => givenOr(field, storage.defaultOf(field), source, storage)).join(', ')})`,

@@ -17,6 +17,8 @@ export interface Dialect {
   readonly declaresCollation: boolean;
   /** Whether a WITH entry can be made to run once. If not, each mention of it runs it again. */
   readonly materializes: boolean;
+  /** Whether a primary key proves that no two rows share it. */
+  readonly enforcesKeys: boolean;
   quote(identifier: string): string;
   /** SQL for parameter number `position`, counted from 1, as a value of `type`. */
   parameter(position: number, type: ValueType): string;
@@ -42,6 +44,8 @@ export interface Dialect {
   /** A member of a struct, or a bound of a range. */
   member(sql: string, parent: ValueType, member: Field): string;
   struct(members: readonly (readonly [name: string, sql: string])[]): string;
+  /** A short STRING that differs wherever the struct's values do. */
+  digest(struct: string): string;
   /** An aggregate: the group's values as a list, in the order of their ranks. */
   rankedList(sql: string, rank: string): string;
   /** The cheapest value that is NULL just where a struct is, given the members being read. Undefined if it never is. */

@@ -25,6 +25,7 @@ export const googleSql: Dialect = {
   likeEscape: '',
   declaresCollation: true,
   materializes: false,
+  enforcesKeys: false,
   quote,
   parameter: (position) => `@${parameterName(position)}`,
   outputName: (name, index) =>
@@ -56,6 +57,7 @@ export const googleSql: Dialect = {
   member: (sql, parent, { name }) =>
     parent.type === 'RANGE' ? `RANGE_${name.toUpperCase()}(${sql})` : `${sql}.${quote(name)}`,
   struct: (members) => `STRUCT(${members.map(([name, sql]) => `${sql} AS ${quote(name)}`).join(', ')})`,
+  digest: (struct) => `TO_HEX(MD5(TO_JSON_STRING(${struct})))`,
   rankedList: (sql, rank) => `ARRAY_AGG(${sql} ORDER BY ${rank})`,
   nullWitness(sql, { mode, fields = [] }) {
     if (mode === 'REQUIRED') return undefined;

@@ -1,5 +1,6 @@
 import { thenBy, totalOrder } from '../keyset.ts';
 import type { Nested, Select, SortKey } from '../plan.ts';
+import { atMostOneSql, holdsPrimaryKey, relationKey } from '../repeated-keys.ts';
 import { NO_COLUMNS } from '../rows.ts';
 import { columnSql } from './predicate.ts';
 import { fieldSql, orderSql } from './projection.ts';
@@ -87,16 +88,20 @@ function joinOf(nested: Nested, parents: Parents, writer: Writer, entries: strin
   }
 
   const links = rows.links.map((_, index) => `_link${index}`);
+  const key = relationKey(nested);
+  // A to-one has no order to rank by. Its rows are counted instead, unless there cannot be two.
+  const isCounted = !many && !(writer.dialect.enforcesKeys && holdsPrimaryKey(select.from, key.columns));
   const query: EntryQuery = (outputs) => {
-    const order = cuttingOrder(totalOrder(select) ?? select.orderBy, select, writer);
+    const order = isCounted ? [] : cuttingOrder(totalOrder(select) ?? select.orderBy, select, writer);
     const window = `PARTITION BY ${rows.links.join(', ')}${orderSql(order, writer.dialect, ({ column }) => columnSql(column, rows.scope))}`;
     const all = [
       ...outputs,
       ...rows.links.map((sql, index) => `${sql} AS ${links[index]}`),
-      `ROW_NUMBER() OVER (${window}) AS _rank`,
+      `${isCounted ? 'COUNT(*)' : 'ROW_NUMBER()'} OVER (${window}) AS _rank`,
     ];
     const ranked = `SELECT ${all.join(', ')} ${fromAndWhere(rows)}`;
-    return first === undefined ? ranked : `SELECT * FROM (${ranked}) AS _ranked WHERE _rank <= ${first}`;
+    const isKept = isCounted ? atMostOneSql('_rank', key) : `_rank <= ${first}`;
+    return first === undefined ? ranked : `SELECT * FROM (${ranked}) AS _ranked WHERE ${isKept}`;
   };
   const level = levelOf(select, rows, query, writer, entries);
   const keys = links.map((link) => `${level.name}.${link}`).join(', ');

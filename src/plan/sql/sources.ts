@@ -1,4 +1,6 @@
 import type { Field } from '../field.ts';
+import { baseOf, sourceFields } from '../inspect.ts';
+import { digestIn, WHOLE_DIGEST } from '../keyset.ts';
 import { isCount } from '../measures.ts';
 import {
   columnOf,
@@ -13,6 +15,7 @@ import {
 } from '../plan.ts';
 import type { Bind, Dialect } from './dialect.ts';
 import { columnSql, predicateSql, type Scope, type Test } from './predicate.ts';
+import { fieldSql } from './projection.ts';
 
 /** One statement in the making. */
 export interface Writer {
@@ -78,6 +81,7 @@ export function rowsOf(
     rows = { ...rows, from: () => from };
   } else if (source.kind === 'computed') rows = computedRows(source, scope, writer);
   else rows = groupedRows(source, scope, writer, parents);
+  rows = { ...rows, scope: withDigest(select, rows.scope) };
 
   const conditions = [...rows.conditions];
   if (select.where) conditions.push(predicateSql(select.where, rows.scope));
@@ -85,6 +89,25 @@ export function rowsOf(
   const links = parents.on.map(({ child }) => comparableSql(child, rows.scope));
   conditions.push(`${tuple(links)} IN (SELECT ${tuple(parents.values)} FROM ${parents.from})`);
   return { ...rows, conditions, links };
+}
+
+/** A scope that can also name the digest in which the Select's order ends. */
+function withDigest(select: Select, scope: Scope): Scope {
+  const { from, fields, nested = [], orderBy } = select;
+  const digest = digestIn(orderBy);
+  if (!digest) return scope;
+  const isWhole = digest === WHOLE_DIGEST;
+  const own = isWhole
+    ? sourceFields(baseOf(from))
+    : fields.filter(({ name }) => !nested.some((each) => each.name === name));
+  // Rows with the same links have the same nested rows.
+  const links = isWhole ? [] : nested.flatMap(({ on }) => on.map(({ parent }) => parent));
+  const values = [
+    ...own.map((field) => fieldSql(field, select, scope)),
+    ...[...links, ...orderBy.slice(0, -1).map(({ column }) => column)].map((column) => columnSql(column, scope)),
+  ];
+  const sql = scope.dialect.digest(scope.dialect.struct(values.map((value, index) => [`c${index}`, value])));
+  return { ...scope, named: (trail) => (trail[0] === digest ? { sql, length: 1 } : scope.named?.(trail)) };
 }
 
 function tuple(values: readonly string[]): string {

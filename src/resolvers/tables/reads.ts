@@ -4,6 +4,7 @@ import { RowLists } from '../../execution/exposed/row-lists.ts';
 import { placeAt, RawJson } from '../../execution/raw-json.ts';
 import type { Read, SealedPage } from '../../execution/read.ts';
 import type { Maybe } from '../../plan/filter.ts';
+import { repeatedKey } from '../../plan/repeated-keys.ts';
 import type { Shape } from '../../plan/shape.ts';
 import type { Context } from '../context.ts';
 import { runRead } from '../results.ts';
@@ -78,7 +79,11 @@ export function byKeyResolver(table: TypedTable, reads: TypedReads): Resolver {
     });
     const plan = selection.planOf({ where: keyPredicate(table, args), shape });
     const read = reads.of(table, plan, hidesOptions ? { ...args, options: undefined } : args, context.scope);
-    const { rows } = await read.page({ first: 1 }, { total: false, cursors: false });
+    const { rows, hasNext } = await read.page({ first: 1 }, { total: false, cursors: false });
+    if (hasNext) {
+      const columns = (table.key ?? []).map(({ field }) => field.name);
+      throw repeatedKey({ owner: table.exposed.id, columns, use: 'lookUp' });
+    }
     if (rows.count > 0) placeAt(context, [info.path.key as string], new RawJson([rows.bytes.subarray(0, -1)]));
     return null;
   };

@@ -2,6 +2,7 @@ import { GadwallError } from '../../../errors.ts';
 import { tableId, type TableRef } from '../../../plan/ids.ts';
 import { sourceName, tablesOf } from '../../../plan/inspect.ts';
 import type { Select } from '../../../plan/plan.ts';
+import { repeatedKeyIn } from '../../../plan/repeated-keys.ts';
 import { hasReason, staleMetadata } from '../wire/errors.ts';
 
 type Position = { line: number; column: number };
@@ -24,6 +25,8 @@ export function ownSqlError(error: unknown): unknown {
 
 /** For SQL compiled from a plan. The caller never saw it, so positions count only inside their row restriction. */
 export function generatedSqlError(error: unknown, plan: Select, sql: string): unknown {
+  const repeated = repeatedKeyIn(error, plan);
+  if (repeated) return repeated;
   if (hasReason(error, 'notFound')) return staleMetadata('NOT_FOUND', error.message);
   if (!hasReason(error, 'invalidQuery')) return error;
   const reason = reasonOf(error);

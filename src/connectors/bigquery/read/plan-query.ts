@@ -23,6 +23,8 @@ export function planQuery(
       planned: compiled.fields,
       shape: plan.shape ?? plainShape(plan.fields),
       sortKeys: window.withSortKeys ? plan.orderBy.length : 0,
+      // Groups are the only rows whose keys cannot repeat.
+      order: plan.from.kind === 'aggregate' ? undefined : plan.orderBy,
     },
   };
 }

@@ -1,13 +1,15 @@
 import { createHash } from 'node:crypto';
 import { TextRows } from '../../../engine/text-rows.ts';
 import { GadwallError } from '../../../errors.ts';
-import { afterRow, totalOrder } from '../../../plan/keyset.ts';
-import { allOf, type Plan } from '../../../plan/plan.ts';
+import { SELECTED_DIGEST, thenByDigest, totalOrder } from '../../../plan/keyset.ts';
+import type { Plan } from '../../../plan/plan.ts';
 import type { CallContext, JobRef, Page, PageRequest } from '../../connector.ts';
+import { pageAfter, type KeysetPage } from '../../keyset-pages.ts';
 import { jobResultPage, replyPage, rowsToRead, type ResultPage, type ResultPosition } from '../results/result-page.ts';
 import { firstReplyRows } from '../results/result-rows.ts';
 import type { Services } from '../services.ts';
 import { cursorExpired } from '../wire/errors.ts';
+import { isDeterministic } from './determinism.ts';
 import { planQuery } from './plan-query.ts';
 
 const NESTED_WINDOW_PAGES = 20;
@@ -43,7 +45,10 @@ export async function queryPage(
   const after = request.after as QueryPosition | undefined;
   const walks = request.wantsCursors || after !== undefined;
   const needsOrder = given.kind === 'select' && (walks || request.offset > 0 || given.orderBy.length > 0);
-  const order = needsOrder ? totalOrder(given) : undefined;
+  const keyed = needsOrder ? totalOrder(given) : undefined;
+  // BigQuery enforces no key, and a later query must be able to go on from between two rows that share one.
+  const breaksTies = walks && given.kind === 'select' && given.from.kind !== 'aggregate' && isDeterministic(given);
+  const order = keyed && breaksTies ? thenByDigest(keyed, SELECTED_DIGEST) : keyed;
   const plan = given.kind === 'select' && order ? { ...given, orderBy: order } : given;
   const pager = { services, plan, context, withSortKeys: walks && order !== undefined };
 
@@ -57,8 +62,9 @@ export async function queryPage(
   }
   if (after.unstored?.isLast && after.row === after.unstored.count) return pastTheEnd(pager, after);
   if (plan.kind === 'select' && order && after.keys) {
-    const rest = { ...plan, where: allOf(plan.where, afterRow(order, after.keys)) };
-    return runPage({ ...pager, plan: rest }, request, { needsJob: true, isStart: false });
+    return pageAfter(plan, { keys: after.keys, copies: after.copies }, request, (rest, part, copies) =>
+      runPage({ ...pager, plan: rest }, part, { needsJob: true, isStart: false, copies }),
+    );
   }
   if (after.unstored) return replay(pager, request, after.row, after.unstored);
   throw new GadwallError('LIMIT_EXCEEDED', `Pages end after ${after.window} rows where no unique key orders them.`, {
@@ -76,9 +82,10 @@ interface Pager {
 async function runPage(
   { services, plan, context, withSortKeys }: Pager,
   request: PageRequest,
-  { needsJob, isStart }: { needsJob: boolean; isStart: boolean },
-): Promise<Page> {
+  start: { needsJob: boolean; isStart: boolean; copies?: number },
+): Promise<KeysetPage> {
   const { first, offset, wantsCursors } = request;
+  const { needsJob, isStart, copies = offset === 0 ? 0 : undefined } = start;
   const isGenerated = plan.kind === 'select';
   // Each stored parent brings its children, so fewer are stored where a key can go on from them.
   const most = isGenerated && plan.nested?.length && withSortKeys ? NESTED_WINDOW_PAGES * first : Infinity;
@@ -94,7 +101,7 @@ async function runPage(
   const page =
     skipsStoredRows && reply.job
       ? await jobResultPage(services, reply.job, { ...request, after: undefined }, view, context)
-      : await replyPage(services, reply, { row: 0 }, { ...request, offset: 0 }, view, context);
+      : await replyPage(services, reply, { row: 0, copies }, { ...request, offset: 0 }, view, context);
 
   const isCut = isGenerated && page.total > window;
   const skipped = isGenerated ? offset : 0;
@@ -105,7 +112,7 @@ async function runPage(
   return pageOf(plan, page, { ...run, unstored });
 }
 
-function pageOf(plan: Plan, page: ResultPage, run: Run & Pick<QueryPosition, 'unstored'>): Page {
+function pageOf(plan: Plan, page: ResultPage, run: Run & Pick<QueryPosition, 'unstored'>): KeysetPage {
   return {
     ...page,
     fields: plan.kind === 'select' ? plan.fields : page.fields,

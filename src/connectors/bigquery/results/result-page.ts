@@ -1,8 +1,8 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { Relation } from '../../../engine/relation.ts';
 import type { Field } from '../../../plan/field.ts';
+import { keysetPositions, type KeysetPosition } from '../../../plan/keyset.ts';
+import type { SortKey } from '../../../plan/plan.ts';
 import type { Shape } from '../../../plan/shape.ts';
-import type { Cell } from '../../../plan/values/cell.ts';
 import type { CallContext, JobRef, Page, PageRequest } from '../../connector.ts';
 import type { Services } from '../services.ts';
 import { loadArrow } from '../storage/load-arrow.ts';
@@ -11,16 +11,14 @@ import { encodePage } from './encode-page.ts';
 import type { Reply } from './replies.ts';
 import { restParts, resultFields, resultSession } from './result-rows.ts';
 
-/** A place in a job's stored result. */
-export type ResultPosition = {
+/** A place in a job's stored result and, where it has `keys`, in any other run of the query. */
+export type ResultPosition = Partial<KeysetPosition> & {
   readonly project?: string;
   readonly jobId?: string;
   readonly location?: string;
   readonly row: number;
   /** A walk keeps to the transport that it began on, since the two need not agree on the order of rows. */
   readonly stream?: string;
-  /** The sort keys of the row before, where they tell it from the next. */
-  readonly keys?: readonly Cell[];
 };
 
 /** How a result's columns are presented. By default, as BigQuery names them. */
@@ -29,6 +27,8 @@ export interface ResultView {
   readonly shape?: Shape;
   /** How many of the last columns are sort keys. */
   readonly sortKeys?: number;
+  /** The order that they stand for, where two rows may tie in it. */
+  readonly order?: readonly SortKey[];
 }
 
 export interface ResultPage extends Page {
@@ -50,15 +50,16 @@ export async function jobResultPage(
   view: ResultView,
   context: CallContext,
 ): Promise<ResultPage> {
-  const { row = 0, stream } = (request.after ?? {}) as Partial<ResultPosition>;
+  const { row = 0, stream, keys, copies = 0 } = (request.after ?? {}) as Partial<ResultPosition>;
   const start = row + request.offset;
+  const from = { row, stream, copies: keys && request.offset === 0 ? copies : undefined };
   const isFresh = start === 0 && context.transport === 'STORAGE';
   const query =
     stream || isFresh ? { maxResults: 0 } : { startIndex: start, maxResults: rowsToRead(request.first, view) };
   try {
     const reply = await services.replies.results(job, query, context.signal);
     context.usage.job ??= job;
-    return await replyPage(services, reply, { row, stream }, request, view, context);
+    return await replyPage(services, reply, from, request, view, context);
   } catch (error) {
     throw hasReason(error, 'notFound', 'expired') ? cursorExpired() : error;
   }
@@ -68,7 +69,7 @@ export async function jobResultPage(
 export async function replyPage(
   services: Services,
   reply: Reply,
-  from: Pick<ResultPosition, 'row' | 'stream'>,
+  from: Pick<ResultPosition, 'row' | 'stream' | 'copies'>,
   { first, offset, maxBytes }: PageRequest,
   view: ResultView,
   context: CallContext,
@@ -93,14 +94,14 @@ export async function replyPage(
   const parts = stream && wanted > 0 ? streamParts(stream) : restParts(services, reply, fields, wanted, signal);
   const { rows, sortKeysAt } = await encodePage(parts, { shape, sortKeys, maxBytes, signal, limit: wanted });
   if (rows.count < wanted) throw cursorExpired();
-  // BigQuery does not enforce primary keys.
-  const keysAt = (row: number): Cell[] | undefined =>
-    sortKeys && !isDeepStrictEqual(sortKeysAt(row), sortKeysAt(row + 1)) ? sortKeysAt(row) : undefined;
+  const keysetAfter = view.order
+    ? keysetPositions(view.order, { count: rows.count, sortKeysAt, copies: from.copies })
+    : (row: number): KeysetPosition => ({ keys: sortKeysAt(row) });
   return {
     fields: fields.slice(0, fields.length - sortKeys),
     rows: rows.slice(0, first),
     hasNext: start + first < reply.totalRows,
     total: reply.totalRows,
-    positionAfter: (row) => ({ ...reply.job, row: start + row + 1, stream, keys: keysAt(row) }),
+    positionAfter: (row) => ({ ...reply.job, row: start + row + 1, stream, ...(sortKeys > 0 && keysetAfter(row)) }),
   };
 }

@@ -3,6 +3,7 @@ import type { Field } from '../../../plan/field.ts';
 import { bindFilter } from '../../../plan/filter.ts';
 import { tableId } from '../../../plan/ids.ts';
 import { allOf, type Predicate } from '../../../plan/plan.ts';
+import { repeatedKeyIn } from '../../../plan/repeated-keys.ts';
 import { compileMerge, compileUpdateOrDelete, type CompiledWrite } from '../../../plan/sql/compile-write.ts';
 import { googleSql } from '../../../plan/sql/googlesql.ts';
 import type { Scope } from '../../../plan/sql/predicate.ts';
@@ -43,8 +44,10 @@ export async function upsert(services: Services, given: Write<'upsert'>, context
   const write = { ...given, where: allOf(given.where, partitionsTouched(given)) };
   checkPartitionFilter(write);
   const staged = stagedRows(write.rows);
-  const merge = (from: (scope: Scope) => string): SqlRequest =>
-    writeRequest(services.project, write.table, mergeOf(write, staged, from));
+  const merge = (from: (scope: Scope) => string): SqlRequest => {
+    const request = writeRequest(services.project, write.table, mergeOf(write, staged, from));
+    return { ...request, explainError: (error) => repeatedKeyIn(error, write) ?? request.explainError(error) };
+  };
 
   if (staged.count * staged.fields.length * MIN_CELL_BYTES < MAX_QUERY_BYTES) {
     const type = { type: 'STRUCT', mode: 'REPEATED', fields: staged.fields } as const;

@@ -1,4 +1,5 @@
 import type { Session } from '../../../engine/session.ts';
+import { repeatedKeyIn } from '../../../plan/repeated-keys.ts';
 import type { Ddl } from '../../../plan/write.ts';
 import type { Writer } from '../../writes.ts';
 import type { Named } from '../details.ts';
@@ -21,7 +22,10 @@ export function createWriter(workspace: Workspace): Writer {
           workspace.transaction('structure', signal, (session) => apply(session, workspace, change)),
         )
         .catch(explain),
-    rows: (write, context) => writeRows(workspace, receipts, write, context).catch(explain),
+    rows: (write, context) =>
+      writeRows(workspace, receipts, write, context).catch((error: unknown) =>
+        explain(repeatedKeyIn(error, write) ?? error),
+      ),
     stream: (write, context) => writeStream(workspace, receipts, write, context).catch(explain),
   };
 }
