@@ -14,6 +14,7 @@ export function authoriseRowWrite(role: Role, caller: Caller, write: RowWrite): 
   const { ref, table } = write;
   for (const permission of write.kind === 'upsert' ? (['insert', 'update'] as const) : [write.kind])
     role.require(permission, ref);
+  if (!('rows' in write)) role.require('read', ref, 'How many rows match a filter tells what the rows hold.');
   const rules = role.ruleOn(ref);
   if (!rules) return write;
 

@@ -52,6 +52,13 @@ describeSecured('permissions', tables, config, (target) => {
     await execute('engineer', 'UPDATE data.hidden SET id = 1 WHERE TRUE');
   });
 
+  test('a filter in a write needs read, since the count of matches would tell the values', async () => {
+    const { update, remove, upsert } = writesOf(target.as('engineer'), target.id('open'));
+    const probe = { column: 'id', gt: 100 };
+    expect([await codeOf(update(probe, { id: 1 })), await codeOf(remove(probe))]).toEqual(['FORBIDDEN', 'FORBIDDEN']);
+    expect(await codeOf(upsert([{ id: 1 }], ['id']))).toBeUndefined();
+  });
+
   test('a job is seen, read and cancelled by its owner, and seen with jobs', async () => {
     const { result } = await execute('analyst', 'SELECT 7 AS n');
     const query = `{ job(id: "${result.id}") { result { rows } } }`;

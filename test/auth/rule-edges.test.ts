@@ -66,6 +66,19 @@ describe('a rule on _TABLE_SUFFIX', () => {
   });
 });
 
+describe('a rule on _TABLE_SUFFIX, on the embedded engine', () => {
+  const shard = { fields: [column('id', 'INT64')], rows: [{ id: '1' }] };
+  const own = { column: '_TABLE_SUFFIX', eq: claim };
+  const t = useTarget(() =>
+    securedEmbedded({ orders_7: shard, orders_17: shard }, () => ruled('local.data.orders_*', { own }, '7')),
+  );
+
+  test('picks tables by their names', async () => {
+    expect(await idsIn(t.as('own'), t.id('orders_7'))).toEqual([1]);
+    expect(await codeOf(idsIn(t.as('own'), t.id('orders_17')))).toBe('NOT_FOUND');
+  });
+});
+
 describe('time travel', () => {
   const orders = { fields: [column('id', 'INT64'), column('tenant', 'STRING')], rows: [{ id: '1', tenant: 'a' }] };
   const where = { column: 'tenant', eq: 'a' };
@@ -107,6 +120,24 @@ describe('a rule on a generated column', () => {
     expect(await codeOf(insert([{ id: 2, ...moved }]))).toBe('FORBIDDEN');
     expect(await update(first, { note: 'kept' })).toBe(1);
     expect(await idsIn(t.as('tenant'), t.id('users'))).toEqual([1]);
+  });
+});
+
+describe('a rule on a column that BigQuery generates', () => {
+  const generatedColumn = {
+    generatedMode: 'GENERATED_ALWAYS',
+    generatedExpressionInfo: { generationExpression: 'LOWER(`email`)' },
+  };
+  const fields = [column('id', 'INT64'), column('email', 'STRING'), column('tenant', 'STRING', { generatedColumn })];
+  const users = { fields, rows: [{ id: '1', email: 'A', tenant: 'a' }] };
+  const t = useTarget(() =>
+    securedBigQuery({ users }, (project) => ruled(`${project}.data`, { tenant: { column: 'tenant', eq: claim } }, 'a')),
+  );
+
+  test('forbids a write to its source too', async () => {
+    const { update } = writesOf(t.as('tenant'), t.id('users'));
+    expect(await codeOf(update({ column: 'id', eq: 1 }, { email: 'B' }))).toBe('FORBIDDEN');
+    expect(await update({ column: 'id', eq: 1 }, { id: 2 })).toBe(1);
   });
 });
 

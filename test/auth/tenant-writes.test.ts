@@ -70,7 +70,7 @@ const where = {
 };
 const writer = (project) =>
   secured({
-    writer: { grants: [{ on: `${project}.data.notes`, allow: ['insert', 'update'], where }] },
+    writer: { grants: [{ on: `${project}.data.notes`, allow: ['read', 'insert', 'update'], where }] },
     adder: { grants: [{ on: `${project}.data`, allow: ['insert'] }] },
   });
 
