@@ -48,13 +48,10 @@ export class Tokens {
     const subject = Number.isSafeInteger(named) ? String(named) : named;
     if (typeof subject !== 'string' || !subject)
       throw unauthenticated(`The token has no ${quoted(subjectClaim)} claim.`);
-    const caller: Caller = {
-      subject,
-      role: this.#roleOf(claims),
-      claims,
-      via: 'jwt',
-      expiresAt: (claims.exp ?? 0) * 1000,
-    };
+    const expiresAt = (claims.exp ?? 0) * 1000;
+    // Whatever role it names, the holder of an expired token should sign in again.
+    if (expiresAt <= Date.now()) throw tokenExpired();
+    const caller: Caller = { subject, role: this.#roleOf(claims), claims, via: 'jwt', expiresAt };
     this.#verified.set(token, caller);
     return caller;
   }
