@@ -5,6 +5,7 @@ import { Policy } from './auth/policy.ts';
 import type { Config } from './config.ts';
 import type { Connector } from './connectors/connector.ts';
 import { createEmbeddedConnector } from './connectors/duckdb/index.ts';
+import { Snapshots } from './connectors/duckdb/snapshots.ts';
 import { Engine } from './engine/engine.ts';
 import { GadwallError, messageOf } from './errors.ts';
 import { ResultCache } from './execution/cache/result-cache.ts';
@@ -52,12 +53,14 @@ export async function startServices(
   const shares =
     projects.filter(([, project]) => project.engine === 'duckdb').length + 1 + Math.min(1, config.mirrors.length);
   const engine = new Engine(config.dataDir, config.duckdb, shares);
+  const snapshots = new Snapshots(engine, config.duckdb.maxSnapshotBytes);
   const connectors = new Map<string, Connector>();
   let mirrors = NO_MIRRORS;
   const stopping = new AbortController();
   setMaxListeners(0, stopping.signal);
   const close = async (): Promise<void> => {
     stopping.abort(new GadwallError('UNAVAILABLE', 'The gateway is stopping.'));
+    snapshots.clear();
     await mirrors.close();
     await Promise.allSettled([...connectors.values()].map((connector) => connector.close()));
     await Promise.all([engine.close(), tracer?.close()]);
@@ -67,7 +70,10 @@ export async function startServices(
     await engine.resetTempDir();
     for (const [id, project] of projects) {
       if (project.engine === 'duckdb') {
-        connectors.set(id, await createEmbeddedConnector({ id, config: project, settings: config, engine, logger }));
+        connectors.set(
+          id,
+          await createEmbeddedConnector({ id, config: project, settings: config, engine, snapshots, logger }),
+        );
       } else {
         // Google's libraries are slow to load, and an embedded project has no use for them.
         const { createBigQueryConnector } = await import('./connectors/bigquery/index.ts');
@@ -82,6 +88,7 @@ export async function startServices(
       engine,
       state,
       connectors,
+      snapshots,
       metadata: new MetadataCache(config.cache.metadataTtl, state.epochs),
       results: new ResultCache(config.cache.maxBytes, engine.gate),
       federatedReader: spans?.federation(federatedReader) ?? federatedReader,

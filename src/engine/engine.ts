@@ -16,8 +16,9 @@ export class Engine {
   /** Emptied at each start and stop. Every instance may read and write here. */
   readonly tempDir: string;
   readonly gate: Gate;
+  /** The memory limit of each instance. */
+  readonly memoryShare: number;
   readonly #settings: Config['duckdb'];
-  readonly #memoryShare: number;
   readonly #databases: Promise<Database>[] = [];
   readonly #cleanUps: (() => unknown)[] = [];
   #scratch: Promise<Database> | undefined;
@@ -28,7 +29,7 @@ export class Engine {
     this.#settings = settings;
     this.gate = new Gate(MAX_WAITING_STATEMENTS);
     const machineMemory = Math.min(totalmem(), process.constrainedMemory() || Infinity);
-    this.#memoryShare = Math.floor((settings.memoryLimit ?? machineMemory / 2) / shares);
+    this.memoryShare = Math.floor((settings.memoryLimit ?? machineMemory / 2) / shares);
   }
 
   get maxTempBytes(): number {
@@ -48,7 +49,7 @@ export class Engine {
     return join(this.tempDir, randomUUID() + extension);
   }
 
-  open({ allowedDirs = [], memoryLimit = this.#memoryShare, ...rest }: OpenOptions): Promise<Database> {
+  open({ allowedDirs = [], memoryLimit = this.memoryShare, ...rest }: OpenOptions): Promise<Database> {
     const options = {
       ...rest,
       memoryLimit,

@@ -15,6 +15,8 @@ export interface Relation {
   readonly neverNull?: ReadonlySet<Field>;
   /** Makes DuckDB's error fit for the caller, where the SQL was the caller's own. */
   readonly explainError?: (error: unknown) => unknown;
+  /** For a reader that is done with these rows long before it asks for more. Frees what they were read from. */
+  readonly letGo?: () => Promise<unknown>;
 }
 
 /** A whole result, in order. Each part is good only until the next is asked for; ending the loop frees all. */

@@ -1,3 +1,4 @@
+import type { Snapshots } from '../connectors/duckdb/snapshots.ts';
 import { jsonRows } from '../engine/json-rows.ts';
 import { TextRows } from '../engine/text-rows.ts';
 import { badInput } from '../errors.ts';
@@ -22,18 +23,35 @@ export async function batchesOf(read: Read, batchSize: number | null | undefined
   const size = pageSize(batchSize ?? Math.min(DEFAULT_BATCH_SIZE, limits.maxPageSize), limits, 'batchSize');
   if (size === 0) throw badInput('batchSize must be at least 1.');
   // The other half is room for what else the operation selects.
-  return regroup(await read.stream(), size, Math.min(MAX_BATCH_BYTES, limits.maxResponseBytes / 2));
+  const open = await read.stream();
+  return regroup(
+    open,
+    rowsOf(open, read.scope.services.snapshots),
+    size,
+    Math.min(MAX_BATCH_BYTES, limits.maxResponseBytes / 2),
+  );
 }
 
-async function* regroup({ plan, stream, call }: OpenStream, size: number, maxBytes: number): AsyncGenerator<Batch> {
-  const { fields, estimatedRows: estimatedTotal } = stream;
+async function* rowsOf({ plan, stream, call }: OpenStream, snapshots: Snapshots): AsyncGenerator<TextRows> {
   const shape = plan.kind === 'select' ? plan.shape : undefined;
+  for await (const part of stream.parts) {
+    yield* snapshots.buffered(part, (signal) => jsonRows([part], ',', { shape, signal }), call.signal);
+  }
+}
+
+async function* regroup(
+  { stream, call }: OpenStream,
+  source: AsyncIterable<TextRows>,
+  size: number,
+  maxBytes: number,
+): AsyncGenerator<Batch> {
+  const { fields, estimatedRows: estimatedTotal } = stream;
   let held: TextRows[] = [];
   let heldRows = 0;
   let heldBytes = 0;
   let offset = 0;
   try {
-    for await (const rows of jsonRows(stream.parts, ',', { shape, signal: call.signal })) {
+    for await (const rows of source) {
       for (let start = 0; start < rows.count;) {
         let part = rows.slice(start, start + (size - heldRows || size));
         while (part.bytes.length > maxBytes && part.count > 1) part = part.slice(0, Math.ceil(part.count / 2));

@@ -40,8 +40,10 @@ export async function createLink(read: Read, format: DownloadFormat): Promise<st
   const token = randomBytes(24).toString('base64url');
   const lifetime = Math.min(LINK_LIFETIME_MS, Math.floor(msLeft(access.caller)));
   if (lifetime <= 0) throw tokenExpired();
-  await services.state.links.put(token, JSON.stringify(link), lifetime);
-  return token;
+  if (await services.state.links.put(token, JSON.stringify(link), access.identity, lifetime)) return token;
+  throw new GadwallError('LIMIT_EXCEEDED', 'The arguments of this read are too large to keep in a download link.', {
+    hint: 'Send shorter arguments, or stream the result with a subscription.',
+  });
 }
 
 export async function openDownload(
@@ -80,7 +82,11 @@ async function* bodyOf(
     const open = await new Read(scope, () => link.plan, link.options).stream();
     call = open.call;
     const rows = link.plan.kind === 'select' ? aliasedStream(open.stream, link.plan) : open.stream;
-    yield* exportRows(rows, link.format, { engine: services.engine, signal: call.signal });
+    yield* exportRows(rows, link.format, {
+      engine: services.engine,
+      signal: call.signal,
+      buffered: (part, source) => services.snapshots.buffered(part, source, open.call.signal),
+    });
     call.signal.throwIfAborted();
   } finally {
     stopWaiting();

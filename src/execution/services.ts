@@ -2,6 +2,7 @@ import type { Logger } from 'pino';
 import type { Policy } from '../auth/policy.ts';
 import type { Config } from '../config.ts';
 import type { Connector, Reader } from '../connectors/connector.ts';
+import type { Snapshots } from '../connectors/duckdb/snapshots.ts';
 import type { Engine } from '../engine/engine.ts';
 import type { Federated } from '../plan/federated.ts';
 import type { State } from '../state/state.ts';
@@ -28,6 +29,7 @@ export interface Services {
   readonly connectors: ReadonlyMap<string, Connector>;
   readonly metadata: MetadataCache;
   readonly results: ResultCache;
+  readonly snapshots: Snapshots;
   readonly mirrors: Mirrors;
   /** Handed in, because it reads its tables by the very road that leads to it. */
   federatedReader(scope: Scope, options: CallOptions): Reader<Federated>;

@@ -1,24 +1,24 @@
-import { LRUCache } from 'lru-cache';
+import { FairCache } from './fair-cache.ts';
 
-/** Short-lived text under an unguessable token. */
+/** Short-lived text under an unguessable token. When there is too much, whoever holds the most loses their oldest. */
 export interface Links {
-  put(token: string, text: string, ttlMs: number): Promise<void>;
+  /** False where the text is larger than its owner's share. */
+  put(token: string, text: string, owner: string, ttlMs: number): Promise<boolean>;
   get(token: string): Promise<string | undefined>;
 }
 
-const MAX_TOTAL_LENGTH = 128 * 2 ** 20;
+export const MAX_LINKS_SIZE = 128 * 2 ** 20;
+
+/** With about what it takes to keep an entry, however short. */
+export function linkSize(text: string): number {
+  return Buffer.byteLength(text) + 500;
+}
 
 export class LocalLinks implements Links {
-  readonly #links = new LRUCache<string, string>({
-    maxSize: MAX_TOTAL_LENGTH,
-    sizeCalculation: (text) => text.length,
-    ttl: 1,
-    // The wall clock also runs while the machine sleeps.
-    perf: { now: () => Date.now() },
-  });
+  readonly #links = new FairCache<string>({ maxSize: MAX_LINKS_SIZE });
 
-  async put(token: string, text: string, ttlMs: number): Promise<void> {
-    this.#links.set(token, text, { ttl: ttlMs });
+  async put(token: string, text: string, owner: string, ttlMs: number): Promise<boolean> {
+    return this.#links.add(token, text, { owner, size: linkSize(text), ttlMs });
   }
 
   async get(token: string): Promise<string | undefined> {

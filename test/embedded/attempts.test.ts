@@ -1,6 +1,7 @@
 import { afterEach, beforeEach, expect, test } from 'vitest';
 import { parseConfig } from '../../src/config.ts';
 import { createEmbeddedConnector } from '../../src/connectors/duckdb/index.ts';
+import { Snapshots } from '../../src/connectors/duckdb/snapshots.ts';
 import { parseRows } from '../../src/plan/row-set.ts';
 import { collect } from '../support/client.ts';
 import { startEngine } from '../support/engine.ts';
@@ -22,7 +23,14 @@ const finished = async (job) => (await collect(connector.jobs.watch((await job).
 beforeEach(async () => {
   const { engine, dataDir, ...rest } = await startEngine();
   const settings = parseConfig({ dataDir, projects: { local: { engine: 'duckdb', jobs: { history: 1 } } } });
-  connector = await createEmbeddedConnector({ id: 'local', config: settings.projects.local, settings, engine });
+  const snapshots = new Snapshots(engine, settings.duckdb.maxSnapshotBytes);
+  connector = await createEmbeddedConnector({
+    id: 'local',
+    config: settings.projects.local,
+    settings,
+    engine,
+    snapshots,
+  });
   stop = rest.stop;
   await finished(start('CREATE SCHEMA d; CREATE TABLE d.t (n BIGINT)'));
 });

@@ -3,7 +3,7 @@ import * as arrow from 'apache-arrow';
 import { afterAll, afterEach, describe, expect, it } from 'vitest';
 import { parseConfig } from '../../src/config.ts';
 import { Engine } from '../../src/engine/engine.ts';
-import { csvRows } from '../../src/engine/export/csv.ts';
+import { csvLines } from '../../src/engine/export/csv.ts';
 import { EXPORT_FORMATS, exportRows } from '../../src/engine/export/index.ts';
 import { startEngine } from '../support/engine.ts';
 import { everyTypeFields, everyTypeRows } from '../support/every-type.ts';
@@ -161,7 +161,9 @@ describe('CSV', () => {
   it('writes another delimiter without the guard', async () => {
     const fields = [field('a', 'STRING'), field('b', 'STRING'), field('t', 'TIME')];
     const relation = relationOfRows(database, fields, [{ a: '=1,2', b: 'x:y', t: '01:02:03' }]);
-    const lines = await collect(csvRows([relation], { delimiter: ':', lineEnd: '\n', guardFormulas: false }));
+    const lines = (await collect(csvLines(relation, { delimiter: ':', lineEnd: '\n', guardFormulas: false }))).map(
+      ({ bytes }) => bytes,
+    );
     expect(String(Buffer.concat(lines))).toBe('=1,2:"x:y":"01:02:03.000000"\n');
   });
 });

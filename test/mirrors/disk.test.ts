@@ -1,5 +1,8 @@
+import { once } from 'node:events';
 import { existsSync, readdirSync, readFileSync, readlinkSync, truncateSync, writeFileSync } from 'node:fs';
+import { get } from 'node:http';
 import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
 import { serveCommand } from '../support/command.ts';
 import { byId, eventually, id, manyOrders, orderFields, orders, ORDERS, upstream, withMirrors } from './mirrored.ts';
@@ -150,6 +153,18 @@ test('a mirror that takes most of the disk budget can still be refreshed', async
   const gateway = await start({ mirrorStore: { maxBytes: Math.round(byteCount * 1.8) } });
   expect(await gateway.refresh()).toEqual({ state: 'FRESH', rowCount: 400_000 });
 });
+
+test('a stalled download does not keep the room that a refresh needs, and still ends whole', async () => {
+  const { start } = await upstream({ orders: large(400_000) });
+  const measuring = await start();
+  const { byteCount } = await measuring.until('FRESH');
+  await measuring.stop();
+  const gateway = await start({ mirrorStore: { maxBytes: Math.round(byteCount * 1.8) } });
+  const { downloadUrl } = await gateway.read({ table: ORDERS }, 'downloadUrl(format: NDJSON)');
+  const [response] = await once(get(downloadUrl), 'response');
+  expect(await gateway.refresh()).toEqual({ state: 'FRESH', rowCount: 400_000 });
+  expect(new Set((await text(response)).trimEnd().split('\n')).size).toBe(400_000);
+}, 60_000);
 
 test('the space of a replaced copy is given back', async () => {
   const { start, table, dataDir, diskBytes } = await upstream({ orders: large(400_000) });

@@ -9,7 +9,7 @@ import { generateShop } from './demo.ts';
 import { openJobs } from './jobs/index.ts';
 import { EmbeddedReads } from './reads.ts';
 import { serveFiles } from './served-files.ts';
-import { Snapshots } from './snapshots.ts';
+import type { Snapshots } from './snapshots.ts';
 import { openStore, storePath } from './store.ts';
 import { createWriter } from './write/index.ts';
 import { Workspace } from './write/workspace.ts';
@@ -17,8 +17,9 @@ import { Workspace } from './write/workspace.ts';
 export interface EmbeddedOptions {
   readonly id: string;
   readonly config: EmbeddedProjectConfig;
-  readonly settings: Pick<Config, 'dataDir' | 'duckdb'>;
+  readonly settings: Pick<Config, 'dataDir'>;
   readonly engine: Engine;
+  readonly snapshots: Snapshots;
   /** Gets the cause of a job's failure, where that is not fit for clients. */
   readonly logger?: Logger;
 }
@@ -28,6 +29,7 @@ export async function createEmbeddedConnector({
   config,
   settings,
   engine,
+  snapshots,
   logger,
 }: EmbeddedOptions): Promise<Connector> {
   const database = await openStore(engine, settings.dataDir, id);
@@ -35,11 +37,19 @@ export async function createEmbeddedConnector({
   if (config.demo) await generateShop(database, id);
 
   const catalog = new EmbeddedCatalog(database, id);
-  const snapshots = new Snapshots(engine, settings.duckdb.maxSnapshotBytes);
   const clientSql = new ClientSql({ database, project: id });
   const reads = new EmbeddedReads({ database, catalog, clientSql, snapshots });
   const walPath = `${storePath(settings.dataDir, id)}.wal`;
-  const workspace = new Workspace({ project: id, database, catalog, clientSql, reads, walPath });
+  const workspace = new Workspace({
+    project: id,
+    database,
+    catalog,
+    clientSql,
+    reads,
+    walPath,
+    snapshots,
+    memoryLimit: engine.memoryShare,
+  });
   const jobs = await openJobs({ workspace, engine, config, dataDir: settings.dataDir, logger });
   return {
     project: { id, engine: 'DUCKDB', writable: config.writable },
@@ -57,6 +67,6 @@ export async function createEmbeddedConnector({
     writer: createWriter(workspace),
     jobs,
     check: async () => [{ name: 'store', status: 'ok', detail: `datasets: ${(await catalog.listDatasets()).length}` }],
-    close: () => jobs.close().finally(() => snapshots.clear()),
+    close: () => jobs.close(),
   };
 }

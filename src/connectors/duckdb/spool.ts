@@ -11,67 +11,105 @@ interface Block {
   readonly length: number;
 }
 
+export type RowSource = (signal: AbortSignal) => AsyncIterator<TextRows>;
+
 export interface SpoolOptions {
-  readonly path: string;
-  readonly source: (signal: AbortSignal) => AsyncIterator<TextRows>;
-  /** Called before the file grows. Throws to refuse. */
+  readonly newPath: () => string;
+  readonly source: RowSource;
+  /** The longest that the query may run on at a stretch with nobody waiting. 0 is no limit. */
+  readonly timeoutMs: number;
+  /** Called with the file's next size. Throws to refuse. */
   readonly claim: (bytes: number) => void;
 }
 
 /** Most results fit in this, and then give their connection back at once. */
 const READ_AHEAD_BYTES = 16 * 2 ** 20;
 
-/** One run of a query, copied to a file as pages ask for it, so that every page sees the same rows. */
+/** One run of a query, copied to a file. It is read either by `rows`, for pages, or once through by `take`. */
 export class Spool {
   readonly #options: SpoolOptions;
   readonly #abort = new AbortController();
+  readonly #removal = new AbortController();
   readonly #source: AsyncIterator<TextRows>;
   readonly #blocks: Block[] = [];
+  #path: string;
   #pulling: Promise<void> | undefined;
   #rows = 0;
   #size = 0;
   #ended = false;
+  #waiting = 0;
+  /** How often `take` has found nothing left in the file. */
+  #catchUps = 0;
 
   constructor(options: SpoolOptions) {
     this.#options = options;
+    this.#path = options.newPath();
     this.#source = options.source(this.#abort.signal);
-  }
-
-  get size(): number {
-    return this.#size;
   }
 
   get isRunning(): boolean {
     return !this.#ended && !this.#abort.signal.aborted;
   }
 
+  /** Whether a reader is waiting for the query, rather than the query for its reader. */
+  get isAwaited(): boolean {
+    return this.#waiting > 0;
+  }
+
+  get removed(): AbortSignal {
+    return this.#removal.signal;
+  }
+
   /** Up to `count` rows from number `start`. A caller who leaves while the query runs for them stops it. */
   async rows(start: number, count: number, maxBytes: number, signal: AbortSignal): Promise<TextRows> {
     const stop = (): void => this.stop();
+    const end = start + count;
     signal.throwIfAborted();
     signal.addEventListener('abort', stop);
+    this.#waiting++;
     try {
-      while (!this.#ended && this.#rows < start + count) await this.#pull();
+      while (!this.#ended && this.#rows < end) await this.#pull();
     } catch (error) {
       signal.throwIfAborted();
       throw error;
     } finally {
+      this.#waiting--;
       signal.removeEventListener('abort', stop);
     }
-    return this.#read(start, start + count, maxBytes);
+    const blocks = this.#blocks.filter((block) => block.firstRow < end && block.firstRow + block.count > start);
+    return this.#read(blocks, start, end, maxBytes);
   }
 
-  /** Goes on in the background for at most `timeoutMs`. A failure waits for the page that needs those rows. */
-  readAhead(timeoutMs: number): void {
-    if (!this.isRunning) return;
+  /** The next block of rows, or undefined at the end. A reader that has caught up is served past the file. */
+  async take(): Promise<TextRows | undefined> {
+    if (this.#blocks.length === 0) {
+      this.#catchUps++;
+      this.#waiting++;
+      try {
+        await this.#pulling;
+        if (this.#blocks.length === 0) {
+          this.#emptyFile();
+          return await this.#next();
+        }
+      } finally {
+        this.#waiting--;
+      }
+    }
+    return this.#read(this.#blocks.splice(0, 1), 0, Infinity, Infinity);
+  }
+
+  readAhead(): void {
     const target = this.#size + READ_AHEAD_BYTES;
+    void this.fill(() => this.#size < target);
+  }
+
+  /** Copies rows while `goesOn`, until `take` catches up. A failure waits for the reader that needs those rows. */
+  async fill(goesOn: () => boolean): Promise<void> {
+    const { timeoutMs } = this.#options;
     const timer = timeoutMs > 0 ? setTimeout(() => this.stop(), timeoutMs).unref() : undefined;
-    const fill = async (): Promise<void> => {
-      while (this.isRunning && this.#size < target) await this.#pull();
-    };
-    void fill()
-      .catch(() => {})
-      .finally(() => clearTimeout(timer));
+    const catchUps = this.#catchUps;
+    while (this.isRunning && catchUps === this.#catchUps && goesOn()) await this.#pull().catch(() => {});
+    clearTimeout(timer);
   }
 
   /** Ends the query. Rows already copied stay readable; later ones throw `reason`. */
@@ -82,39 +120,53 @@ export class Spool {
   }
 
   async remove(): Promise<void> {
+    this.#removal.abort(cursorExpired('its snapshot is no longer kept'));
     this.stop();
+    if (!this.#pulling && this.#size === 0) return;
     await this.#pulling?.catch(() => {});
-    await rm(this.#options.path, { force: true });
+    await rm(this.#path, { force: true });
+  }
+
+  #emptyFile(): void {
+    if (this.#size === 0 || this.removed.aborted) return;
+    rm(this.#path, { force: true }).catch(() => {});
+    this.#path = this.#options.newPath();
+    this.#options.claim((this.#size = 0));
   }
 
   #pull(): Promise<void> {
     return (this.#pulling ??= this.#copyBlock().finally(() => (this.#pulling = undefined)));
   }
 
+  async #next(): Promise<TextRows | undefined> {
+    this.#abort.signal.throwIfAborted();
+    const next = await this.#source.next();
+    this.#abort.signal.throwIfAborted();
+    return next.done ? void (this.#ended = true) : next.value;
+  }
+
   async #copyBlock(): Promise<void> {
     try {
-      this.#abort.signal.throwIfAborted();
-      const next = await this.#source.next();
-      this.#abort.signal.throwIfAborted();
-      if (next.done) return void (this.#ended = true);
-      const { bytes, ends, count } = next.value;
+      const rows = await this.#next();
+      if (!rows) return;
+      const { bytes, ends, count } = rows;
       const block = Buffer.concat([new Uint8Array(ends.buffer, ends.byteOffset, ends.byteLength), bytes]);
-      this.#options.claim(block.length);
-      await appendFile(this.#options.path, block);
-      this.#blocks.push({ firstRow: this.#rows, count, offset: this.#size, length: block.length });
-      this.#rows += count;
+      const offset = this.#size;
+      this.#options.claim(offset + block.length);
       this.#size += block.length;
+      await appendFile(this.#path, block);
+      this.#blocks.push({ firstRow: this.#rows, count, offset, length: block.length });
+      this.#rows += count;
     } catch (error) {
       this.stop(error);
       throw error;
     }
   }
 
-  async #read(start: number, end: number, maxBytes: number): Promise<TextRows> {
-    const blocks = this.#blocks.filter(({ firstRow, count }) => firstRow < end && firstRow + count > start);
+  async #read(blocks: readonly Block[], start: number, end: number, maxBytes: number): Promise<TextRows> {
     if (blocks.length === 0) return TextRows.EMPTY;
     const parts: TextRows[] = [];
-    const file = await open(this.#options.path);
+    const file = await open(this.#path).catch((error: unknown) => Promise.reject(this.removed.reason ?? error));
     try {
       let size = 0;
       for (const { firstRow, count, offset, length } of blocks) {

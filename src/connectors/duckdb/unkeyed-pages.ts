@@ -45,7 +45,7 @@ export async function unkeyedPage(
     if (after.epoch !== epoch) throw cursorExpired('the data has changed since the first page');
     const served = snapshots.firstPage(after.firstPage).slice(0, after.row);
     return fromSnapshot(
-      snapshots.start((signal) => without(served, rowsOf(signal))),
+      snapshots.start(relation, (signal) => without(served, rowsOf(signal)), context),
       0,
       true,
     );
@@ -54,7 +54,7 @@ export async function unkeyedPage(
     const page = await firstPage(result, request, context, snapshots);
     if (page) return page;
   }
-  return fromSnapshot(snapshots.start(rowsOf), 0, true);
+  return fromSnapshot(snapshots.start(relation, rowsOf, context), 0, true);
 }
 
 async function firstPage(
@@ -71,7 +71,7 @@ async function firstPage(
     limit: first + 1,
   });
   const rows = read.rows.slice(0, first);
-  const kept = wantsCursors ? snapshots.keepFirstPage(rows) : '';
+  const kept = wantsCursors ? snapshots.keepFirstPage(rows, signal) : '';
   if (kept === undefined) return undefined;
   return {
     fields: relation.fields,
@@ -84,7 +84,7 @@ async function firstPage(
 async function snapshotPage(
   { id, start, isNew, relation }: { id: string; start: number; isNew: boolean; relation: Relation },
   { first, maxBytes, wantsCursors }: PageRequest,
-  { signal, timeoutMs }: CallContext,
+  { signal }: CallContext,
   snapshots: Snapshots,
 ): Promise<Page> {
   const spool = snapshots.get(id);
@@ -92,7 +92,7 @@ async function snapshotPage(
   try {
     const read = await spool.rows(start, first + 1, maxBytes, signal);
     isReachable ||= wantsCursors;
-    if (isNew && isReachable) spool.readAhead(timeoutMs);
+    if (isNew && isReachable) spool.readAhead();
     return {
       fields: relation.fields,
       rows: read.slice(0, first),

@@ -45,14 +45,6 @@ export function csvHeader(fields: readonly Field[], dialect: CsvDialect): string
 }
 
 /** Whole lines, written by DuckDB. NULL is an empty cell, and the empty string is `""`. */
-export async function* csvRows(
-  parts: AsyncIterable<Relation> | Iterable<Relation>,
-  dialect: CsvDialect,
-  signal?: AbortSignal,
-): AsyncGenerator<Uint8Array> {
-  for await (const relation of parts) for await (const rows of csvLines(relation, dialect, signal)) yield rows.bytes;
-}
-
 export async function* csvLines(
   relation: Relation,
   dialect: CsvDialect,

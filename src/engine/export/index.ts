@@ -1,7 +1,8 @@
 import type { Engine } from '../engine.ts';
 import { jsonRows } from '../json-rows.ts';
-import type { RelationStream } from '../relation.ts';
-import { csvHeader, csvRows, FOR_SPREADSHEETS } from './csv.ts';
+import type { Relation, RelationStream } from '../relation.ts';
+import { TextRows } from '../text-rows.ts';
+import { csvHeader, csvLines, FOR_SPREADSHEETS } from './csv.ts';
 import { parquetBytes } from './parquet.ts';
 
 export const EXPORT_FORMATS = {
@@ -16,6 +17,11 @@ export type ExportFormat = keyof typeof EXPORT_FORMATS;
 export interface ExportOptions {
   readonly engine: Engine;
   readonly signal: AbortSignal;
+  /** Runs each part's query, for a reader that may be slow. Without it, the query waits for the reader. */
+  readonly buffered?: (
+    part: Relation,
+    source: (signal: AbortSignal) => AsyncGenerator<TextRows>,
+  ) => AsyncIterable<TextRows>;
 }
 
 /** Without it, Excel reads UTF-8 in the machine's legacy code page. */
@@ -28,24 +34,37 @@ export async function* exportRows(
   options: ExportOptions,
 ): AsyncGenerator<Uint8Array> {
   const { fields, parts } = stream;
-  const { signal } = options;
+  const { buffered = (_, source) => source(options.signal) } = options;
+  async function* encoded(
+    encode: (part: Relation, signal: AbortSignal) => AsyncGenerator<TextRows>,
+  ): AsyncGenerator<Uint8Array> {
+    for await (const part of parts)
+      for await (const rows of buffered(part, (signal) => encode(part, signal))) yield rows.bytes;
+  }
   switch (format) {
     case 'CSV': {
       const header = Buffer.from(BYTE_ORDER_MARK + csvHeader(fields, FOR_SPREADSHEETS));
-      return yield* headed(header, csvRows(parts, FOR_SPREADSHEETS, signal));
+      return yield* headed(
+        header,
+        encoded((part, signal) => csvLines(part, FOR_SPREADSHEETS, signal)),
+      );
     }
     case 'NDJSON':
-      for await (const rows of jsonRows(parts, '\n', { signal })) yield rows.bytes;
-      return;
+      return yield* encoded((part, signal) => jsonRows([part], '\n', { signal }));
     case 'PARQUET':
       return yield* parquetBytes(stream, options);
     case 'ARROW': {
       const { arrowBatches, arrowSchema, END_OF_STREAM, schemaMessage } = await import('../arrow/encode.ts');
-      async function* messages(): AsyncGenerator<Uint8Array> {
-        for await (const part of parts) for await (const { message } of arrowBatches(part, { signal })) yield message;
-        yield END_OF_STREAM;
+      async function* messages(part: Relation, signal: AbortSignal): AsyncGenerator<TextRows> {
+        for await (const { message } of arrowBatches(part, { signal })) {
+          yield new TextRows(
+            Buffer.from(message.buffer, message.byteOffset, message.length),
+            Uint32Array.of(message.length),
+          );
+        }
       }
-      return yield* headed(schemaMessage(arrowSchema(fields)), messages());
+      yield* headed(schemaMessage(arrowSchema(fields)), encoded(messages));
+      return yield END_OF_STREAM;
     }
   }
 }

@@ -27,8 +27,8 @@ export function aliasedStream(stream: RelationStream, { shape, from }: Select): 
   const values = columns.map((column) => valueOf(column, columnAt(stream.fields.indexOf(column.source)), 0));
   async function* parts(): AsyncGenerator<Relation> {
     for await (const part of stream.parts) {
-      const { database, explainError } = part;
-      yield { database, explainError, fields, query: selectFrom(part, values) };
+      const { database, explainError, letGo } = part;
+      yield { database, explainError, letGo, fields, query: selectFrom(part, values) };
     }
   }
   return { ...stream, fields, parts: parts() };

@@ -5,7 +5,6 @@ import type { CallOptions } from '../call.ts';
 import { withFreshTables } from '../read.ts';
 import { route, type Route } from '../route.ts';
 import type { Scope } from '../scope.ts';
-import { snapshotsOf } from './instances.ts';
 import { ownStatement } from './one-project.ts';
 import { firstPage, isSnapshotPage, laterPage } from './pages.ts';
 import { prepare, type Prepared } from './prepare.ts';
@@ -38,7 +37,7 @@ export function federatedReader(scope: Scope, options: CallOptions): Reader<Fede
         (prepared) => explain(plan, prepared, new Sources(scope, options, context, 1)),
       ),
     page(plan, request, context) {
-      const snapshots = snapshotsOf(scope.services);
+      const { snapshots } = scope.services;
       if (isSnapshotPage(request)) return laterPage(request, context, snapshots);
       return either(
         plan,

@@ -1,4 +1,3 @@
-import { Snapshots } from '../../connectors/duckdb/snapshots.ts';
 import type { Database } from '../../engine/database.ts';
 import { quoteText } from '../../plan/sql/duckdb-types.ts';
 import type { Services } from '../services.ts';
@@ -16,7 +15,6 @@ const OPTIMIZERS = [
 ];
 
 const planners = new WeakMap<Services, Promise<Database>>();
-const snapshots = new WeakMap<Services, Snapshots>();
 
 /** The instance that binds and plans queries over empty tables. It never holds a row. */
 export function plannerOf(services: Services): Promise<Database> {
@@ -33,13 +31,4 @@ export function plannerOf(services: Services): Promise<Database> {
   });
   planners.set(services, planner);
   return planner;
-}
-
-export function snapshotsOf(services: Services): Snapshots {
-  const known = snapshots.get(services);
-  if (known) return known;
-  const made = new Snapshots(services.engine, services.config.duckdb.maxSnapshotBytes);
-  snapshots.set(services, made);
-  services.stopping.addEventListener('abort', () => made.clear());
-  return made;
 }

@@ -45,14 +45,18 @@ export async function firstPage(
     }
     const total = wantsTotal ? await countOf(relation, signal) : undefined;
     const result: Kept = { fields, asOf: usage.asOf ?? startedAt, total };
-    snapshot = snapshots.start((stop) => {
-      stop.addEventListener('abort', () => void run.release());
-      return spooled(run, relation, result, stop);
-    });
+    snapshot = snapshots.start(
+      relation,
+      (stop) => {
+        stop.addEventListener('abort', () => void run.release());
+        return spooled(run, relation, result, stop);
+      },
+      context,
+    );
     const spool = snapshots.get(snapshot);
     kept.set(spool, result);
     const page = await snapshotPage({ snapshot, row: 0 }, request, context, snapshots);
-    spool.readAhead(context.timeoutMs);
+    spool.readAhead();
     return page;
   } catch (error) {
     if (snapshot) snapshots.remove(snapshot);

@@ -65,10 +65,11 @@ export class Run {
   async *parts(): AsyncGenerator<Relation> {
     const { inputs, isRowWise } = this.#prepared;
     const input = inputs.find(({ select }) => select);
-    if (!isRowWise || !input?.select) return yield await this.result();
+    if (!isRowWise || !input?.select) return yield { ...(await this.result()), letGo: () => this.release() };
     await this.#define(inputs);
     for await (const part of this.#sources.parts(input.select)) {
       await this.#append(input, part);
+      await part.letGo?.();
       yield this.#relation(this.#prepared);
       await this.#define([input]);
     }

@@ -74,7 +74,15 @@ export async function download(
     const copy = await fillCopy(
       { ...stream, fields },
       { kind: table.kind, extent, stamp, copiedAt: startedAt, asOf: startedAt },
-      { engine: services.engine, store, maxBytes, signal: call.signal, makeRoom, onRows: (now) => (rows = now) },
+      {
+        engine: services.engine,
+        snapshots: services.snapshots,
+        store,
+        maxBytes,
+        signal: call.signal,
+        makeRoom,
+        onRows: (now) => (rows = now),
+      },
     );
     // Now, rather than during the first read.
     await soleKeyOf(copy, plan.from as TableSource);

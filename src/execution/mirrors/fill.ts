@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { rm, stat } from 'node:fs/promises';
 import { formatBytes } from '../../config/units.ts';
+import type { Snapshots } from '../../connectors/duckdb/snapshots.ts';
 import type { Engine } from '../../engine/engine.ts';
 import { selectFrom, columnAt, type RelationStream } from '../../engine/relation.ts';
 import { GadwallError } from '../../errors.ts';
@@ -11,6 +12,7 @@ import type { MirrorStore } from './store.ts';
 export interface Filling {
   readonly engine: Engine;
   readonly store: MirrorStore;
+  readonly snapshots: Snapshots;
   readonly maxBytes: number;
   readonly signal: AbortSignal;
   /** Called when the store is full, before giving up. */
@@ -52,6 +54,9 @@ export async function fillCopy({ fields, parts }: RelationStream, facts: Facts, 
     await database.run(`CHECKPOINT ${catalog}`, signal);
     if (await fits()) return;
     await filling.makeRoom();
+    if (await fits()) return;
+    // A slow reader keeps the copy that it began on.
+    await filling.snapshots.release(await store.database());
     if (await fits()) return;
     throw new GadwallError('LIMIT_EXCEEDED', `The mirrors need more than their ${formatBytes(maxBytes)} of disk.`, {
       hint: 'Mirror fewer columns or rows, or raise mirrorStore.maxBytes.',

@@ -4,7 +4,6 @@ import PQueue from 'p-queue';
 import type { Config } from '../../config.ts';
 import type { MirrorConfig } from '../../config/mirrors.ts';
 import type { Connector, Reader } from '../../connectors/connector.ts';
-import { Snapshots } from '../../connectors/duckdb/snapshots.ts';
 import { badInput, GadwallError } from '../../errors.ts';
 import { whyNotPortable } from '../../plan/coverage.ts';
 import { parseTableId, tableId, type TableRef } from '../../plan/ids.ts';
@@ -60,11 +59,10 @@ export async function openMirrors(
   services: Omit<Services, 'mirrors'>,
   onProgress?: (line: string) => void,
 ): Promise<Mirrors> {
-  const { config, engine, logger } = services;
+  const { config, engine, logger, snapshots } = services;
   const keys = config.mirrors.map((mirror, index) => keyOf(mirror, index, config));
   const store = new MirrorStore(config.dataDir, engine, logger);
   const saved = await store.restore(keys, config.mirrorStore.maxBytes);
-  const snapshots = new Snapshots(engine, config.duckdb.maxSnapshotBytes);
   const byTable = new Map<string, Mirror>();
   const closing = new AbortController();
   setMaxListeners(0, closing.signal);
@@ -91,7 +89,6 @@ export async function openMirrors(
     }),
     async close() {
       stop();
-      snapshots.clear();
       await Promise.allSettled([...byTable.values()].map((mirror) => mirror.close()));
     },
   };

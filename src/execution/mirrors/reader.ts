@@ -30,7 +30,7 @@ export function mirrorReader(choice: Choice | undefined, source: Reader<Plan>): 
     async explain(plan, context) {
       const opened = open(plan);
       if (!opened) return source.explain(plan, context);
-      opened.letGo();
+      void opened.letGo();
       return explain(opened);
     },
 
@@ -62,7 +62,7 @@ export function mirrorReader(choice: Choice | undefined, source: Reader<Plan>): 
           positionAfter: (row) => ({ mirror: opened.version, bySoleKey, at: page.positionAfter(row) }) as Position,
         } satisfies Page;
       } finally {
-        opened.letGo();
+        void opened.letGo();
       }
     },
 
@@ -76,9 +76,9 @@ export function mirrorReader(choice: Choice | undefined, source: Reader<Plan>): 
       async function* parts({ reader, plan: onCopies, letGo }: Opened): AsyncGenerator<Relation> {
         try {
           signal.throwIfAborted();
-          yield await reader.relation(onCopies, signal);
+          yield { ...(await reader.relation(onCopies, signal)), letGo };
         } finally {
-          letGo();
+          void letGo();
         }
       }
       const [copy] = opened.copies.values();
@@ -93,7 +93,7 @@ interface Opened extends Choice {
   readonly reader: LocalReader;
   readonly plan: Select;
   /** Only the first call counts. */
-  readonly letGo: () => void;
+  readonly letGo: () => Promise<unknown>;
 }
 
 /** A reader learns how its table's keys lie, and lets small reads share a statement. */
@@ -109,7 +109,8 @@ function openCopies(choice: Choice, plan: Select): Opened {
     new LocalReader({ database, epoch: () => version, stored, isRepeatable: async () => true }, snapshots);
   if (sole) readers.set(sole, reader);
   for (const copy of held) copy.hold();
-  const letGo = (): void => held.splice(0).forEach((copy) => void copy.letGo());
+  let gone: Promise<unknown> | undefined;
+  const letGo = (): Promise<unknown> => (gone ??= Promise.all(held.map((copy) => copy.letGo())));
   return { ...choice, reader, plan: planOn(copies, plan), letGo };
 }
 

@@ -1,15 +1,14 @@
-import { createHash } from 'node:crypto';
 import type { Logger } from 'pino';
 import { RateLimiterRedis } from 'rate-limiter-flexible';
 import type { RedisConfig } from '../../config/redis.ts';
 import type { Engine } from '../../engine/engine.ts';
-import type { Links } from '../links.ts';
 import { Rates } from '../rates.ts';
 import type { SharedState } from '../shared-state.ts';
 import { RedisBudgets } from './budgets.ts';
 import { Connection } from './connection.ts';
 import { RedisEpochs } from './epochs.ts';
 import { RedisIdempotencyKeys } from './idempotency.ts';
+import { RedisLinks } from './links.ts';
 
 export async function openSharedState(config: RedisConfig, engine: Engine, logger: Logger): Promise<SharedState> {
   const redis = new Connection(config, logger);
@@ -18,20 +17,11 @@ export async function openSharedState(config: RedisConfig, engine: Engine, logge
     budgets: new RedisBudgets(redis),
     epochs: new RedisEpochs(redis),
     idempotencyKeys: new RedisIdempotencyKeys(redis),
-    links: linksIn(redis),
+    links: new RedisLinks(redis),
     rates: ratesIn(redis),
   };
   await redis.open();
   return state;
-}
-
-function linksIn(redis: Connection): Links {
-  // A token is a credential, so a listing of keys must not give it away.
-  const keyOf = (token: string): string => `link:${createHash('sha256').update(token).digest('base64url')}`;
-  return {
-    put: async (token, text, ttlMs) => void (await redis.run((client) => client.set(keyOf(token), text, 'PX', ttlMs))),
-    get: async (token) => (await redis.run((client) => client.get(keyOf(token)))) ?? undefined,
-  };
 }
 
 function ratesIn({ client }: Connection): Rates {

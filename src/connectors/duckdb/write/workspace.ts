@@ -4,6 +4,7 @@ import type { Database } from '../../../engine/database.ts';
 import type { Session } from '../../../engine/session.ts';
 import type { ClientSql } from '../../../engine/sql/index.ts';
 import type { EmbeddedCatalog } from '../catalog.ts';
+import type { Snapshots } from '../snapshots.ts';
 import { Locks } from './locks.ts';
 
 export interface WorkspaceParts {
@@ -14,6 +15,8 @@ export interface WorkspaceParts {
   readonly reads: { epoch: string };
   /** DuckDB's write-ahead log. */
   readonly walPath: string;
+  readonly snapshots: Snapshots;
+  readonly memoryLimit: number;
 }
 
 /** What a transaction may change: the records of jobs alone, also rows, or also what the catalog reports. */
@@ -21,6 +24,7 @@ export type Effect = 'jobs' | 'rows' | 'structure';
 
 /** DuckDB checkpoints at the commit that takes its log past 16 MiB. No job's record fills the gap. */
 const QUIET_WAL_BYTES = 12 * 2 ** 20;
+const MAX_WAL_BYTES = 512 * 2 ** 20;
 
 /** An embedded project, as its writes see it. While a write holds a name's lock, the catalog is right about that name. */
 export class Workspace {
@@ -31,14 +35,18 @@ export class Workspace {
   readonly locks = new Locks();
   readonly #reads: WorkspaceParts['reads'];
   readonly #walPath: string;
+  readonly #snapshots: Snapshots;
+  readonly #maxWalBytes: number;
 
-  constructor({ project, database, catalog, clientSql, reads, walPath }: WorkspaceParts) {
+  constructor({ project, database, catalog, clientSql, reads, walPath, snapshots, memoryLimit }: WorkspaceParts) {
     this.project = project;
     this.database = database;
     this.catalog = catalog;
     this.clientSql = clientSql;
     this.#reads = reads;
     this.#walPath = walPath;
+    this.#snapshots = snapshots;
+    this.#maxWalBytes = Math.min(memoryLimit / 8, MAX_WAL_BYTES);
   }
 
   /** Commits the work, or rolls all of it back. */
@@ -54,6 +62,8 @@ export class Workspace {
   /** Every commit comes through here. That of a job's record ends the epoch only by a checkpoint, which renumbers rows. */
   async commit(session: Session, effect: Effect): Promise<void> {
     const { signal } = session;
+    // While a query is open, DuckDB keeps in memory every version of a row since it began, and its log grows in step.
+    if (effect !== 'jobs' && this.#walBytes() > this.#maxWalBytes) await this.#snapshots.release(this.database);
     signal?.throwIfAborted();
     // An interrupted commit would leave its outcome unknown.
     session.signal = undefined;

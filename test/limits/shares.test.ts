@@ -1,0 +1,98 @@
+import { readdirSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { describeWithRedis, startRedis } from '../support/redis.ts';
+import { as, gatewayWith, keysOf, MB, outcome } from './support.ts';
+
+const auth = { apiKeys: keysOf({ modest: { role: 'admin' }, greedy: { role: 'admin' } }) };
+
+async function callers(config) {
+  const gateway = await gatewayWith({ auth, ...config });
+  return { gateway, modest: as(gateway, 'modest'), greedy: as(gateway, 'greedy') };
+}
+
+/** Reads a first page, and gives a way to try the second. */
+async function begin(client, args) {
+  const { pageInfo } = await client.read(args, 'pageInfo { endCursor }');
+  return (first = 1) => outcome(client.rows({ ...args, first, after: pageInfo.endCursor }));
+}
+
+/** With random(), the first page already comes from a snapshot. */
+const wide = (rows, width, more = ', random() AS r') =>
+  `SELECT range, repeat('x', ${width}) AS text${more} FROM range(${rows})`;
+const local = (sql, first) => ({ project: 'local', sql, first });
+
+test("large first pages push out their own caller's, not another's", async () => {
+  const { modest, greedy } = await callers();
+  const next = await begin(modest, local(wide(10, 1, ''), 2));
+  const own = [];
+  for (let page = 0; page < 8; page++) own.push(await begin(greedy, local(wide(1001 + page, 10_000, ''), 1000)));
+  expect([await next(), await own[0](), await own[7]()]).toEqual(['ok', 'CURSOR_EXPIRED', 'ok']);
+}, 60_000);
+
+test("large snapshots push out their own caller's, not another's", async () => {
+  const { modest, greedy } = await callers({ duckdb: { maxSnapshotBytes: '4MiB' } });
+  const next = await begin(modest, local(wide(10, 1), 2));
+  const own = [];
+  for (let page = 0; page < 6; page++) own.push(await begin(greedy, local(wide(1000, 1000), 2)));
+  expect([await next(), await own[0](), await own[5]()]).toEqual(['ok', 'CURSOR_EXPIRED', 'ok']);
+});
+
+test('a caller who has filled the disk gives room to the next', async () => {
+  const { modest, greedy } = await callers({ duckdb: { maxSnapshotBytes: '4MiB' } });
+  const own = await begin(greedy, local(wide(1000, 3500), 2));
+  expect(await own()).toBe('ok');
+  const next = await begin(modest, local(wide(1000, 1000), 2));
+  expect([await next(), await own()]).toEqual(['ok', 'CURSOR_EXPIRED']);
+});
+
+test("many unfinished queries stop their own caller's, not another's", async () => {
+  const { modest, greedy } = await callers();
+  const next = await begin(modest, local(wide(100_000, 1000), 2));
+  for (let page = 0; page < 16; page++) await begin(greedy, local(wide(100_000, 1000), 2));
+  expect(await next(60_000)).toBe('ok');
+}, 60_000);
+
+test('maxSnapshotBytes is one total for all projects and for federated queries', async () => {
+  const projects = { local: { engine: 'duckdb' }, other: { engine: 'duckdb' } };
+  const gateway = await gatewayWith({ projects, duckdb: { maxSnapshotBytes: '4MiB' } });
+  for (const project of Object.keys(projects)) {
+    await gateway.data(
+      `mutation { execute(project: "${project}", sql: "CREATE SCHEMA d; CREATE TABLE d.t AS SELECT 1 AS n") { id } }`,
+    );
+    await begin(gateway, { project, sql: wide(1000, 3000), first: 2 });
+  }
+  const sql = `${wide(1000, 3000)}, local.d.t AS a, other.d.t AS b`;
+  await gateway.data('query($sql: String!) { federatedQuery(sql: $sql, first: 2) { pageInfo { endCursor } } }', {
+    sql,
+  });
+  const directory = join(gateway.dataDir, 'gadwall-temp');
+  await vi.waitFor(() => {
+    const files = readdirSync(directory).filter((name) => name.endsWith('.rows'));
+    expect(files.map((name) => Math.round(statSync(join(directory, name)).size / MB))).toEqual([3]);
+  });
+});
+
+async function linksAreShared(config) {
+  const { modest, greedy } = await callers(config);
+  const link = async (client, value) => {
+    const args = { project: 'local', sql: 'SELECT length($text) AS n', params: [{ name: 'text', value }] };
+    return (await client.read(args, 'downloadUrl(format: CSV)')).downloadUrl;
+  };
+  const links = [await link(modest, 'x')];
+  for (let count = 0; count < 14; count++) links.push(await link(greedy, 'x'.repeat(10 * MB)));
+  const status = async (url) => (await fetch(url, { method: 'HEAD' })).status;
+  expect(await Promise.all([links[0], links[1], links[14]].map(status))).toEqual([200, 404, 200]);
+}
+
+test("large links push out their own caller's, not another's", () => linksAreShared(), 60_000);
+
+describeWithRedis('with Redis', () => {
+  test("large links push out their own caller's, not another's", async () => {
+    const redis = await startRedis();
+    onTestFinished(redis.stop);
+    await linksAreShared({ redis: { url: redis.url }, server: { secret: 's'.repeat(32) } });
+    const keys = await redis.call('KEYS', '*link*');
+    expect(Math.min(...(await Promise.all(keys.map((key) => redis.call('PTTL', key)))))).toBeGreaterThan(0);
+  }, 60_000);
+});
