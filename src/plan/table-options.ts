@@ -1,6 +1,8 @@
-import { badInput, quoted } from '../errors.ts';
+import { badInput, messageOf, quoted } from '../errors.ts';
 import type { Partitioning } from './catalog.ts';
 import { findField, typeName, type Field, type FieldType } from './field.ts';
+import { tableId } from './ids.ts';
+import type { Destination } from './job.ts';
 import type { TableOptions } from './write.ts';
 
 const KEY_TYPES: readonly FieldType[] = [
@@ -44,6 +46,34 @@ export function fitTableOptions(options: TableOptions, fields: readonly Field[])
     clustering: clustering && list(clustering, 'clustering', CLUSTERING_TYPES, MAX_CLUSTERING_COLUMNS),
     partitioning: partitioning && fitPartitioning(partitioning, fields),
   };
+}
+
+export function replacesSchema({ writeDisposition, partition }: Destination): boolean {
+  return writeDisposition === 'WRITE_TRUNCATE' && partition === undefined;
+}
+
+/**
+ * The primary key that a table keeps when a job replaces its schema by `fields`, which are undefined where only
+ * the job will find them out. Throws where the key would be lost. A key in the job's options wins, even an empty one.
+ */
+export function keyAfterReplacing(
+  { ref, options }: Destination,
+  key: readonly string[] | undefined,
+  fields: readonly Field[] | undefined,
+): TableOptions['primaryKey'] {
+  if (options.primaryKey !== undefined) return options.primaryKey;
+  if (!key?.length) return undefined;
+  const refusal = (reason: string, remedy: string): Error =>
+    badInput(
+      `WRITE_TRUNCATE cannot keep the primary key (${key.join(', ')}) of ${tableId(ref)}: ${reason}`,
+      `${remedy}, or name the key in the destination's options.primaryKey, where [] drops it.`,
+    );
+  if (!fields) throw refusal('the new columns are not known beforehand.', 'Use WRITE_TRUNCATE_DATA');
+  try {
+    return fitTableOptions({ primaryKey: key }, fields).primaryKey;
+  } catch (error) {
+    throw refusal(messageOf(error), "Give the rows the key's columns");
+  }
 }
 
 function fitPartitioning(partitioning: Partitioning, fields: readonly Field[]): Partitioning {

@@ -20,7 +20,10 @@ test('each disposition does what it says', async () => {
   expect(await ids('t')).toEqual([1, 2]);
   await db.loadText('t', 'a.csv', 'id\n2\n3\n', how('WRITE_TRUNCATE_DATA'));
   expect([await ids('t'), (await db.table('t')).primaryKey]).toEqual([[2, 3], ['id']]);
-  await db.loadText('t', 'a.csv', 'other\n1.5\n', { ...how('WRITE_TRUNCATE'), options: { autodetect: true } });
+  await db.loadText('t', 'a.csv', 'other\n1.5\n', {
+    ...how('WRITE_TRUNCATE', { options: { primaryKey: [] } }),
+    options: { autodetect: true },
+  });
   expect(await db.table('t')).toMatchObject({
     description: 'T',
     primaryKey: null,

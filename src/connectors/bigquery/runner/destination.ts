@@ -1,9 +1,9 @@
 import { badInput, quoted } from '../../../errors.ts';
-import type { Field } from '../../../plan/field.ts';
+import { findField, type Field } from '../../../plan/field.ts';
 import type { Destination } from '../../../plan/job.ts';
-import { fitTableOptions } from '../../../plan/table-options.ts';
+import { fitTableOptions, keyAfterReplacing, replacesSchema } from '../../../plan/table-options.ts';
 import { fieldsOf } from '../catalog/fields.ts';
-import { patchResource } from '../ddl/resources.ts';
+import { findResource, patchResource } from '../ddl/resources.ts';
 import { layoutOf, optionsPatch, tablePathOf, tableReference } from '../ddl/table-resource.ts';
 import type { Services } from '../services.ts';
 import type { ApiLoad, ApiTable } from '../wire/api.ts';
@@ -32,17 +32,53 @@ export function destinationSettings(
   };
 }
 
-/** For when the job ends: sets the options that a job cannot carry. */
-export function afterWriting(services: Services, { ref, options }: Destination): (succeeded: boolean) => Promise<void> {
-  const { description, labels, expiresAt, primaryKey, clustering, partitioning } = options;
+/** What a job puts in the place of its table's schema. */
+export interface NewSchema {
+  /** Undefined where only BigQuery will find them out. */
+  fields(): Promise<readonly Field[] | undefined>;
+  /** That of a copy's source. */
+  readonly primaryKey?: readonly string[];
+}
+
+/**
+ * Gives what to do when the job ends: set the options that a job cannot carry, and put back the constraints that
+ * WRITE_TRUNCATE removes. Throws where the primary key could not be put back.
+ */
+export async function afterWriting(
+  services: Services,
+  destination: Destination,
+  schema: NewSchema,
+  signal: AbortSignal,
+): Promise<(succeeded: boolean) => Promise<void>> {
+  const { ref, options } = destination;
+  const path = tablePathOf(ref);
+  const replaced = replacesSchema(destination) ? await findResource<ApiTable>(services, path, signal) : undefined;
+  const { primaryKey: oldKey, foreignKeys = [] } = replaced?.tableConstraints ?? {};
+  const primaryKey =
+    oldKey && options.primaryKey === undefined
+      ? (schema.primaryKey ?? keyAfterReplacing(destination, oldKey.columns, await schema.fields()))
+      : options.primaryKey;
+  const { description, labels, expiresAt, clustering, partitioning } = options;
   const hasOptions = [description, labels, expiresAt, primaryKey, clustering].some((option) => option !== undefined);
   return async (succeeded) => {
     services.streams.forget(ref);
-    if (!succeeded || !(hasOptions || partitioning?.requireFilter)) return;
-    await patchResource<ApiTable>(services, tablePathOf(ref), (table) => {
-      const fitted = fitTableOptions(options, fieldsOf(table.schema));
+    if (!succeeded || !(hasOptions || partitioning?.requireFilter || foreignKeys.length > 0)) return;
+    await patchResource<ApiTable>(services, path, (table) => {
+      const [before, fields] = [fieldsOf(replaced?.schema), fieldsOf(table.schema)];
+      const kept = foreignKeys.filter(({ columnReferences = [] }) =>
+        columnReferences.every(
+          ({ referencingColumn: name = '' }) => findField(fields, name)?.type === findField(before, name)?.type,
+        ),
+      );
+      // A copy brings those of its source.
+      const restored = kept.length > 0 ? { foreignKeys: kept, ...table.tableConstraints } : undefined;
+      const fitted = fitTableOptions({ ...options, primaryKey }, fields);
       return {
-        ...optionsPatch({ ...fitted, partitioning: undefined }, table),
+        ...optionsPatch(
+          { ...fitted, partitioning: undefined },
+          { ...table, tableConstraints: restored ?? table.tableConstraints },
+        ),
+        ...(primaryKey === undefined && { tableConstraints: restored }),
         requirePartitionFilter: partitioning?.requireFilter || undefined,
       };
     });

@@ -1,11 +1,13 @@
 import { constants, copyFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import type { TempFiles } from '../../../engine/export/temp-files.ts';
+import type { NamedFile } from '../../../engine/files/index.ts';
 import { GadwallError } from '../../../errors.ts';
 import { tableId } from '../../../plan/ids.ts';
 import { findField, type Field } from '../../../plan/field.ts';
 import type { Destination, JobSpec } from '../../../plan/job.ts';
 import { checkColumnNames } from '../../../plan/names.ts';
+import { replacesSchema } from '../../../plan/table-options.ts';
 import { explainFileError, FilesDir } from '../../files-dir.ts';
 import { fieldsOf } from '../catalog/fields.ts';
 import { isNamed } from '../ddl/alter.ts';
@@ -16,11 +18,16 @@ import type { ApiField, ApiTable } from '../wire/api.ts';
 import { destinationSettings } from './destination.ts';
 import { SKIPPED_LABEL } from './job-info.ts';
 import { checkUris, formatSettings } from './load-settings.ts';
-import type { Draft } from './orders.ts';
+import type { WritingDraft } from './orders.ts';
 
 type Load = Extract<JobSpec, { kind: 'load' }>;
 
-export async function loadDraft(services: Services, load: Load, files: TempFiles, signal: AbortSignal): Promise<Draft> {
+export async function loadDraft(
+  services: Services,
+  load: Load,
+  files: TempFiles,
+  signal: AbortSignal,
+): Promise<WritingDraft> {
   const { options } = load;
   const { engine } = services.project;
   const source = load.source.kind === 'path' ? await copyOf(services, load.source.path, files, signal) : load.source;
@@ -43,6 +50,7 @@ export async function loadDraft(services: Services, load: Load, files: TempFiles
         labels: found.badRecords > 0 ? { [SKIPPED_LABEL]: String(found.badRecords) } : undefined,
       },
       file: found.path,
+      schema: { fields: async () => fieldsOf(schema) },
       warnings: found.warnings.map((message) => ({ reason: 'invalid', message })),
     };
   }
@@ -55,6 +63,7 @@ export async function loadDraft(services: Services, load: Load, files: TempFiles
     const sourceUris = [...source.uris];
     return {
       configuration: { load: { ...settings, ...formatSettings(sourceUris[0] ?? '', options, schema), sourceUris } },
+      schema: { fields: async () => options.fields },
     };
   }
   for (const option of ['hivePartitioning', 'referenceFileSchemaUri'] as const) {
@@ -64,7 +73,20 @@ export async function loadDraft(services: Services, load: Load, files: TempFiles
   return {
     configuration: { load: { ...settings, ...formatSettings(source.name, options, schema) } },
     file: source.path,
+    schema: { fields: async () => options.fields ?? fieldsInFile(services, source, options, signal) },
   };
+}
+
+/** Undefined for ORC, which only BigQuery reads. */
+async function fieldsInFile(
+  { project: { engine } }: Services,
+  file: NamedFile,
+  { format }: Load['options'],
+  signal: AbortSignal,
+): Promise<readonly Field[] | undefined> {
+  if (format === 'ORC') return undefined;
+  const [{ readFile }, database] = await Promise.all([import('../../../engine/files/index.ts'), engine.scratch()]);
+  return readFile(file, { format }, { engine, database, signal }, async ({ fields }) => fields);
 }
 
 /** A file is read more than once, so it must hold still. */
@@ -88,17 +110,16 @@ async function targetOf(
   isText: boolean,
   signal: AbortSignal,
 ): Promise<{ destination: Destination; kept?: ApiField[] }> {
-  const { ref, createDisposition, writeDisposition, partition, schemaUpdates } = destination;
+  const { ref, createDisposition, schemaUpdates } = destination;
   const table = await findResource<ApiTable>(services, tablePathOf(ref), signal);
   if (!table && createDisposition === 'CREATE_NEVER')
     throw new GadwallError('NOT_FOUND', `${tableId(ref)} was not found.`);
   const fields = table?.schema?.fields ?? [];
-  const replacesSchema = writeDisposition === 'WRITE_TRUNCATE' && partition === undefined;
-  if (fields.length === 0 || (replacesSchema && (options.fields || options.autodetect || !isText)))
-    return { destination };
+  const isReplaced = replacesSchema(destination);
+  if (fields.length === 0 || (isReplaced && (options.fields || options.autodetect || !isText))) return { destination };
   return {
     // Text that is read by the table's own schema has no other to put in its place.
-    destination: replacesSchema ? { ...destination, writeDisposition: 'WRITE_TRUNCATE_DATA' } : destination,
+    destination: isReplaced ? { ...destination, writeDisposition: 'WRITE_TRUNCATE_DATA' } : destination,
     kept: schemaUpdates.includes('ALLOW_FIELD_RELAXATION') ? fields.map(relaxed) : fields,
   };
 }

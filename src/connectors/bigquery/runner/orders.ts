@@ -9,7 +9,7 @@ import { tableReference } from '../ddl/table-resource.ts';
 import { bytesToReserve } from '../jobs/estimates.ts';
 import { statementRequest } from '../jobs/sql-request.ts';
 import type { Services } from '../services.ts';
-import { afterWriting, destinationSettings } from './destination.ts';
+import { afterWriting, destinationSettings, type NewSchema } from './destination.ts';
 import type { Order } from './launch.ts';
 import { checkUris } from './load-settings.ts';
 import { loadDraft } from './load.ts';
@@ -18,6 +18,9 @@ type Spec<Kind> = Extract<JobSpec, { kind: Kind }>;
 
 /** An order that has no id yet. */
 export type Draft = Omit<Order, 'ref' | 'deadlineMs'> & { readonly location?: string };
+
+/** The draft of a job that may have a destination. */
+export type WritingDraft = Draft & { readonly schema: NewSchema };
 
 /** Checks a job and says how to start it. What it writes to `files` is needed until the job has started. */
 export async function draftOf(
@@ -29,17 +32,23 @@ export async function draftOf(
   if (spec.kind === 'extract') return extractDraft(services, spec, context);
   const dataset = spec.destination && (await services.catalog.requireDataset(spec.destination.ref));
   const location = context.location ?? dataset?.location;
-  const onEnd = spec.destination && afterWriting(services, spec.destination);
-  if (spec.kind === 'execute') return { ...(await executeDraft(services, spec, { ...context, location })), onEnd };
-  if (spec.kind === 'copy') return { ...(await copyDraft(services, spec, context)), onEnd };
-  return { ...(await loadDraft(services, spec, files, context.signal)), location, onEnd };
+  const { schema, ...draft } =
+    spec.kind === 'execute'
+      ? await executeDraft(services, spec, { ...context, location })
+      : spec.kind === 'copy'
+        ? await copyDraft(services, spec, context)
+        : { ...(await loadDraft(services, spec, files, context.signal)), location };
+  return {
+    ...draft,
+    onEnd: spec.destination && (await afterWriting(services, spec.destination, schema, context.signal)),
+  };
 }
 
 async function executeDraft(
   { project, queries }: Services,
   spec: Spec<'execute'>,
   context: CallContext,
-): Promise<Draft> {
+): Promise<WritingDraft> {
   const { statement, destination, priority } = spec;
   const request = statementRequest(project, statement, context);
   // A cached result can lapse before the job runs, which would then be over its limit.
@@ -60,6 +69,7 @@ async function executeDraft(
   return {
     configuration: { query: { ...request.query, ...target, priority } },
     location: explanation.location ?? request.location,
+    schema: { fields: async () => explanation.fields },
     price: { bytes: isScript ? undefined : bytesToReserve(estimate, context.meter.cap) },
     isScript,
   };
@@ -69,8 +79,8 @@ async function copyDraft(
   services: Services,
   { source, destination }: Spec<'copy'>,
   context: CallContext,
-): Promise<Draft> {
-  const { fields, location } = await storedTable(services, source, context);
+): Promise<WritingDraft> {
+  const { fields, location, primaryKey } = await storedTable(services, source, context);
   const refused = Object.entries({
     WRITE_TRUNCATE_DATA: destination.writeDisposition === 'WRITE_TRUNCATE_DATA',
     schemaUpdates: destination.schemaUpdates.length > 0,
@@ -83,7 +93,11 @@ async function copyDraft(
   }
   const { destinationTable, writeDisposition, createDisposition } = destinationSettings(destination, fields);
   const copy = { sourceTables: [tableReference(source)], destinationTable, writeDisposition, createDisposition };
-  return { configuration: { copy }, location: context.location ?? location };
+  return {
+    configuration: { copy },
+    location: context.location ?? location,
+    schema: { fields: async () => fields, primaryKey },
+  };
 }
 
 async function extractDraft(services: Services, spec: Spec<'extract'>, context: CallContext): Promise<Draft> {

@@ -7,7 +7,7 @@ import { tableId } from '../../../plan/ids.ts';
 import type { Destination } from '../../../plan/job.ts';
 import { toText } from '../../../plan/sql/duckdb-encode.ts';
 import { quoteName } from '../../../plan/sql/duckdb-types.ts';
-import { fitTableOptions } from '../../../plan/table-options.ts';
+import { fitTableOptions, keyAfterReplacing, replacesSchema } from '../../../plan/table-options.ts';
 import type { FieldDefinition, TableOptions } from '../../../plan/write.ts';
 import { noSuchTable, type EmbeddedCatalog } from '../catalog.ts';
 import { saveDetails, withOptions } from '../details.ts';
@@ -52,10 +52,6 @@ export async function existingTable(
   return undefined;
 }
 
-export function replacesSchema({ writeDisposition, partition }: Destination): boolean {
-  return writeDisposition === 'WRITE_TRUNCATE' && partition === undefined;
-}
-
 /** Makes, empties or widens the table as its dispositions say. Needs the table's lock, and an open transaction. */
 export async function openDestination(
   session: Session,
@@ -79,10 +75,9 @@ async function define(
 ): Promise<Target> {
   const { fields } = incoming;
   const { partitioning, clustering } = existing?.details ?? {};
-  // A table that is replaced keeps its layout, as in BigQuery, but not its key.
-  const inherited = existing
-    ? { primaryKey: incoming.options?.primaryKey, partitioning, clustering }
-    : incoming.options;
+  // A table that is replaced keeps its layout, as in BigQuery, and its key unless the rows bring their own.
+  const primaryKey = incoming.options?.primaryKey ?? keyAfterReplacing(destination, existing?.primaryKey, fields);
+  const inherited = existing ? { primaryKey, partitioning, clustering } : incoming.options;
   const options = fitTableOptions(withOptions<TableOptions>(inherited ?? {}, destination.options), fields);
   await defineTable(
     session,
