@@ -1,17 +1,24 @@
 import type { Caller } from '../auth/access.ts';
 import { ADMIN_ROLE } from '../config/auth.ts';
 import { GadwallError } from '../errors.ts';
+import { ExposedTables } from '../execution/exposed/index.ts';
 import type { Services } from '../execution/services.ts';
 import type { Reply } from './reply.ts';
 import { sendJson } from './responses.ts';
+import type { Traffic } from './traffic.ts';
 
 export const LIVENESS_PATH = '/healthz';
 export const READINESS_PATH = '/readyz';
 export const METRICS_PATH = '/metrics';
 
-/** Asks nothing of BigQuery or Redis: all replicas share those, and would all be taken out together. */
-export function sendHealth(reply: Reply, isWell: boolean): void {
-  sendJson(reply, isWell ? 200 : 503, { status: isWell ? 'ok' : 'draining' });
+export function sendHealth(reply: Reply, status: 'ok' | 'starting' | 'draining'): void {
+  sendJson(reply, status === 'ok' ? 200 : 503, { status });
+}
+
+/** Once it has been ready, this asks nothing of BigQuery or Redis: all replicas share those, and would all be taken out together. */
+export async function sendReadiness(reply: Reply, services: Services, traffic: Traffic): Promise<void> {
+  if (!traffic.isReady) return sendHealth(reply, 'draining');
+  sendHealth(reply, (await ExposedTables.of(services).isReady()) ? 'ok' : 'starting');
 }
 
 export async function sendMetrics(reply: Reply, services: Services, { role }: Caller): Promise<void> {

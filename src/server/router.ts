@@ -18,7 +18,7 @@ import { sendGraphiQL } from './graphiql.ts';
 import { answerOperation } from './http-operation.ts';
 import { paramsOf } from './http-params.ts';
 import { heldUntilClose } from './limits/request-memory.ts';
-import { LIVENESS_PATH, METRICS_PATH, READINESS_PATH, sendHealth, sendMetrics } from './monitoring.ts';
+import { LIVENESS_PATH, METRICS_PATH, READINESS_PATH, sendHealth, sendMetrics, sendReadiness } from './monitoring.ts';
 import { isMultipart, readMultipart } from './multipart.ts';
 import { applyCors, checkHost, checkOrigin } from './origin-guard.ts';
 import { Reply } from './reply.ts';
@@ -60,8 +60,8 @@ export class Router {
     const reply = new Reply(response, server.compression);
     const path = pathOf(request);
     // Before every check, since a load balancer has no credential and names the gateway by its address.
-    if (path === server.path + LIVENESS_PATH) return sendHealth(reply, true);
-    if (path === server.path + READINESS_PATH) return sendHealth(reply, traffic.isReady);
+    if (path === server.path + LIVENESS_PATH) return sendHealth(reply, 'ok');
+    if (path === server.path + READINESS_PATH) return sendReadiness(reply, this.#services, traffic);
 
     const trail = new Trail(this.#services, requestIdOf(request.headers), request.headers);
     const visit: Visit = { controller: new AbortController(), reply, trail };

@@ -14,7 +14,8 @@ export class ProjectFollower {
   readonly #services: Services;
   readonly #connector: Connector;
   readonly #entries: ExposeConfig;
-  #loaded: Loaded = { tables: [], problems: [], isPartial: false };
+  #loaded: Loaded = { tables: [], problems: [], isPartial: false, hasGaps: true };
+  #hasHadSchema = false;
   #signature = '';
   /** The last reading to be asked for. Readings run one after another. */
   #latest: { epoch: string | undefined; changes: number; done: Promise<void>; awaited: Promise<void> } | undefined;
@@ -32,6 +33,16 @@ export class ProjectFollower {
   /** The same array until a definition changes. */
   get tables(): readonly Exposed[] {
     return this.#loaded.tables;
+  }
+
+  /** Whether one reading has reached everything. */
+  get hasHadSchema(): boolean {
+    return this.#hasHadSchema;
+  }
+
+  /** Whether a table may be missing from `tables` only because it could not be reached. */
+  get hasGaps(): boolean {
+    return !this.#hasHadSchema || this.#loaded.hasGaps;
   }
 
   /** Resolves once `tables` may be served. `changes` counts this gateway's own changes to any catalog. */
@@ -55,7 +66,7 @@ export class ProjectFollower {
   #renew(epoch: string | undefined, changes: number): void {
     const now = performance.now();
     const { metadataTtl } = this.#services.config.cache;
-    if (this.#loaded.isPartial) {
+    if (this.#loaded.isPartial || !this.#hasHadSchema) {
       if (now - this.#endedAt >= Math.min(RETRY_MS, metadataTtl)) this.#read(epoch, changes, true);
     } else if (this.#connector.capabilities.changesOutside && now - this.#freshAt >= metadataTtl / 2) {
       this.#read(epoch, changes, now - this.#freshAt < metadataTtl);
@@ -87,6 +98,7 @@ export class ProjectFollower {
     const signature = signatureOf(loaded.tables);
     this.#loaded = signature === this.#signature ? { ...loaded, tables: this.tables } : loaded;
     this.#signature = signature;
+    this.#hasHadSchema ||= !loaded.isPartial;
     this.#freshAt = freshAt;
     this.#endedAt = performance.now();
   }

@@ -1,5 +1,6 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { projectOfEntry } from '../../config/expose.ts';
-import { badInput } from '../../errors.ts';
+import { badInput, GadwallError } from '../../errors.ts';
 import type { Job } from '../job-ids.ts';
 import type { Services } from '../services.ts';
 import type { Exposed } from './definition.ts';
@@ -8,6 +9,15 @@ import { catalogPlace } from './load.ts';
 import { Publisher } from './published.ts';
 
 const instances = new WeakMap<Services, ExposedTables>();
+/** Well within the second that a probe is commonly given. */
+const PROBE_PATIENCE_MS = 500;
+
+export function schemaUnavailable(): GadwallError {
+  return new GadwallError('UNAVAILABLE', 'The gateway has not yet been able to read all of its exposed tables.', {
+    hint: 'Try again. Its log has the cause.',
+    retryAfterMs: 2000,
+  });
+}
 
 /** All that `expose` names, as it is now. */
 export class ExposedTables {
@@ -55,10 +65,27 @@ export class ExposedTables {
     return this.#tables;
   }
 
-  /** `current`, but waits for slow projects too. */
+  get hasHadSchema(): boolean {
+    return this.#followers.every((follower) => follower.hasHadSchema);
+  }
+
+  /** Whether a name that the schema lacks may belong to a table that could not be reached. */
+  get hasGaps(): boolean {
+    return this.#followers.some((follower) => follower.hasGaps);
+  }
+
+  /** For the readiness probe, which is all that reaches a gateway that is not ready, so it also has the tables read again. */
+  async isReady(): Promise<boolean> {
+    if (this.hasHadSchema) return true;
+    await Promise.race([this.current().catch(() => {}), sleep(PROBE_PATIENCE_MS, undefined, { ref: false })]);
+    return this.hasHadSchema;
+  }
+
+  /** `current`, but waits for slow projects too, and fails where one cannot be reached. */
   async complete(): Promise<readonly Exposed[]> {
     await this.current();
     await Promise.all(this.#followers.map((follower) => follower.settled()));
+    if (this.hasGaps) throw schemaUnavailable();
     return this.current();
   }
 

@@ -23,6 +23,8 @@ export interface Loaded {
   readonly problems: readonly string[];
   /** Something could not be reached, so what was last known of it stands in. */
   readonly isPartial: boolean;
+  /** And of some of that, nothing was known. */
+  readonly hasGaps: boolean;
 }
 
 /** An embedded project answers look-ups that arrive together with one statement. */
@@ -42,6 +44,7 @@ export class ProjectLoad {
   readonly #queue: PQueue;
   readonly #problems: string[] = [];
   #isPartial = false;
+  #hasGaps = false;
 
   /** Metadata asked for before `notBefore` is fetched again. */
   constructor(services: Services, connector: Connector, previous: readonly Exposed[], notBefore: number) {
@@ -75,7 +78,7 @@ export class ProjectLoad {
     );
     const byId = new Map(found.flat().map((exposed) => [exposed.id, exposed]));
     const tables = [...byId.values()].map((exposed) => this.#withSoundRelations(exposed, byId));
-    return { tables, problems: this.#problems, isPartial: this.#isPartial };
+    return { tables, problems: this.#problems, isPartial: this.#isPartial, hasGaps: this.#hasGaps };
   }
 
   async #list(entry: ExposeEntry): Promise<string[]> {
@@ -170,7 +173,9 @@ export class ProjectLoad {
     const isOutage = hasCode(error, 'UNAVAILABLE', 'TIMEOUT', 'RATE_LIMITED', 'UNAUTHENTICATED');
     this.#isPartial ||= isOutage;
     this.#problems.push(`${subject} ${isOutage ? 'could not be reached' : 'is not exposed'}. ${messageOf(error)}`);
-    return isOutage ? this.#previous.filter(covers) : [];
+    const known = isOutage ? this.#previous.filter(covers) : [];
+    this.#hasGaps ||= isOutage && known.length === 0;
+    return known;
   }
 
   #cached<T>(what: string, resource: Resource, load: () => Promise<T>): Promise<T> {

@@ -2,7 +2,7 @@ import type { ExecutionResult, GraphQLSchema } from 'graphql';
 import { isAsyncIterable, type Plugin } from 'graphql-yoga';
 import { LRUCache } from 'lru-cache';
 import type { Exposed } from '../../execution/exposed/definition.ts';
-import { ExposedTables } from '../../execution/exposed/index.ts';
+import { ExposedTables, schemaUnavailable } from '../../execution/exposed/index.ts';
 import { fillPlaces } from '../../execution/raw-json.ts';
 import type { Services } from '../../execution/services.ts';
 import { catalogSchema } from '../../schema/index.ts';
@@ -12,6 +12,7 @@ import type { Exchange } from '../exchange.ts';
 
 /** A longer operation is not looked into before the limits have checked it, and gets its role's whole schema. */
 const MAX_INSPECTED_LENGTH = 16_384;
+const INTROSPECTION = ['__schema', '__type'];
 
 /** Gives each operation the schema that its caller sees, and puts typed rows into its results. */
 export function useRoleSchema(services: Services): Plugin<{ exchange: Exchange }, { exchange: Exchange }> {
@@ -23,6 +24,8 @@ export function useRoleSchema(services: Services): Plugin<{ exchange: Exchange }
   let built = { tables: [] as readonly Exposed[], byRole: new Map<string, RoleSchema>() };
   const schemaOf = async (role: string, rootFields: readonly string[] | undefined): Promise<GraphQLSchema> => {
     const tables = await exposed.current();
+    // A tool that asks would take the part that is known for the whole.
+    if (!exposed.hasHadSchema && rootFields?.some((name) => INTROSPECTION.includes(name))) throw schemaUnavailable();
     if (built.tables !== tables) built = { tables, byRole: new Map() };
     const schema = built.byRole.get(role) ?? new RoleSchema(tables, policy.accessOf({ role, claims: {} }));
     built.byRole.set(role, schema);
@@ -44,6 +47,12 @@ export function useRoleSchema(services: Services): Plugin<{ exchange: Exchange }
       return schemaOf(role, rootFields).then((schema) => void chosen.set(context, schema));
     },
     onEnveloped: ({ context, setSchema }) => setSchema((context && chosen.get(context)) ?? catalogSchema()),
+    onValidate: ({ context }) =>
+      chosen.has(context) && exposed.hasGaps
+        ? ({ valid }) => {
+            if (!valid) throw schemaUnavailable();
+          }
+        : undefined,
     onExecute: ({ context }) => (chosen.has(context) ? { onExecuteDone: fill } : undefined),
     onSubscribe: ({ context }) =>
       chosen.has(context)
