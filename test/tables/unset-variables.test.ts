@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { collect } from '../support/client.ts';
 import { describeTyped, exposeShop, shopTables } from './shop.ts';
 
 const UNSET = '{ eq: $unset }';
@@ -6,7 +7,17 @@ const UNSET = '{ eq: $unset }';
 describeTyped(
   'a variable that is not supplied',
   shopTables(),
-  (project) => ({ expose: exposeShop(project) }),
+  (project, mark) => ({
+    expose: [
+      ...exposeShop(project),
+      {
+        name: 'later',
+        project,
+        sql: `SELECT id FROM data.orders WHERE id > ${mark}id`,
+        params: { id: { type: 'INT64', default: 0 } },
+      },
+    ],
+  }),
   (t) => {
     const counted = async (field) =>
       (await t.data(`query($unset: String) { a: ${field} { totalCount } }`)).a.totalCount;
@@ -33,6 +44,28 @@ describeTyped(
         orders_aggregate(groupBy: [{ column: status }], first: 1,
           orderBy: [{ count: $unset }, { sum: { amount: $unset } }, { key: { status: DESC } }]) { nodes { key { status } } } }`);
       expect([customers.nodes, orders_aggregate.nodes]).toEqual([[{ id: '12' }], [{ key: { status: 'void' } }]]);
+    });
+
+    test.each([
+      ['query($status: String)', 'orders(where: { status: { eq: $status } }) { totalCount }'],
+      ['query($status: OrdersFilter = {})', 'orders(where: $status) { totalCount }'],
+      ['query($status: String)', 'customers { nodes { orders(where: { status: { eq: $status } }) { id } } }'],
+      ['query($status: String)', 'orders_aggregate(having: { min: { tenant: { eq: $status } } }) { totalCount }'],
+      ['query($status: Int64)', 'later(id: $status) { totalCount }'],
+      ['query($status: Filter)', 'scan(table: "ORDERS", where: $status) { downloadUrl(format: CSV) }'],
+      ['query($status: String)', 'scan(table: "ORDERS", rowRestriction: $status) { rows }'],
+      ['subscription($status: String)', 'orders_stream(where: { status: { eq: $status } }) { nodes { id } }'],
+    ])('is taken for misspelt beside one that is not declared, in %s { %s }', async (head, field) => {
+      const query = `${head} { ${field.replace('ORDERS', t.id('orders'))} }`;
+      const error = { message: expect.stringMatching(/"staus".*\$status/), extensions: { code: 'BAD_INPUT' } };
+      for (const transport of ['sse', 'ws'])
+        expect(await collect(t[transport](query, { staus: 'paid' }))).toMatchObject([{ errors: [error] }]);
+    });
+
+    test('allows an undeclared one where every condition is set', async () => {
+      const query = `query($status: String, $least: Int64 = 0, $after: String) {
+        orders(where: { status: { eq: $status }, id: { gt: $least } }, after: $after) { totalCount } }`;
+      expect(await t.data(query, { status: 'paid', theme: 'dark' })).toEqual({ orders: { totalCount: 15 } });
     });
 
     test('stops a write, as does any other empty test', async () => {

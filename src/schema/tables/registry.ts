@@ -93,7 +93,8 @@ export function fieldsFor<Item extends { readonly name: string }, Config extends
   const fields: Record<string, Config> = Object.create(null);
   for (const item of items) {
     const config = configOf(item);
-    if (config) fields[item.name] = Object.assign(config, { extensions: NO_EXTENSIONS });
+    if (config)
+      fields[item.name] = 'extensions' in config ? config : Object.assign(config, { extensions: NO_EXTENSIONS });
   }
   return fields;
 }

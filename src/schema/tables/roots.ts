@@ -31,6 +31,7 @@ function commonArguments({ shared }: Registry, { exposed }: TypedTable): GraphQL
       return {
         type,
         description: [description, `${JSON.stringify(fallback)} unless given.`].filter(Boolean).join(' '),
+        extensions: { isCondition: true },
       };
     }),
     options: { type: shared.builtIn<GraphQLInputObjectType>('ReadOptions') },

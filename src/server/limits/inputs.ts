@@ -7,10 +7,12 @@ import {
   Kind,
   typeFromAST,
   valueFromASTUntyped,
+  type GraphQLArgument,
   type GraphQLType,
   type GraphQLSchema,
   type OperationDefinitionNode,
   type ValueNode,
+  type VariableDefinitionNode,
 } from 'graphql';
 import type { Limits } from '../../config/limits.ts';
 import { formatBytes } from '../../config/units.ts';
@@ -23,15 +25,35 @@ interface VariableUse {
   readonly filterDepth: number;
 }
 
+/** The arguments that decide which rows a read gives. An exposed SELECT's parameters are marked as such. */
+const CONDITIONS = new Set(['where', 'having', 'rowRestriction', 'asOf']);
+
 /** Filters of `scan` and of typed tables alike are the inputs that combine with `and`, `or` and `not`. */
 function isFilter(type: GraphQLType | undefined): boolean {
   return isInputObjectType(type) && 'or' in type.getFields() && 'not' in type.getFields();
+}
+
+/** No default, or one such as `{}` that tests nothing. */
+function isBlank(value: unknown): boolean {
+  return value === undefined || value === null || JSON.stringify(value) === '{}';
+}
+
+/** GraphQL ignores a variable that is not declared, and drops an unset one's condition. Together they are a misspelling. */
+function refuseUndeclared(variables: object, definitions: readonly VariableDefinitionNode[], unset: string): void {
+  const declared = new Set(definitions.map(({ variable }) => variable.name.value));
+  const stray = Object.keys(variables).find((name) => !declared.has(name));
+  if (stray === undefined) return;
+  throw badInput(
+    `The variable ${quoted(stray)} is not declared by the operation, and $${unset}, which a condition uses, is not supplied.`,
+    'Correct its spelling, or send only the variables that the operation declares.',
+  );
 }
 
 /** Adds up an operation's arguments, and throws as soon as they pass a limit. A variable counts at each use. */
 export class Inputs {
   readonly #limits: Limits;
   readonly #uses = new Map<string, VariableUse>();
+  readonly #inConditions = new Set<string>();
   #conditions = 0;
   #items = 0;
   #values = 0;
@@ -43,25 +65,31 @@ export class Inputs {
     this.#limits = limits;
   }
 
-  /** Gives the number of nodes in the literal. */
-  addLiteral(node: ValueNode, type: GraphQLType | undefined, filterDepth: number = 0): number {
+  /** Gives the number of nodes in the argument's value. */
+  addArgument(node: ValueNode, argument: GraphQLArgument | undefined): number {
+    const isCondition = CONDITIONS.has(argument?.name ?? '') || argument?.extensions.isCondition === true;
+    return this.#addLiteral(node, argument?.type, 0, isCondition);
+  }
+
+  #addLiteral(node: ValueNode, type: GraphQLType | undefined, filterDepth: number, isCondition: boolean): number {
     const nullable = getNullableType(type);
     if (node.kind === Kind.VARIABLE) {
       const use = this.#uses.get(node.name.value) ?? { times: 0, filterDepth };
       this.#uses.set(node.name.value, { times: use.times + 1, filterDepth: Math.max(use.filterDepth, filterDepth) });
+      if (isCondition) this.#inConditions.add(node.name.value);
     }
     this.#countValue(node.kind === Kind.STRING ? node.value.length : 0);
     if (node.kind === Kind.LIST) {
       const itemType = isListType(nullable) ? nullable.ofType : undefined;
       if (itemType) this.#countItems(node.values.length);
-      return node.values.reduce((sum, item) => sum + this.addLiteral(item, itemType, filterDepth), 1);
+      return node.values.reduce((sum, item) => sum + this.#addLiteral(item, itemType, filterDepth, isCondition), 1);
     }
     if (node.kind !== Kind.OBJECT) return node.kind === Kind.STRING ? 1 + (node.value.length >> 6) : 1;
     const named = getNamedType(type);
     const fields = isInputObjectType(named) ? named.getFields() : undefined;
     const depth = fields ? this.#countObject(named, filterDepth) : filterDepth;
     return node.fields.reduce(
-      (sum, { name, value }) => sum + this.addLiteral(value, fields?.[name.value]?.type, depth),
+      (sum, { name, value }) => sum + this.#addLiteral(value, fields?.[name.value]?.type, depth, isCondition),
       1,
     );
   }
@@ -76,16 +104,19 @@ export class Inputs {
     const total = new Inputs(this.#limits);
     total.#conditions = this.#conditions;
     total.#items = this.#items;
+    let unset: string | undefined;
     for (const { variable, type, defaultValue } of variableDefinitions) {
       const name = variable.name.value;
       const value = Object.hasOwn(variables, name)
         ? variables[name]
         : defaultValue && valueFromASTUntyped(defaultValue);
+      if (!Object.hasOwn(variables, name) && this.#inConditions.has(name) && isBlank(value)) unset ??= name;
       if (value === undefined) continue;
       const { times = 1, filterDepth = 0 } = this.#uses.get(name) ?? {};
       total.#times = times;
       total.#addValue(name, value, typeFromAST(schema, type), filterDepth, 0);
     }
+    if (unset !== undefined) refuseUndeclared(variables, variableDefinitions, unset);
   }
 
   #addValue(name: string, value: unknown, type: GraphQLType | undefined, filterDepth: number, depth: number): void {

@@ -156,7 +156,10 @@ class Walk implements Measures {
   #addArguments({ node, field }: Use): number {
     let nodes = 0;
     for (const { name, value } of node.arguments ?? [])
-      nodes += this.#operation.inputs.addLiteral(value, field?.args.find((arg) => arg.name === name.value)?.type);
+      nodes += this.#operation.inputs.addArgument(
+        value,
+        field?.args.find((arg) => arg.name === name.value),
+      );
     // One large literal in a fragment is walked again at each spread.
     this.#compare(nodes);
     return nodes;
