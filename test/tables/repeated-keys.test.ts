@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { eventually } from '../mirrors/mirrored.ts';
 import { collect } from '../support/client.ts';
+import { everyTypeFields, everyTypeRows } from '../support/every-type.ts';
 import { bigQueryTarget, column, embeddedTarget, useTarget } from '../support/targets.ts';
 import { as, BIGQUERY, keysFor } from './shop.ts';
 
@@ -17,6 +18,7 @@ const ROWS = [
 const TABLES = {
   things: { fields, rows: ROWS },
   edited: { fields, rows: ROWS },
+  varied: { fields: everyTypeFields, rows: [...everyTypeRows, ...everyTypeRows] },
   viewed: { view: 'SELECT * FROM data.things' },
   notes: {
     fields: [column('id', 'INT64', { mode: 'REQUIRED' }), column('thing_id', 'INT64')],
@@ -32,10 +34,11 @@ function configOf(project) {
     expose: [
       table('things', {
         computed: { twice: 'n * 2' },
-        relations: { notes: relation('notes', { id: 'thing_id' }, true) },
+        relations: { notes: relation('notes', { id: 'thing_id' }, true), note: relation('notes', { n: 'id' }) },
       }),
       table('edited'),
       table('viewed'),
+      table('varied'),
       table('notes', { relations: { thing: relation('things', { thing_id: 'id' }) } }),
       { name: 'selected', project, sql: 'SELECT * FROM data.things', key: ['id'] },
     ],
@@ -146,6 +149,33 @@ function writes(t) {
   });
 }
 
+function walks(t) {
+  test('paging breaks ties among rows that hold every type', async () => {
+    const ids = [];
+    const selection = `id flag whole real money huge text blob day clock civil instant span place doc wholes
+      days { start } owner { name } items { size { width } }`;
+    for (let page; page?.pageInfo.hasNextPage ?? true; ids.push(...page.nodes.map(({ id }) => id))) {
+      const query = `query($after: String) {
+        page: varied(first: 3, orderBy: [{ id: ASC }], after: $after) { nodes { ${selection} } pageInfo { hasNextPage endCursor } } }`;
+      ({ page } = await as(t, 'root').data(query, { after: page?.pageInfo.endCursor }));
+    }
+    expect(ids).toEqual(everyTypeRows.flatMap(({ id }) => [id, id]));
+  });
+
+  test('a cursor between identical rows skips no other row when they are deleted', async () => {
+    const root = as(t, 'root');
+    const remove = () => root.data('mutation { delete_edited(where: { id: { eq: 20 } }) { affectedRows } }');
+    const rows = await walk(
+      root,
+      'edited',
+      'first: 8, orderBy: [{ id: ASC }], where: { id: { in: [20, 50] } }',
+      '',
+      remove,
+    );
+    expect(rows.map(({ id }) => id)).toEqual([...times(8, () => '20'), '50']);
+  });
+}
+
 describe('a key that repeats, on the embedded engine', () => {
   const config = configOf('local');
   config.expose.push(
@@ -160,6 +190,16 @@ describe('a key that repeats, on the embedded engine', () => {
   const t = useTarget(() => embeddedTarget(TABLES, config));
   reads(t);
   writes(t);
+  walks(t);
+
+  test('an enforced key is not checked again', async () => {
+    const sqlOf = async (field, relation) => {
+      const query = `{ page: ${field}(where: { id: { eq: 99 } }) { nodes { ${relation} { id } } plan { steps { sql } } } }`;
+      return (await as(t, 'root').data(query)).page.plan.steps[0].sql;
+    };
+    expect(await sqlOf('notes', 'thing')).toContain('ERROR(');
+    expect(await sqlOf('things', 'note')).not.toContain('ERROR(');
+  });
 
   test('paging gives every row once where two runs differ', async () => {
     expect(sorted(await walk(as(t, 'root'), 'drawn', 'first: 4', 'r'))).toEqual(sorted(ROWS));
@@ -181,6 +221,7 @@ describe('a key that repeats, on the BigQuery double', () => {
   const t = useTarget(() => bigQueryTarget(TABLES, configOf(BIGQUERY), { read: { windowRows: 8 } }));
   reads(t);
   writes(t);
+  walks(t);
 });
 
 describe('a key that repeats, in a mirror', () => {

@@ -44,8 +44,8 @@ export interface Dialect {
   /** A member of a struct, or a bound of a range. */
   member(sql: string, parent: ValueType, member: Field): string;
   struct(members: readonly (readonly [name: string, sql: string])[]): string;
-  /** A short STRING that differs wherever the struct's values do. */
-  digest(struct: string): string;
+  /** A short STRING that differs wherever the values do. */
+  digest(values: readonly (readonly [sql: string, type: ValueType])[]): string;
   /** An aggregate: the group's values as a list, in the order of their ranks. */
   rankedList(sql: string, rank: string): string;
   /** The cheapest value that is NULL just where a struct is, given the members being read. Undefined if it never is. */

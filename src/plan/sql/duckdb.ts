@@ -56,7 +56,7 @@ export function duckDb(
     measure: measureSql,
     member: (sql, parent, { name }) => memberOf(sql, parent.type === 'RANGE' ? boundName(name) : name),
     struct: structOf,
-    digest: (struct) => `md5(CAST(to_json(${struct}) AS VARCHAR))`,
+    digest: (values) => `md5(CAST(to_json(${structOf(values.map(([sql], index) => [`c${index}`, sql]))}) AS VARCHAR))`,
     // Both lists gather a group's rows in one order. An aggregate's own ORDER BY costs half as much again.
     rankedList: (sql, rank) => `list_select(list(${sql}), list_grade_up(list(${rank})))`,
     nullWitness: (sql) => sql,

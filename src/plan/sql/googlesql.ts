@@ -1,5 +1,5 @@
 import { tableId } from '../ids.ts';
-import { scalar } from '../field.ts';
+import { scalar, type ValueType } from '../field.ts';
 import { withBoundParameters } from './googlesql-parameters.ts';
 import { spelledOutList, type Dialect } from './dialect.ts';
 
@@ -57,7 +57,8 @@ export const googleSql: Dialect = {
   member: (sql, parent, { name }) =>
     parent.type === 'RANGE' ? `RANGE_${name.toUpperCase()}(${sql})` : `${sql}.${quote(name)}`,
   struct: (members) => `STRUCT(${members.map(([name, sql]) => `${sql} AS ${quote(name)}`).join(', ')})`,
-  digest: (struct) => `TO_HEX(MD5(TO_JSON_STRING(${struct})))`,
+  digest: (values) =>
+    `TO_HEX(MD5(TO_JSON_STRING(STRUCT(${values.map(([sql, type]) => encodable(sql, type)).join(', ')}))))`,
   rankedList: (sql, rank) => `ARRAY_AGG(${sql} ORDER BY ${rank})`,
   nullWitness(sql, { mode, fields = [] }) {
     if (mode === 'REQUIRED') return undefined;
@@ -78,6 +79,23 @@ export const googleSql: Dialect = {
     return mapped === '_v' ? `${sql} IN UNNEST(${list})` : `${sql} IN (SELECT ${mapped} FROM UNNEST(${list}) AS _v)`;
   },
 };
+
+/** The value with its geographies as text and its ranges as structs, which TO_JSON_STRING is sure to take. */
+function encodable(sql: string, type: ValueType, depth: number = 1): string {
+  if (isEncodable(type)) return sql;
+  if (type.mode === 'REPEATED')
+    return googleSql.mapList(sql, depth, (element) => encodable(element, { ...type, mode: 'REQUIRED' }, depth + 1));
+  if (type.type === 'GEOGRAPHY') return `ST_ASTEXT(${sql})`;
+  const members =
+    type.type === 'RANGE'
+      ? [`RANGE_START(${sql})`, `RANGE_END(${sql})`]
+      : (type.fields ?? []).map((member) => encodable(googleSql.member(sql, type, member), member, depth));
+  return `STRUCT(${sql} IS NULL, ${members.join(', ')})`;
+}
+
+function isEncodable({ type, fields = [] }: ValueType): boolean {
+  return type !== 'GEOGRAPHY' && type !== 'RANGE' && fields.every(isEncodable);
+}
 
 export function parameterName(position: number): string {
   return `_p${position}`;

@@ -103,10 +103,12 @@ function withDigest(select: Select, scope: Scope): Scope {
   // Rows with the same links have the same nested rows.
   const links = isWhole ? [] : nested.flatMap(({ on }) => on.map(({ parent }) => parent));
   const values = [
-    ...own.map((field) => fieldSql(field, select, scope)),
-    ...[...links, ...orderBy.slice(0, -1).map(({ column }) => column)].map((column) => columnSql(column, scope)),
+    ...own.map((field) => [fieldSql(field, select, scope), field] as const),
+    ...[...links, ...orderBy.slice(0, -1).map(({ column }) => column)].map(
+      (column) => [columnSql(column, scope), column.type] as const,
+    ),
   ];
-  const sql = scope.dialect.digest(scope.dialect.struct(values.map((value, index) => [`c${index}`, value])));
+  const sql = scope.dialect.digest(values);
   return { ...scope, named: (trail) => (trail[0] === digest ? { sql, length: 1 } : scope.named?.(trail)) };
 }
 
