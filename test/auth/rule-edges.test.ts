@@ -59,6 +59,12 @@ describe('a rule on _TABLE_SUFFIX', () => {
     expect(__type.fields.filter(({ name }) => /orders|teens/.test(name))).toEqual([]);
   });
 
+  test('is not dodged by another spelling, which a case-insensitive dataset would answer to', async () => {
+    const stored = { tableReference: { tableId: 'orders_x' }, schema: { fields } };
+    t.double.faults.fail('tables.get', { status: 200, body: JSON.stringify(stored), match: /orders_X/ });
+    expect(await t.as('neq').data(`{ table(id: "${t.id('orders_X')}") { id } }`)).toEqual({ table: null });
+  });
+
   test("lets a caller write their own shard, and no other's", async () => {
     const remove = (name) => writesOf(t.as('eq'), t.id(name)).remove({ column: 'id', gt: 0 });
     expect(await writesOf(t.as('eq'), t.id('orders_7')).insert([{ id: 8 }])).toBe(1);
