@@ -10,8 +10,6 @@ export { PERMISSIONS, type Resource };
 export type Permission = (typeof PERMISSIONS)[number];
 export type Change = Ddl | RowWrite | JobSpec;
 
-export const OWNER_LABEL = 'gadwall_owner';
-
 /** Who is calling. Plain data, so that a download link can carry it. */
 export interface Caller {
   readonly subject?: string;

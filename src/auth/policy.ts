@@ -1,9 +1,10 @@
 import { createHash } from 'node:crypto';
 import type { Config } from '../config.ts';
 import { ADMIN_ROLE } from '../config/auth.ts';
+import { OWNER_LABEL } from '../plan/job.ts';
 import type { Select } from '../plan/plan.ts';
 import type { RowWrite } from '../plan/write.ts';
-import { OWNER_LABEL, type Access, type Caller, type Change } from './access.ts';
+import type { Access, Caller, Change } from './access.ts';
 import { authoriseDdl, authoriseJob } from './changes.ts';
 import { claimOf } from './claims.ts';
 import { describeTable } from './describe.ts';

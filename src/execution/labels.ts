@@ -1,6 +1,6 @@
-import { OWNER_LABEL } from '../auth/access.ts';
 import { badInput, quoted } from '../errors.ts';
 import type { Labels } from '../plan/catalog.ts';
+import { OWNER_LABEL } from '../plan/job.ts';
 import type { Scope } from './scope.ts';
 
 const OWN_PREFIX = 'gadwall';

@@ -4,6 +4,9 @@ import type { FileFormat, LoadOptions } from './load.ts';
 import type { Statement } from './plan.ts';
 import type { TableOptions } from './write.ts';
 
+/** The label that says whose job it is. */
+export const OWNER_LABEL = 'gadwall_owner';
+
 export interface JobRef {
   /** The project that the engine files the job under: on BigQuery, the one that pays. */
   readonly project: string;

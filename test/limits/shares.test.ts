@@ -1,6 +1,10 @@
-import { readdirSync, statSync } from 'node:fs';
+import { once } from 'node:events';
+import { readdirSync, rmSync, statSync } from 'node:fs';
+import { get } from 'node:http';
 import { join } from 'node:path';
+import { buffer } from 'node:stream/consumers';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { temporaryDirectory } from '../support/gateway.ts';
 import { describeWithRedis, startRedis } from '../support/redis.ts';
 import { as, gatewayWith, keysOf, MB, outcome } from './support.ts';
 
@@ -72,6 +76,38 @@ test('maxSnapshotBytes is one total for all projects and for federated queries',
     expect(files.map((name) => Math.round(statSync(join(directory, name)).size / MB))).toEqual([3]);
   });
 });
+
+/** Eight bytes a row, which do not compress. */
+const noise = (rows) => `SELECT hash(range) / 7 AS n FROM range(${rows})`;
+
+test("large results of jobs push out their own caller's, not another's, also after a restart", async () => {
+  const dataDir = temporaryDirectory();
+  onTestFinished(() => rmSync(dataDir, { recursive: true }));
+  const config = { dataDir, projects: { local: { engine: 'duckdb', jobs: { maxResultBytes: '1MB' } } } };
+  const run = async (client, rows) =>
+    (await client.data(`mutation { execute(project: "local", sql: "${noise(rows)}") { id } }`)).execute.id;
+  const before = await callers(config);
+  const jobs = [await run(before.modest, 10), await run(before.greedy, 80_000)];
+  await before.gateway.stop();
+  const { modest, greedy } = await callers(config);
+  jobs.push(await run(greedy, 80_000));
+  const read = (id) => outcome(modest.data(`{ job(id: "${id}") { result(first: 1) { rows } } }`));
+  expect(await Promise.all(jobs.map(read))).toEqual(['ok', 'NOT_FOUND', 'ok']);
+});
+
+test("a stalled Parquet download gives up the disk that another caller's needs", async () => {
+  const { modest, greedy } = await callers({ duckdb: { maxTempBytes: '40MB' } });
+  const link = async (client, rows) =>
+    (await client.read(local(noise(rows)), 'downloadUrl(format: PARQUET)')).downloadUrl;
+  const [stalled] = await once(get(await link(greedy, 4_500_000)), 'response');
+  const response = await fetch(await link(modest, 1_000_000));
+  const ending = Buffer.from(await response.arrayBuffer()).subarray(-4);
+  const stalledEnd = await buffer(stalled).then(
+    () => 'whole',
+    ({ message }) => message,
+  );
+  expect([response.status, String(ending), stalledEnd]).toEqual([200, 'PAR1', 'aborted']);
+}, 60_000);
 
 async function linksAreShared(config) {
   const { modest, greedy } = await callers(config);

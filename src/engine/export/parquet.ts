@@ -51,9 +51,14 @@ export async function* parquetBytes(
       );
       await files.remove(written);
     }
-    for await (const bytes of createReadStream(path, { highWaterMark: READ_SIZE })) {
-      signal.throwIfAborted();
-      yield bytes as Buffer;
+    const stop = AbortSignal.any([signal, files.offer()]);
+    // A reader that has stalled never comes back to do this.
+    stop.addEventListener('abort', () => void files.remove().catch(() => {}));
+    try {
+      yield* createReadStream(path, { highWaterMark: READ_SIZE, signal: stop }) as AsyncIterable<Buffer>;
+    } catch (error) {
+      stop.throwIfAborted();
+      throw error;
     }
   } finally {
     await files.remove();

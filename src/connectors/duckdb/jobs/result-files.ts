@@ -16,6 +16,7 @@ import { GadwallError } from '../../../errors.ts';
 import type { FieldType, ValueType } from '../../../plan/field.ts';
 import { fromText } from '../../../plan/sql/duckdb-decode.ts';
 import { toText } from '../../../plan/sql/duckdb-encode.ts';
+import { FairCache } from '../../../state/fair-cache.ts';
 import type { Rows } from '../destination/index.ts';
 import type { StoredRows } from './record.ts';
 
@@ -27,14 +28,20 @@ export function rowsGone(): GadwallError {
   return new GadwallError('NOT_FOUND', "The job's rows are no longer kept.", { hint: 'Run the query again.' });
 }
 
-/** The rows of query jobs, as Parquet files. The oldest go first, when their time or the room runs out. */
+interface ResultFile {
+  /** Begins with its owner and a dot, where it has one. */
+  readonly name: string;
+  readonly mtimeMs: number;
+}
+
+/** The rows of query jobs, as Parquet files. They go when their time runs out, or their owner's share of the room. */
 export class ResultFiles {
   readonly #engine: Engine;
   readonly #database: Database;
   readonly #directory: string;
   readonly #settings: EmbeddedProjectConfig['jobs'];
-  /** Oldest first. */
-  readonly #files = new Map<string, { size: number; mtimeMs: number }>();
+  readonly #files: FairCache<ResultFile>;
+  readonly #dropped: string[] = [];
   #timer: NodeJS.Timeout | undefined;
 
   constructor(engine: Engine, database: Database, directory: string, settings: EmbeddedProjectConfig['jobs']) {
@@ -42,6 +49,7 @@ export class ResultFiles {
     this.#database = database;
     this.#directory = directory;
     this.#settings = settings;
+    this.#files = new FairCache({ maxSize: settings.maxResultBytes, dispose: ({ name }) => this.#dropped.push(name) });
   }
 
   async open(): Promise<void> {
@@ -49,7 +57,7 @@ export class ResultFiles {
     const files = await Promise.all(
       names.map(async (name) => [name, await stat(join(this.#directory, name))] as const),
     );
-    for (const [name, stats] of files.sort(([, a], [, b]) => a.mtimeMs - b.mtimeMs)) this.#files.set(name, stats);
+    for (const [name, stats] of files.sort(([, a], [, b]) => a.mtimeMs - b.mtimeMs)) this.#keep(name, stats);
     await this.#tidy();
     this.#timer = setInterval(() => void this.#tidy().catch(() => {}), TIDY_EVERY_MS).unref();
   }
@@ -59,7 +67,7 @@ export class ResultFiles {
   }
 
   /** Runs the query on the session, which may see rows that no other can. */
-  async store(session: Session, rows: Rows, signal: AbortSignal): Promise<StoredRows> {
+  async store(session: Session, rows: Rows, owner: string, signal: AbortSignal): Promise<StoredRows> {
     const { fields } = rows;
     const leaf = (sql: string, type: ValueType): string => (KEPT_AS_TEXT.includes(type.type) ? toText(sql, type) : sql);
     const query = selectFrom(
@@ -67,17 +75,13 @@ export class ResultFiles {
       fields.map((field, index) => `${portable(columnAt(index), field, leaf)} AS c${index}`),
     );
     const { maxResultBytes } = this.#settings;
-    const files = new TempFiles(this.#engine, {
-      bytes: maxResultBytes,
-      error: new GadwallError(
-        'LIMIT_EXCEEDED',
-        `The result is larger than the ${formatBytes(maxResultBytes)} that jobs may store.`,
-        {
-          hint: 'Give the job a destination table, or stream the rows with a subscription or downloadUrl.',
-        },
-      ),
-    });
-    const file = `${randomUUID()}.parquet`;
+    const tooLarge = new GadwallError(
+      'LIMIT_EXCEEDED',
+      `The result is larger than your share of the ${formatBytes(maxResultBytes)} that jobs may store.`,
+      { hint: 'Give the job a destination table, or stream the rows with a subscription or downloadUrl.' },
+    );
+    const files = new TempFiles(this.#engine, { bytes: maxResultBytes, error: tooLarge });
+    const file = `${owner && `${owner}.`}${randomUUID()}.parquet`;
     let count = 0;
     try {
       const path = await files.write(async (to, stop) => {
@@ -87,12 +91,12 @@ export class ResultFiles {
       await flushToDisk(path);
       const stats = await stat(path);
       await rename(path, join(this.#directory, file));
-      this.#files.set(file, stats);
+      if (!this.#keep(file, stats)) throw tooLarge;
     } finally {
       session.signal = signal;
       await files.remove();
+      await this.#tidy();
     }
-    await this.#tidy();
     return { file, fields, count };
   }
 
@@ -112,15 +116,13 @@ export class ResultFiles {
     return resultTtl > 0 && storedAt + resultTtl < Date.now();
   }
 
+  #keep(name: string, { size, mtimeMs }: { size: number; mtimeMs: number }): boolean {
+    const owner = name.split('.').at(-3) ?? '';
+    return this.#files.add(name, { name, mtimeMs }, { owner, size, ttlMs: 0 });
+  }
+
   async #tidy(): Promise<void> {
-    let total = [...this.#files.values()].reduce((sum, { size }) => sum + size, 0);
-    const removals: Promise<void>[] = [];
-    for (const [file, { size, mtimeMs }] of this.#files) {
-      if (total <= this.#settings.maxResultBytes && !this.#isExpired(mtimeMs)) break;
-      total -= size;
-      this.#files.delete(file);
-      removals.push(rm(join(this.#directory, file), { force: true }));
-    }
-    await Promise.all(removals);
+    for (const { name, mtimeMs } of this.#files.values()) if (this.#isExpired(mtimeMs)) this.#files.delete(name);
+    await Promise.all(this.#dropped.splice(0).map((name) => rm(join(this.#directory, name), { force: true })));
   }
 }

@@ -1,6 +1,7 @@
 import type { Session } from '../../../engine/session.ts';
 import type { ScriptStatement } from '../../../engine/sql/index.ts';
 import { GadwallError } from '../../../errors.ts';
+import { OWNER_LABEL } from '../../../plan/job.ts';
 import type { Statement } from '../../../plan/plan.ts';
 import { explainWrite } from '../write/refusal.ts';
 import type { Workspace } from '../write/workspace.ts';
@@ -29,6 +30,7 @@ export async function runScript(
   const { workspace } = parts;
   const isScript = script.length > 1;
   const effect = script.some(({ targets }) => targets.length > 0) ? 'structure' : 'jobs';
+  const owner = job.record.labels[OWNER_LABEL] ?? '';
   let index = 0;
 
   async function runAll(session: Session): Promise<void> {
@@ -44,7 +46,7 @@ export async function runScript(
         if (type === ROLLBACK) await session.run('ROLLBACK; BEGIN');
         const isControl = [BEGIN, COMMIT, ROLLBACK].includes(type);
         if (isControl) inTransaction = type === BEGIN;
-        const outcome = isControl ? {} : await runStatement(session, statement, parts);
+        const outcome = isControl ? {} : await runStatement(session, statement, owner, parts);
         if (outcome.rows) lastRows = outcome;
         hasChanges ||= statement.targets.length > 0;
         if (inTransaction) {

@@ -18,12 +18,13 @@ const DML = ['INSERT', 'UPDATE', 'DELETE', 'MERGE', 'TRUNCATE_TABLE'];
 export async function runStatement(
   session: Session,
   statement: ScriptStatement,
+  owner: string,
   { workspace, results }: { workspace: Workspace; results: ResultFiles },
 ): Promise<Outcome> {
   const { query, fields, changes, explainError } = await statement.check(session);
   const explain = (error: unknown): Promise<never> => Promise.reject(explainError(error));
   if (fields) {
-    const rows = await results.store(session, { query, fields }, session.signal as AbortSignal).catch(explain);
+    const rows = await results.store(session, { query, fields }, owner, session.signal as AbortSignal).catch(explain);
     return { rows, outputRows: rows.count };
   }
   for (const change of changes) await checkChange(session, workspace, change);
