@@ -1,4 +1,5 @@
 import { GadwallError, type ErrorCode, type ErrorDetails } from '../errors.ts';
+import { SCHEMA_CHANGED } from './schema-check.ts';
 
 /** DuckDB's error text, taken apart. */
 export interface EngineFault {
@@ -31,6 +32,7 @@ export function reasonOf({ text }: EngineFault): string {
 type Explanation = [code: ErrorCode, message: string, details: ErrorDetails];
 
 const DISK_FULL = /no space left|disk quota|max_temp_directory_size|failed to offload/i;
+const NO_MEMORY_TO_COMMIT = /^Failed to commit: (failed to|could not) (allocate|pin)/i;
 const CONFLICT = /conflict|has been altered|another transaction/i;
 const MISSING = /does not exist|not found|does not have a column|could not find key|types were altered/i;
 const STALE = { hint: 'Try again.', staleMetadata: true };
@@ -49,19 +51,44 @@ export function explainRunning(fault: EngineFault): Explanation | undefined {
     const hint = 'Work on fewer rows, free some disk space, or raise duckdb.maxTempBytes.';
     return ['LIMIT_EXCEEDED', 'The embedded engine ran out of disk space.', { hint }];
   }
-  if (kind === 'Out of Memory' || (kind === 'TransactionContext' && /failed to (allocate|pin)/i.test(text))) {
+  if (lacksMemory(fault)) {
     const hint = 'Work on fewer rows or columns, or raise duckdb.memoryLimit.';
     return ['LIMIT_EXCEEDED', 'The embedded engine ran out of memory.', { hint }];
   }
   if (kind === 'Constraint' || (kind === 'TransactionContext' && /constraint violat/i.test(text))) {
     return explainConstraint(reasonOf(fault));
   }
+  if (failsSchemaCheck(fault)) return ['ABORTED', 'The columns of a table changed as it was about to be read.', STALE];
   if (kind === 'TransactionContext' && CONFLICT.test(text)) {
     return ['ABORTED', 'Another write changed the same data at the same time.', { hint: 'Try again.' }];
   }
   if (kind.toUpperCase() === 'INTERRUPT') return ['ABORTED', 'The statement was stopped.', {}];
   if (kind === 'FATAL') return ['UNAVAILABLE', 'The embedded engine has stopped.', { hint: 'Restart the gateway.' }];
   return undefined;
+}
+
+/** The statement, or the commit, changed nothing. `error` may have been explained already. */
+export function isOutOfMemory(error: unknown): boolean {
+  const fault = faultBehind(error);
+  return fault !== undefined && lacksMemory(fault);
+}
+
+/** The statement's own `schemaCheck` stopped it. `error` may have been explained already. */
+export function isSchemaChange(error: unknown): boolean {
+  const fault = faultBehind(error);
+  return fault !== undefined && failsSchemaCheck(fault);
+}
+
+function faultBehind(error: unknown): EngineFault | undefined {
+  return error instanceof GadwallError ? faultBehind(error.cause) : faultOf(error);
+}
+
+function lacksMemory({ kind, text }: EngineFault): boolean {
+  return kind === 'Out of Memory' || (kind === 'TransactionContext' && NO_MEMORY_TO_COMMIT.test(text));
+}
+
+function failsSchemaCheck({ kind, text }: EngineFault): boolean {
+  return kind === 'Binder' && text.startsWith(`Could not find key "${SCHEMA_CHANGED}"`);
 }
 
 function explainConstraint(reason: string): Explanation {

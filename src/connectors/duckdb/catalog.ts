@@ -2,7 +2,7 @@ import type { DuckDBType } from '@duckdb/node-api';
 import type { Database } from '../../engine/database.ts';
 import { engineError } from '../../engine/errors.ts';
 import { mapColumns } from '../../engine/native-types.ts';
-import type { NativeColumn } from '../../engine/session.ts';
+import type { NativeColumn, Session } from '../../engine/session.ts';
 import { GadwallError, hasCode } from '../../errors.ts';
 import type { DatasetInfo, DatasetSummary, TableInfo, TableKind, TableSummary } from '../../plan/catalog.ts';
 import { findField, type Field } from '../../plan/field.ts';
@@ -13,6 +13,8 @@ import { servedTableName } from './served-files.ts';
 import { qualifiedName } from './store.ts';
 import { ROW_ID, type TableDefinition } from './stored-table.ts';
 import { loadStructure, type ColumnEntry, type Structure, type TableEntry } from './structure.ts';
+
+type TypedColumn = NativeColumn & Pick<ColumnEntry, 'typeSql'>;
 
 const VIEW_HEAD = /^CREATE VIEW (?:"(?:[^"]|"")*"|[^"])*? AS /;
 
@@ -69,6 +71,7 @@ export class EmbeddedCatalog {
     if (!entry) return undefined;
     const { kind, name, columns, fields, primaryKey, details } = await this.#definitionOf(entry);
     const rowCount = isView(kind) ? undefined : await this.#count(name);
+    if (rowCount === null) return undefined;
     return {
       ...details,
       ref,
@@ -113,8 +116,8 @@ export class EmbeddedCatalog {
     const columns = mapped.map((column, index) => ({
       ...column,
       field: fields[index] as Field,
-      native: (native[index] as NativeColumn).type,
-      typeSql: entries[index]?.typeSql ?? '',
+      native: (native[index] as TypedColumn).type,
+      typeSql: (native[index] as TypedColumn).typeSql,
       generated: entries[index]?.generated ?? false,
     }));
     const { createSql, details, primaryKey } = entry;
@@ -135,14 +138,19 @@ export class EmbeddedCatalog {
   }
 
   /** None for a view whose tables or columns are gone, which can still be looked at, replaced and deleted. */
-  #viewColumns(name: string): Promise<NativeColumn[]> {
-    return this.#describe(`SELECT * FROM ${name}`).catch((error: unknown) =>
-      hasCode(error, 'NOT_FOUND') ? [] : Promise.reject(error),
-    );
+  #viewColumns(name: string): Promise<TypedColumn[]> {
+    const describe = async (session: Session): Promise<TypedColumn[]> => {
+      // So that both see one schema.
+      await session.run('BEGIN TRANSACTION READ ONLY');
+      const columns = await session.describe(`FROM ${name}`);
+      const spelled = await session.all<{ column_type: string }>(`DESCRIBE FROM ${name}`);
+      return columns.map((column, index) => ({ ...column, typeSql: spelled[index]?.column_type as string }));
+    };
+    return this.#database.exclusive(describe).catch((error: unknown) => unlessGone(error, []));
   }
 
   /** DuckDB is asked only about types that no other table has shown yet. */
-  async #typed(columns: readonly ColumnEntry[]): Promise<NativeColumn[]> {
+  async #typed(columns: readonly ColumnEntry[]): Promise<TypedColumn[]> {
     const unknown = [...new Set(columns.map(({ typeSql }) => typeSql))].filter((sql) => !this.#types.has(sql));
     if (unknown.length > 0) {
       const described = this.#describe(`SELECT ${unknown.map((sql) => `CAST(NULL AS ${sql})`).join(', ')}`);
@@ -154,7 +162,7 @@ export class EmbeddedCatalog {
       described.catch(() => unknown.forEach((sql) => this.#types.delete(sql)));
     }
     const types = await Promise.all(columns.map(({ typeSql }) => this.#types.get(typeSql)));
-    return columns.map(({ name }, index) => ({ name, type: types[index] as DuckDBType }));
+    return columns.map(({ name, typeSql }, index) => ({ name, typeSql, type: types[index] as DuckDBType }));
   }
 
   #describe(sql: string): Promise<NativeColumn[]> {
@@ -163,14 +171,20 @@ export class EmbeddedCatalog {
       .catch((error: unknown) => Promise.reject(engineError(error)));
   }
 
-  /** Tables that are asked for together share a statement, which costs more than the counting does. */
-  async #count(table: string): Promise<number | undefined> {
+  /**
+   * Tables that are asked for together share a statement, which costs more than the counting does.
+   * Null for a table that has just been dropped.
+   */
+  async #count(table: string): Promise<number | null | undefined> {
     const countAll = async (names: readonly string[]): Promise<number[]> => {
       const parts = names.map((name, index) => `SELECT ${index} AS position, count(*) AS n FROM ${name}`);
       const rows = await this.#database.all<{ n: string }>(`${parts.join(' UNION ALL ')} ORDER BY position`);
       return rows.map(({ n }) => Number(n));
     };
-    return (await this.#counts.add('', table, countAll)) ?? (await countAll([table]))[0];
+    return (
+      (await this.#counts.add('', table, countAll)) ??
+      (await countAll([table]).catch((error: unknown) => unlessGone(error, [null])))[0]
+    );
   }
 
   async #entry({ dataset, table }: TableRef): Promise<TableEntry | undefined> {
@@ -194,6 +208,13 @@ export class EmbeddedCatalog {
 
 export function noSuchTable(ref: TableRef): GadwallError {
   return new GadwallError('NOT_FOUND', `There is no table ${tableId(ref)}.`, { staleMetadata: true });
+}
+
+/** Gives `instead` where DuckDB's error says that something no longer exists, and throws any other. */
+function unlessGone<T>(error: unknown, instead: T): T {
+  const explained = engineError(error);
+  if (hasCode(explained, 'NOT_FOUND')) return instead;
+  throw explained;
 }
 
 export function isView(kind: TableKind): boolean {

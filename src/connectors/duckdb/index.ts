@@ -2,6 +2,7 @@ import type { Logger } from 'pino';
 import type { Config } from '../../config.ts';
 import type { EmbeddedProjectConfig } from '../../config/embedded.ts';
 import type { Engine } from '../../engine/engine.ts';
+import { isSchemaChange } from '../../engine/errors.ts';
 import { ClientSql } from '../../engine/sql/index.ts';
 import type { Connector } from '../connector.ts';
 import { EmbeddedCatalog } from './catalog.ts';
@@ -23,6 +24,9 @@ export interface EmbeddedOptions {
   /** Gets the cause of a job's failure, where that is not fit for clients. */
   readonly logger?: Logger;
 }
+
+/** How often a read starts, where DDL keeps coming between describing its tables and reading them. */
+const READ_TRIES = 4;
 
 export async function createEmbeddedConnector({
   id,
@@ -51,6 +55,17 @@ export async function createEmbeddedConnector({
     memoryLimit: engine.memoryShare,
   });
   const jobs = await openJobs({ workspace, engine, config, dataDir: settings.dataDir, logger });
+  const onOneSchema = async <T>(read: () => Promise<T>, tries: number = READ_TRIES): Promise<T> => {
+    try {
+      return await read();
+    } catch (error) {
+      if (tries === 1 || !isSchemaChange(error)) throw error;
+      // The DDL's commit may not have returned yet.
+      catalog.forget();
+      clientSql.forget();
+      return onOneSchema(read, tries - 1);
+    }
+  };
   return {
     project: { id, engine: 'DUCKDB', writable: config.writable },
     capabilities: { timeTravel: false, billed: false, changesOutside: false, reachesOtherProjects: false },
@@ -61,8 +76,8 @@ export async function createEmbeddedConnector({
     isDeterministic: (plan, signal) => reads.isDeterministic(plan, signal),
     dryRun: (statement, context) => reads.dryRun(statement, context),
     explain: (plan, context) => reads.explain(plan, context),
-    page: (plan, request, context) => reads.page(plan, request, context),
-    count: (plan, context) => reads.count(plan, context),
+    page: (plan, request, context) => onOneSchema(() => reads.page(plan, request, context)),
+    count: (plan, context) => onOneSchema(() => reads.count(plan, context)),
     read: (plan, context) => reads.read(plan, context),
     writer: createWriter(workspace),
     jobs,

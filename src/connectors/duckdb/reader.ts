@@ -28,7 +28,7 @@ import { pageAfter, type KeysetPage } from '../keyset-pages.ts';
 import { KeyPages, type PageRunner } from './key-pages.ts';
 import type { OperatorSql } from './operator-sql.ts';
 import type { Snapshots } from './snapshots.ts';
-import { ROW_ID, storedTableSql, type StoredTable } from './stored-table.ts';
+import { ROW_ID, storedTableSql, usedColumns, type StoredTable } from './stored-table.ts';
 import { unkeyedPage } from './unkeyed-pages.ts';
 
 /** The tables that a reader can reach. */
@@ -60,7 +60,7 @@ export class LocalReader {
   }
 
   async count(plan: Select, signal: AbortSignal): Promise<number> {
-    const compiler = await this.#compiler({ ...plan, nested: undefined }, signal);
+    const compiler = await this.#compiler({ ...plan, fields: [], nested: undefined }, signal);
     const relation = compiler((dialect) => compileCount(plan, dialect));
     const [row] = await relation.database
       .all<{ total: string }>(relation.query, signal)
@@ -153,7 +153,7 @@ export class LocalReader {
     const { first, after, offset, wantsCursors, maxBytes } = request;
     const where = allOf(plan.where, after && afterRow(orderBy, after.key as Cell[]));
     const window = { limit: first + 1, offset, withSortKeys: wantsCursors };
-    const compiler = await this.#compiler(plan, signal);
+    const compiler = await this.#compiler({ ...plan, orderBy }, signal);
     const relationFor = (variant: Select, cut: Window): Relation =>
       compiler((dialect) => compileSelect(variant, dialect, cut));
     const run: PageRunner = {
@@ -181,9 +181,11 @@ export class LocalReader {
   async #compiler(plan: Select, signal: AbortSignal): Promise<Compiler> {
     const stored = new Map<string, StoredTable>();
     for (const { table } of tablesOf(plan)) stored.set(tableId(table.ref), await this.#tables.stored(table.ref));
+    const used = usedColumns(plan, stored);
     const operator = await this.#tables.operatorSql?.(plan, signal);
     const dialect = duckDb(({ table, restriction }, computed) => {
-      if (computed.length === 0) return storedTableSql(stored.get(tableId(table.ref)) as StoredTable, restriction);
+      const id = tableId(table.ref);
+      if (computed.length === 0) return storedTableSql(stored.get(id) as StoredTable, restriction, used.get(id));
       if (!operator) throw new Error('These tables cannot have computed columns.');
       return operator.tableWith(computed);
     }, operator);

@@ -1,19 +1,17 @@
-import { converted } from '../../../engine/native-types.ts';
 import { tableId } from '../../../plan/ids.ts';
 import type { JobSpec } from '../../../plan/job.ts';
 import { quoteName } from '../../../plan/sql/duckdb-types.ts';
 import { openDestination, type Rows } from '../destination/index.ts';
-import type { TableDefinition } from '../stored-table.ts';
+import { storedTableSql, type TableDefinition } from '../stored-table.ts';
 import { refuseView } from '../write/names.ts';
 import type { Workspace } from '../write/workspace.ts';
 import { setAside } from './execute.ts';
 import type { Work } from './live-job.ts';
 
-export function allRows({ name, columns, fields }: TableDefinition): Rows {
-  const values = columns.map(
-    (column) => `${converted(column, quoteName(column.field.name))} AS ${quoteName(column.field.name)}`,
-  );
-  return { query: { sql: `SELECT ${values.join(', ')} FROM ${name}` }, fields };
+export function allRows(table: TableDefinition): Rows {
+  const { fields } = table;
+  const names = fields.map(({ name }) => quoteName(name));
+  return { query: { sql: `SELECT ${names.join(', ')} FROM ${storedTableSql(table)}` }, fields };
 }
 
 export function prepareCopy({ source, destination }: Extract<JobSpec, { kind: 'copy' }>, { catalog }: Workspace): Work {

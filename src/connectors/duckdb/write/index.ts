@@ -23,9 +23,9 @@ export function createWriter(workspace: Workspace): Writer {
         )
         .catch(explain),
     rows: (write, context) =>
-      writeRows(workspace, receipts, write, context).catch((error: unknown) =>
-        explain(repeatedKeyIn(error, write) ?? error),
-      ),
+      workspace.database
+        .retrying(() => writeRows(workspace, receipts, write, context))
+        .catch((error: unknown) => explain(repeatedKeyIn(error, write) ?? error)),
     stream: (write, context) => writeStream(workspace, receipts, write, context).catch(explain),
   };
 }

@@ -45,6 +45,7 @@ export class Workspace {
     this.clientSql = clientSql;
     this.#reads = reads;
     this.#walPath = walPath;
+    database.beforeUnload = () => void (reads.epoch = randomUUID());
     this.#snapshots = snapshots;
     this.#maxWalBytes = Math.min(memoryLimit / 8, MAX_WAL_BYTES);
   }
@@ -71,9 +72,11 @@ export class Workspace {
     const isQuiet = effect === 'jobs' && logged < QUIET_WAL_BYTES;
     if (!isQuiet) this.#reads.epoch = randomUUID();
     try {
-      await session.run('COMMIT');
-      // So that the next jobs are quiet again. DuckDB may refuse while another write is open.
-      if (effect === 'jobs' && !isQuiet) await session.run('CHECKPOINT').catch(() => {});
+      await this.database.withHeadroom(session, async () => {
+        await session.run('COMMIT');
+        // So that the next jobs are quiet again. DuckDB may refuse while another write is open.
+        if (effect === 'jobs' && !isQuiet) await session.run('CHECKPOINT').catch(() => {});
+      });
     } finally {
       session.signal = signal;
       if (!isQuiet || this.#walBytes() <= logged) this.#reads.epoch = randomUUID();
