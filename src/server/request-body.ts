@@ -5,7 +5,7 @@ import { GadwallError } from '../errors.ts';
 import { callerLeft } from '../execution/call.ts';
 import { survey } from './json-body.ts';
 
-/** A body of tiny values shows itself by here, so the rest need not be received. */
+/** Values are counted here and at each doubling, so that the rest of a body with too many need not be received. */
 const EARLY_CHECK_BYTES = 8 * 2 ** 20;
 
 export function tooLarge(what: string, limit: number): GadwallError {
@@ -25,10 +25,12 @@ export function readBody(request: IncomingMessage & { body?: unknown }, limits: 
     if (Number(request.headers['content-length']) > maxBytes) return refuse();
     const chunks: Buffer[] = [];
     let size = 0;
+    let checkAt = EARLY_CHECK_BYTES;
     request.on('data', (chunk: Buffer) => {
       if ((size += chunk.length) > maxBytes) return refuse();
       chunks.push(chunk);
-      if (size < EARLY_CHECK_BYTES || size - chunk.length >= EARLY_CHECK_BYTES) return;
+      if (size < checkAt) return;
+      checkAt *= 2;
       try {
         survey(Buffer.concat(chunks).toString('latin1'), limits);
       } catch (error) {
