@@ -57,6 +57,8 @@ export interface TableInfo extends TableSummary {
   /** Columns that the engine works out from others in their row, each by an expression in its own SQL. */
   readonly generated?: readonly { readonly column: string; readonly sql: string }[];
   readonly primaryKey?: readonly string[];
+  /** DuckDB enforces a key by its bytes, so under a collation two rows can still have equal keys. */
+  readonly mayCollateKey?: boolean;
   readonly foreignKeys?: readonly ForeignKey[];
   readonly description?: string;
   readonly labels?: Labels;

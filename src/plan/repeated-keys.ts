@@ -11,8 +11,8 @@ import type { RowWrite } from './write.ts';
 export function holdsPrimaryKey(source: Source, paths: readonly string[]): boolean {
   const base = baseOf(source);
   if (base.kind !== 'table' || source.kind === 'aggregate') return false;
-  const { primaryKey = [] } = base.table;
-  return primaryKey.length > 0 && primaryKey.every((name) => paths.includes(name));
+  const { primaryKey = [], mayCollateKey } = base.table;
+  return primaryKey.length > 0 && !mayCollateKey && primaryKey.every((name) => paths.includes(name));
 }
 
 /** A key for which one row was expected. */

@@ -179,6 +179,7 @@ function walks(t) {
 describe('a key that repeats, on the embedded engine', () => {
   const config = configOf('local');
   config.expose.push(
+    { dataset: 'local.data' },
     { name: 'drawn', project: 'local', sql: 'SELECT *, random() AS r FROM data.things', key: ['id'] },
     {
       name: 'cased',
@@ -207,6 +208,17 @@ describe('a key that repeats, on the embedded engine', () => {
 
   test('paging gives both of two keys that a collation makes equal', async () => {
     expect(sorted(await walk(as(t, 'root'), 'cased', 'first: 1'))).toEqual(['0 ACME 0', '1 acme 1']);
+  });
+
+  test('a primary key repeats too, where a collation makes two of its values equal', async () => {
+    const root = as(t, 'root');
+    const sql = `CREATE TABLE data.loose (tenant VARCHAR COLLATE NOCASE PRIMARY KEY, id BIGINT, n BIGINT);
+      INSERT INTO data.loose VALUES ('a', 1, 1), ('A', 2, 2)`;
+    await root.data('mutation($sql: String!) { execute(project: "local", sql: $sql) { state } }', { sql });
+    expect(sorted(await walk(root, 'data_loose', 'first: 1'))).toEqual(['1 a 1', '2 A 2']);
+    await expect(root.data('{ data_loose_by_key(tenant: "a") { n } }')).rejects.toThrow('(tenant)');
+    const upsert = 'mutation { upsert_data_loose(rows: [{ tenant: "a", n: 0 }]) { affectedRows } }';
+    await expect(root.data(upsert)).rejects.toThrow('(tenant)');
   });
 
   test('a cursor between rows of one key lasts through writes', async () => {

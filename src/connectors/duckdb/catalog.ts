@@ -81,6 +81,10 @@ export class EmbeddedCatalog {
         generated ? [{ column: field.name, sql: field.defaultValue ?? '' }] : [],
       ),
       primaryKey,
+      mayCollateKey:
+        (fields.some(({ name, type }) => type === 'STRING' && primaryKey?.includes(name)) &&
+          /\bCOLLATE\b/.test(entry.createSql)) ||
+        undefined,
       location: (await this.getDataset(ref.dataset))?.location,
       modifiedAt: this.#modified.get(tableId(ref)) ?? entry.modifiedAt ?? undefined,
       rowCount,

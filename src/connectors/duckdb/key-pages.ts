@@ -68,9 +68,13 @@ export class KeyPages {
     if (source.kind !== 'table' || source.restriction !== undefined || !leading || window.offset) return plain();
 
     const { column } = leading;
-    // A key that an operator declared may not be unique after all.
+    // A key that an operator declared, or that is collated, may not be unique after all.
     const isByKey =
-      !source.key && orderBy.length === 1 && column.type.type !== 'FLOAT64' && column.type.type !== 'INTERVAL';
+      !source.key &&
+      !source.table.mayCollateKey &&
+      orderBy.length === 1 &&
+      column.type.type !== 'FLOAT64' &&
+      column.type.type !== 'INTERVAL';
     const { equals, least, most, rest } = keyRangeOf(isByKey ? plan.where : undefined, column);
     const question = { plan, column, rest, run };
     const rows = JSON.stringify([tableId(source.table.ref), column.trail, rest]);
