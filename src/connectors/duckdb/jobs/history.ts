@@ -11,6 +11,8 @@ export class JobHistory {
   readonly #database: Database;
   readonly #jobsKept: number;
   #lastPosition = 0;
+  /** Jobs up to this position are too old for the history. It only ever rises. */
+  #cutoff = '-1';
 
   constructor(database: Database, jobsKept: number) {
     this.#database = database;
@@ -37,14 +39,18 @@ export class JobHistory {
 
   /** Forgets the oldest finished jobs. Two transactions must not do this at once. */
   async trim(session: Session): Promise<void> {
-    // A week of keyed jobs can be millions, so nothing here sorts them all or reads their ids.
+    // A week of keyed jobs can be millions, so only those past the last cutoff are sorted.
     const newest = (where: string, offset: number): string =>
-      `(SELECT position FROM ${JOBS_TABLE} WHERE ${where} ORDER BY position DESC LIMIT 1 OFFSET ${offset})`;
+      `SELECT position FROM ${JOBS_TABLE} WHERE ${where} ORDER BY position DESC LIMIT 1 OFFSET ${offset}`;
+    const [last] = await session.all<{ position: string }>(
+      newest(`parent IS NULL AND done AND position > ${this.#cutoff}`, this.#jobsKept - 1),
+    );
+    this.#cutoff = last?.position ?? this.#cutoff;
     const isOld = `parent IS NULL AND done AND (NOT keyed OR created_at < ${Date.now() - RECEIPT_LIFETIME_MS})
-      AND position <= ${newest('parent IS NULL AND done', this.#jobsKept - 1)}`;
+      AND position <= ${this.#cutoff}`;
     await session.run(`
       DELETE FROM ${JOBS_TABLE} WHERE parent IS NOT NULL AND (
-        position <= ${newest('parent IS NOT NULL', CHILD_JOBS_KEPT)} OR parent IN (SELECT id FROM ${JOBS_TABLE} WHERE ${isOld}));
+        position <= (${newest('parent IS NOT NULL', CHILD_JOBS_KEPT)}) OR parent IN (SELECT id FROM ${JOBS_TABLE} WHERE ${isOld}));
       DELETE FROM ${JOBS_TABLE} WHERE ${isOld}`);
   }
 
