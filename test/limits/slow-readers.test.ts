@@ -1,10 +1,11 @@
-import { once } from 'node:events';
+import { on, once } from 'node:events';
 import { readdirSync } from 'node:fs';
 import { get } from 'node:http';
 import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { tableFromIPC } from 'apache-arrow';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import WebSocket from 'ws';
 import { gatewayWith } from './support.ts';
 
 const ROWS = 300_000;
@@ -90,6 +91,28 @@ test('writes go on while a subscription is stalled, and it then ends whole', asy
   for await (const { data } of events) batches.push(data.query);
   expect(isEveryId(batches.flatMap(({ rows }) => rows.map(({ id }) => id)))).toBe(true);
   expect(batches.at(-1).last).toBe(true);
+}, 60_000);
+
+test('writes go on while a WebSocket is not read, and its subscription then ends whole', async () => {
+  const gateway = await store();
+  const socket = new WebSocket(gateway.url.replace('http', 'ws'), 'graphql-transport-ws');
+  onTestFinished(() => socket.terminate());
+  await once(socket, 'open');
+  socket.send(JSON.stringify({ type: 'connection_init' }));
+  await once(socket, 'message');
+  const messages = on(socket, 'message');
+  socket.send(JSON.stringify({ type: 'subscribe', id: '1', payload: { query: SUBSCRIPTION } }));
+  await once(socket, 'message');
+  socket.pause();
+  await gateway.keepWriting();
+  socket.resume();
+  const ids = [];
+  for await (const [message] of messages) {
+    const { rows, last } = JSON.parse(message).payload.data.query;
+    ids.push(...rows.map(({ id }) => id));
+    if (last) break;
+  }
+  expect(isEveryId(ids)).toBe(true);
 }, 60_000);
 
 test('readers whose rows do not fit on disk give way to writes, and fail rather than end short', async () => {
