@@ -2,7 +2,7 @@ import type { RelationStream } from '../engine/relation.ts';
 import type { TextRows } from '../engine/text-rows.ts';
 import type { DatasetInfo, DatasetSummary, Labels, ProjectInfo, TableInfo, TableSummary } from '../plan/catalog.ts';
 import type { Field } from '../plan/field.ts';
-import type { TableRef } from '../plan/ids.ts';
+import type { DatasetRef, TableRef } from '../plan/ids.ts';
 import type { JobRef } from '../plan/job.ts';
 import type { Plan, Statement } from '../plan/plan.ts';
 import type { Cell } from '../plan/values/cell.ts';
@@ -69,14 +69,29 @@ export interface CallContext {
   readonly labels: Labels;
   readonly meter: Meter;
   readonly usage: Usage;
+  /** Throws where a caller's SQL would touch what it must not. Absent for the operator's own SQL. */
+  readonly checkReach?: (reach: SqlReach) => void;
+}
+
+/** What a statement touches, in an engine whose SQL can name other projects. Views count as the tables that they read. */
+export interface SqlReach {
+  readonly reads: readonly (DatasetRef | TableRef)[];
+  readonly writes: readonly (DatasetRef | TableRef)[];
+  /** Its text, where it may touch more than is listed, as a script may. */
+  readonly uncheckedSql?: string;
+  /** It sets up work that the engine goes on billing for by itself. */
+  readonly materializes?: boolean;
 }
 
 /** Bounds spending. Both methods throw COST_LIMIT past the cap or a budget. */
 export interface Meter {
   /** The most that this call may bill. */
   readonly cap: number;
-  /** Before a job: `bytes` is what it should bill, rounded as the engine bills; undefined reserves the cap. */
-  reserve(bytes: number | undefined): Promise<Reservation>;
+  /**
+   * Before a job: `bytes` is what it should bill, rounded as the engine bills. Undefined reserves the cap, or what is
+   * left of a budget, provided that this covers `atLeast`.
+   */
+  reserve(bytes: number | undefined, atLeast?: number): Promise<Reservation>;
   /** For reads that are billed as they flow. */
   spend(bytes: number): Promise<void>;
 }

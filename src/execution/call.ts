@@ -1,9 +1,11 @@
+import { paysForHiddenRows } from '../auth/tenants.ts';
 import type { CallContext, Transport, Usage } from '../connectors/connector.ts';
 import { GadwallError } from '../errors.ts';
 import { admitQuery } from './admission.ts';
 import { jobLabels } from './labels.ts';
 import { BudgetMeter } from './meter.ts';
 import type { Scope } from './scope.ts';
+import { checkSqlReach } from './sql-reach.ts';
 
 /** What a request may ask of one call. It can lower the caller's limits, never raise them. */
 export interface CallOptions {
@@ -36,8 +38,7 @@ export function beginCall(scope: Scope, project: string, options: CallOptions, a
   const timeoutMs = limits.length > 0 ? Math.min(...limits, MAX_TIMEOUT_MS) : 0;
   const controller = new AbortController();
   scope.services.engine.gate.assign(controller.signal, scope.access.identity);
-  const cap = Math.min(scope.access.limits.maxBytesPerQuery, options.maxBytesBilled ?? Infinity);
-  const meter = new BudgetMeter(scope, project, cap, controller.signal);
+  const meter = new BudgetMeter(scope, project, capOf(scope, options), controller.signal);
   const expire = (): void => {
     const hint = 'Read less, or stream the result. A request can lower its time limit, but not raise it.';
     controller.abort(new GadwallError('TIMEOUT', `There was no answer within ${timeoutMs} ms.`, { hint }));
@@ -64,9 +65,18 @@ export function beginCall(scope: Scope, project: string, options: CallOptions, a
     labels,
     meter,
     usage,
+    checkReach: (reach) => checkSqlReach(scope, project, reach),
     end,
     cancel,
   };
+}
+
+/** A refusal is free, so a cap that could be set to the byte would measure hidden rows by trial and error. */
+function capOf({ access, services }: Scope, { maxBytesBilled }: CallOptions): number {
+  const most = access.limits.maxBytesPerQuery;
+  const asked = maxBytesBilled ?? most;
+  if (asked >= most) return most;
+  return paysForHiddenRows(services.config, access) ? 2 ** Math.floor(Math.log2(asked)) : asked;
 }
 
 /** Runs `work` as one call within the caller's time limit, when it is their turn. */

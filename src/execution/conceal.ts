@@ -22,11 +22,25 @@ const POSITION_BYTES = 128;
 export function concealError(error: unknown, secrets: Secrets | undefined): unknown {
   if (!secrets || !(error instanceof GadwallError)) return error;
   const { code, message, details } = error;
+  if (code === 'COST_LIMIT' && secrets.rows) return withoutFigures(error);
   if (!isEngineWorded(error) && !secrets.areNamedIn(`${message} ${details.hint ?? ''}`)) return error;
   const { staleMetadata, retryAfterMs } = details;
   const hint = "The gateway's debug log has the cause.";
   const words = PLAIN_WORDS[code] ?? 'The table could not be read or written in this way.';
   return new GadwallError(code, words, { hint, staleMetadata, retryAfterMs }, error);
+}
+
+/** What a read needs is the size of all the rows that it scans, the hidden ones too. */
+function withoutFigures(error: GadwallError): GadwallError {
+  const limit = error.details.limit ?? 'maxBytesPerQuery';
+  const [message, hint] =
+    limit === 'bytesPerDay'
+      ? ["This needs more than is left of today's budget.", 'Budgets start afresh at midnight UTC.']
+      : [
+          'This needs more than one query may bill.',
+          'Select fewer columns, or filter on a partitioning or clustering column.',
+        ];
+  return new GadwallError('COST_LIMIT', message, { hint, limit }, error);
 }
 
 /** A reader whose plans, sizes, cursors and errors tell nothing that its rows would not. */

@@ -6,8 +6,6 @@ import { accountsOf } from './accounts.ts';
 import { reserveBytes } from './reserve.ts';
 import type { Scope } from './scope.ts';
 
-export { bytesLeftToday } from './accounts.ts';
-
 const MB = 2 ** 20;
 /** BigQuery bills no less for a query that reads a table. */
 const SMALLEST_BILL = 10 * MB;
@@ -38,9 +36,9 @@ export class BudgetMeter implements Meter {
     this.#signal = signal;
   }
 
-  async reserve(estimate: number | undefined): Promise<Reservation> {
+  async reserve(estimate: number | undefined, atLeast: number = 0): Promise<Reservation> {
     const most = Math.ceil(estimate ?? this.cap);
-    this.#checkCap(most);
+    this.#checkCap(Math.max(most, atLeast));
     const accounts = this.#accounts();
     if (most === 0 || accounts.length === 0) {
       const settle = (billed: number): Promise<void> => {
@@ -49,7 +47,7 @@ export class BudgetMeter implements Meter {
       };
       return { bytes: most, settle };
     }
-    const least = estimate === undefined ? Math.min(most, SMALLEST_BILL) : most;
+    const least = estimate === undefined ? Math.min(most, Math.max(SMALLEST_BILL, atLeast)) : most;
     const hold = await reserveBytes(this.#scope, accounts, { least, most, isPatient: true }, this.#signal);
     const unsettled = (this.#unsettled ??= new Set()).add(hold);
     if (this.#isClosed) void this.#budgets.abandon(hold);
@@ -125,6 +123,7 @@ export class BudgetMeter implements Meter {
       `This needs ${formatBytes(bytes)}, and one query may bill ${formatBytes(this.cap)}.`,
       {
         hint: 'Select fewer columns, or filter on a partitioning or clustering column.',
+        limit: 'maxBytesPerQuery',
         bytesNeeded: bytes,
         bytesLeft: this.cap,
       },

@@ -1,5 +1,5 @@
 import { audited } from '../execution/audit.ts';
-import { bytesLeftToday } from '../execution/meter.ts';
+import { bytesLeftToday, bytesPerDay } from '../execution/accounts.ts';
 import { pageSize } from '../execution/read.ts';
 import type { DatasetSummary, ProjectInfo, TableSummary } from '../plan/catalog.ts';
 import type { Field } from '../plan/field.ts';
@@ -18,6 +18,7 @@ export interface Viewer {
   readonly role: string;
   readonly maxPageSize: number;
   readonly maxBytesPerQuery: number;
+  bytesPerDay(): number | undefined;
   bytesLeftToday(): Promise<number | undefined>;
 }
 
@@ -35,6 +36,7 @@ export function viewer({ scope }: Context): Viewer {
     role: caller.role,
     maxPageSize,
     maxBytesPerQuery,
+    bytesPerDay: () => bytesPerDay(scope),
     bytesLeftToday: () => bytesLeftToday(scope),
   };
 }

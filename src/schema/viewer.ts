@@ -11,7 +11,7 @@ const ViewerType = builder.objectRef<Viewer>('Viewer').implement({
     bytesPerDay: t.field({
       type: 'Count',
       description: "The caller's own daily budget; null where only the projects' apply.",
-      resolve: (_, __, { scope }) => scope.access.limits.bytesPerDay,
+      resolve: (caller) => caller.bytesPerDay(),
     }),
     limits: t.field({
       type: 'JSON',

@@ -19,7 +19,6 @@ test.each([
   ['SELECT a.id FROM d.small a JOIN d.other b USING (id)', 20 * MB, 20 * MB],
   ['SELECT * FROM d.large', 51 * MB, 51 * MB],
   ['SELECT * FROM d.external', undefined, 10 * MB],
-  ['SELECT * FROM d.guarded', undefined, undefined],
 ])('%s reserves %s and settles at %s', async (text, asked, settled) => {
   const client = await bq.connect();
   const context = callContext({ cap: GB, timeoutMs: 45_000, labels: { caller: 'ci' } });
@@ -31,6 +30,15 @@ test.each([
     jobTimeoutMs: '45000',
     labels: { app: 'gadwall', caller: 'ci' },
   });
+});
+
+test('a hidden bill is held to the size of its table, charged at that, and not reported', async () => {
+  const client = await bq.connect();
+  const context = callContext();
+  await client.pageOf(client.sql('SELECT * FROM d.guarded'), {}, context);
+  expect(context.meter.reservations).toEqual([{ asked: 10 * MB, settled: 10 * MB }]);
+  expect(context.usage.bytesBilled).toBeUndefined();
+  expect(bq.double.log.of('jobs.query')[0].request.maximumBytesBilled).toBe(String(10 * MB));
 });
 
 test('a query past the cap never starts', async () => {

@@ -33,6 +33,8 @@ const TENANTS = {
   },
 };
 const STREAM = 'subscription { scan(table: "test-project.d.long", batchSize: 50000) { last } }';
+const execute = (client, sql) =>
+  client.data('mutation ($sql: String!) { execute(project: "test-project", sql: $sql) { id } }', { sql });
 
 /** `store` gives the settings of an empty store, and `replicas` is how many gateways can share it. */
 function budgetSuite(store, replicas) {
@@ -62,12 +64,87 @@ function budgetSuite(store, replicas) {
   });
 
   test('unknown usage keeps its reservation, and the next query is refused rather than left waiting', async () => {
-    const gateway = await start('105MiB', { limits: { maxBytesPerQuery: '100MiB', timeout: '20s' } });
-    await billed(gateway, 'guarded');
+    const gateway = await start('305MiB', { limits: { timeout: '20s' } });
+    await billed(gateway, 'guardedLarge');
     await expect(billed(gateway)).rejects.toMatchObject({
       code: 'COST_LIMIT',
       bytesNeeded: 10 * MB,
       bytesLeft: 5 * MB,
+    });
+  });
+
+  test.each([
+    ['SELECT id FROM d.guarded', 10],
+    ['SELECT id FROM d.guardedLarge', 300],
+    ['SELECT id FROM d.guarded; SELECT id FROM d.guardedLarge', 310],
+    ['DELETE d.guarded WHERE id = 2', 20],
+  ])('the hidden bill of the job %s is charged at the size of its tables', async (sql, megabytes) => {
+    const gateway = await start('100GiB', { projects: projectsOn(double, { bytesPerDay: '100GiB', writable: true }) });
+    await execute(gateway, sql);
+    expect(100 * 1024 - (await bytesLeft(gateway)) / MB).toBe(megabytes);
+  });
+
+  test('a hidden bill for a small part of a huge table is charged at under four times that part', async () => {
+    double.addTable('d.guardedHuge', {
+      fields: [
+        { name: 'id', type: 'INT64' },
+        { name: 'body', type: 'STRING' },
+      ],
+      rows: [{ id: '1', body: 'x'.repeat(8182) }],
+      rowAccessPolicies: true,
+      numBytes: 100 * 1024 * MB,
+    });
+    const gateway = await start('1TiB');
+    await billed(gateway, 'guardedHuge');
+    expect([double.log.billedBytes / MB, 2 ** 20 - (await bytesLeft(gateway)) / MB]).toEqual([100, 256]);
+  });
+
+  test.each([
+    ['cap', { bytesPerDay: '1TiB' }, { maxBytesPerQuery: '500MiB' }],
+    ['budget', { bytesPerDay: '500MiB' }, {}],
+  ])('a script whose estimate is past the %s never starts', async (_, project, limits) => {
+    const gateway = await start('1TiB', { projects: projectsOn(double, { ...project, writable: true }), limits });
+    await expect(
+      execute(gateway, 'SELECT id FROM d.long LIMIT 1; SELECT id FROM d.long LIMIT 2'),
+    ).rejects.toMatchObject({
+      code: 'COST_LIMIT',
+      bytesNeeded: 800 * MB,
+    });
+    expect(double.log.queries).toEqual([]);
+  });
+
+  test('by default a tenant, or else a subject, may spend a tenth of the project, and admin all of it', async () => {
+    const where = { and: [{ column: 'id', eq: { claim: 'tenant' } }] };
+    const ruled = [{ on: 'test-project.d.small', allow: ['read'], where }];
+    const config = configOf('200MiB', {
+      cache: { results: false },
+      auth: {
+        apiKeys: keysOf({
+          ann: { role: 'tenant', claims: { tenant: 1 } },
+          amy: { role: 'manager', claims: { tenant: '1' } },
+          bob: { role: 'tenant', claims: { tenant: 2 } },
+          sam: { role: 'staff' },
+          sue: { role: 'staff' },
+          etl: { role: 'batch' },
+          root: { role: 'admin' },
+        }),
+      },
+      roles: {
+        tenant: { grants: ruled },
+        manager: { grants: ruled, bytesPerDay: '20MiB' },
+        staff: { grants },
+        batch: { grants, bytesPerDay: '30MiB' },
+      },
+    });
+    const gateways = await Promise.all(times(replicas, () => gatewayWith(config)));
+    const read = { table: 'test-project.d.small', orderBy: [{ column: 'id' }] };
+    const allowed = {};
+    for (const name of ['ann', 'amy', 'bob', 'sam', 'sue', 'etl', 'root'])
+      allowed[name] = (await tally(times(4, (n) => as(gateways[n % replicas], name).rows(read)))).ok ?? 0;
+    expect(allowed).toEqual({ ann: 2, amy: 0, bob: 2, sam: 2, sue: 2, etl: 3, root: 4 });
+    expect((await as(gateways[0], 'sam').data('{ viewer { bytesPerDay bytesLeftToday } }')).viewer).toEqual({
+      bytesPerDay: 20 * MB,
+      bytesLeftToday: 0,
     });
   });
 

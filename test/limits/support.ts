@@ -28,6 +28,7 @@ export async function billingDouble() {
   double.addTable('d.small', table);
   double.addTable('d.external', { ...table, externalDataConfiguration: { sourceUris: ['gs://b/f'] } });
   double.addTable('d.guarded', { ...table, rowAccessPolicies: true });
+  double.addTable('d.guardedLarge', { ...table, rowAccessPolicies: true, numBytes: 300 * MB });
   const generated = { count: 200_000, row: () => ({}), idColumn: 'id' };
   double.addTable('d.long', { fields: table.fields, generated, numBytes: 400 * MB });
   return double;

@@ -37,7 +37,7 @@ export function createServices(project: Project): Services {
   const jobServices = { project, rest, jobs: new Jobs(project, rest), replies: new Replies(rest, engine) };
   const queries = new Queries(jobServices);
   const monitor = new Monitor(jobServices.jobs);
-  const supervisor = new Supervisor(project, jobServices.jobs, monitor);
+  const supervisor = new Supervisor(jobServices, monitor);
   const connection = new StorageConnection(project, network, tokens);
   return {
     ...jobServices,

@@ -45,6 +45,8 @@ export function cachingReader(scope: Scope, { connector, mirror }: Upstream, opt
         { ...part, maxBytes: undefined },
         context.transport,
         context.location,
+        // What SQL may reach is checked as it runs, for the role that runs it.
+        connector.capabilities.reachesOtherProjects && holdsCallersSql(plan) && scope.access.caller.role,
       ]),
       maxAgeMs: isExact ? (hasPassingCursors(plan, part) ? 0 : Infinity) : allowedMs,
     };
@@ -63,6 +65,10 @@ export function cachingReader(scope: Scope, { connector, mirror }: Upstream, opt
     count: (plan, context) => shared(plan, undefined, context, (own) => reader.count(plan, own)),
     page: (plan, request, context) => shared(plan, request, context, (own) => reader.page(plan, request, own)),
   };
+}
+
+function holdsCallersSql(plan: Plan): boolean {
+  return plan.kind === 'statement' || tablesOf(plan).some(({ restriction }) => restriction !== undefined);
 }
 
 /** Without a key, a local cursor leans on a snapshot or a row position, which a kept page could outlive. */

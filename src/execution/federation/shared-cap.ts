@@ -44,6 +44,11 @@ export class SharedCap {
     if (bytes <= this.#cap) return;
     const message = `The query's tables need ${formatBytes(bytes)}, and one query may bill ${formatBytes(this.#cap)}.`;
     const hint = 'Select fewer columns, or filter on a partitioning or clustering column.';
-    throw new GadwallError('COST_LIMIT', message, { hint, bytesNeeded: bytes, bytesLeft: this.#cap });
+    throw new GadwallError('COST_LIMIT', message, {
+      hint,
+      limit: 'maxBytesPerQuery',
+      bytesNeeded: bytes,
+      bytesLeft: this.#cap,
+    });
   }
 }

@@ -104,16 +104,19 @@ async function dryRun(service: Service, wanted: Wanted, configuration: any): Pro
   // The size of external data is unknown until it is read.
   const isExternal = prepared.tables.some((table) => table.type === 'EXTERNAL');
   if (isExternal) job.statistics = statisticsOf({ ...prepared, cost: { ...prepared.cost, processed: 0 } }, 0);
+  if (service.settings.dryRunsHitCache && configuration.query.useQueryCache !== false)
+    job.statistics = { query: { statementType: prepared.statementType, cacheHit: true, totalBytesProcessed: '0' } };
   job.statistics.query.totalBytesProcessedAccuracy = isExternal ? 'LOWER_BOUND' : 'PRECISE';
   job.statistics.query.schema ??= prepared.fields && { fields: prepared.fields };
   job.endTime = job.creationTime;
   return job;
 }
 
-function checkLimit({ maximumBytesBilled: limit }: any, { cost }: Prepared): void {
+function checkLimit({ maximumBytesBilled: limit }: any, { cost, tables }: Prepared): void {
   if (!(Number(limit) > 0 && cost.billed > Number(limit))) return;
-  const message = `Query exceeded limit for bytes billed: ${limit}. ${cost.billed} or higher required.`;
-  throw new ApiError('bytesBilledLimitExceeded', message);
+  // Row access policies hide every count of bytes.
+  const required = tables.some((table) => table.options.rowAccessPolicies) ? '' : ` ${cost.billed} or higher required.`;
+  throw new ApiError('bytesBilledLimitExceeded', `Query exceeded limit for bytes billed: ${limit}.${required}`);
 }
 
 /** Keeps a result in the anonymous table that the job names. */

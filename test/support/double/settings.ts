@@ -15,6 +15,8 @@ export const DEFAULT_SETTINGS = {
   rateLimits: false,
   /** Whether JOB_CREATION_OPTIONAL may skip the job. */
   optionalJobs: true,
+  /** A dry run that allows it reports a cached result: no bytes, and no tables. */
+  dryRunsHitCache: false,
   maxPageRows: 100_000,
   maxPageBytes: 10 * 2 ** 20,
   /** Items on a page of datasets, tables or jobs: at most this, and 50 where the caller names no size. */

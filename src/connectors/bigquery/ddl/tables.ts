@@ -99,6 +99,12 @@ async function createView(
     throw new GadwallError('INVALID_QUERY', `A view is one SELECT, and this is ${estimate.statementType}.`);
   }
 
+  // With no dry run, nothing tells what the view reads.
+  context.checkReach?.({
+    ...(estimate?.reach ?? { reads: [], writes: [], uncheckedSql: sql }),
+    materializes: materialized,
+  });
+
   const path = tablePathOf(ref);
   if (!materialized) {
     const body = { tableReference: tableReference(ref), view: { query: sql, useLegacySql: false } };

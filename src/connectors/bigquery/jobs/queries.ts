@@ -4,10 +4,9 @@ import type { CallContext, Reservation } from '../../connector.ts';
 import { addBytes } from '../project.ts';
 import type { Reply } from '../results/replies.ts';
 import { numberOf } from '../wire/api.ts';
-import { hasReason } from '../wire/errors.ts';
 import { retrying } from '../wire/retry.ts';
 import { untilAborted } from '../../until-aborted.ts';
-import { bytesRequired, bytesToReserve, Estimates, requireSelect, type DryRun, type Estimate } from './estimates.ts';
+import { bytesToReserve, Estimates, requireSelect, withByteLimit, type DryRun, type Estimate } from './estimates.ts';
 import { runQueryJob, type JobServices, type RunOptions } from './query-job.ts';
 import type { SqlRequest } from './sql-request.ts';
 
@@ -21,7 +20,7 @@ export class Queries {
 
   constructor(services: JobServices) {
     this.#services = services;
-    this.#estimates = new Estimates(services.project, services.jobs);
+    this.#estimates = new Estimates(services.project, services.jobs, services.rest);
   }
 
   dryRun(request: SqlRequest, signal: AbortSignal): Promise<DryRun> {
@@ -52,25 +51,20 @@ export class Queries {
       retrying(this.#services.rest.retries, 'restart', signal, async () =>
         this.#runReserved(request, options, context, await meter.reserve(bytes)),
       );
-    const bytesFor = (estimate: Estimate): number | undefined => {
+    const check = (estimate: Estimate): Estimate => {
       requireSelect(estimate);
-      return bytesToReserve(estimate, meter.cap);
+      if (request.isRaw) context.checkReach?.(estimate.reach);
+      return estimate;
     };
 
     const remembered = this.#estimates.remembered(request);
+    if (remembered?.hiddenBill) return withByteLimit(check(remembered), meter.cap, run);
     try {
-      if (remembered) return await run(bytesFor(remembered));
+      if (remembered) return await run(bytesToReserve(check(remembered), meter.cap));
     } catch (error) {
       if (!hasCode(error, 'COST_LIMIT')) throw error;
     }
-    const bytes = bytesFor(await this.#estimates.dryRun(request, signal));
-    try {
-      return await run(bytes);
-    } catch (error) {
-      if (bytes === undefined || bytes >= meter.cap || !hasReason(error, 'bytesBilledLimitExceeded')) throw error;
-      // The table grew, or a cached result lapsed, since the dry run.
-      return run(bytesRequired(error));
-    }
+    return withByteLimit(check(await this.#estimates.dryRun(request, signal)), meter.cap, run);
   }
 
   async #runReserved(
@@ -85,7 +79,7 @@ export class Queries {
     const billing = { byteLimit: reservation.bytes, onFree };
     const reply = await runQueryJob(this.#services, request, { ...options, ...billing }, context);
     const billed = reply.cacheHit ? 0 : (reply.bytesBilled ?? (await this.#billOf(reply)));
-    if (billed !== undefined) await reservation.settle(billed);
+    await reservation.settle(billed ?? reservation.bytes);
     addBytes(context.usage, reply.bytesProcessed, billed);
     context.usage.job ??= reply.job;
     return reply;

@@ -15,6 +15,8 @@ import { generatedSqlError, ownSqlError, writeError } from './sql-errors.ts';
 export interface SqlRequest {
   readonly query: ApiQuery;
   readonly location?: string;
+  /** It holds text that can name any table, so what it reaches is checked. */
+  readonly isRaw?: boolean;
   /** Makes BigQuery's error fit for the caller. */
   explainError(error: unknown): unknown;
 }
@@ -35,6 +37,7 @@ export function statementRequest(
       connectionProperties: namesProject ? [{ key: 'dataset_project_id', value: project.id }] : undefined,
     },
     location: context.location ?? project.config.location,
+    isRaw: true,
     explainError: ownSqlError,
   };
 }
@@ -43,8 +46,14 @@ export function compiledRequest(project: Project, plan: Select, compiled: Compil
   return {
     query: compiledQuery(compiled),
     location: context.location ?? tablesOf(plan)[0]?.table.location ?? project.config.location,
+    isRaw: tablesOf(plan).some(({ restriction = '' }) => canNameTables(restriction)),
     explainError: (error) => generatedSqlError(error, plan, compiled.sql),
   };
+}
+
+/** That takes a subquery, or a call of a dataset's function. */
+function canNameTables(expression: string): boolean {
+  return expression.includes('(') && /\b(?:SELECT|FROM|TABLE)\b|\.(?!\d)|`/i.test(expression);
 }
 
 export function writeRequest(project: Project, table: TableInfo, compiled: CompiledWrite): SqlRequest {

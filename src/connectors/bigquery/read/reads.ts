@@ -5,6 +5,7 @@ import type { Plan } from '../../../plan/plan.ts';
 import type { CallContext, Connector, Explanation, Page, PageRequest } from '../../connector.ts';
 import { isStored } from '../catalog/table-info.ts';
 import { requireSelect } from '../jobs/estimates.ts';
+import { described } from '../jobs/reach.ts';
 import { statementRequest } from '../jobs/sql-request.ts';
 import type { Services } from '../services.ts';
 import { countRows } from './count.ts';
@@ -22,7 +23,11 @@ export function createReads(services: Services): Reads {
   const { project, queries } = services;
   return {
     async dryRun(statement, context) {
-      const { explanation } = await queries.dryRun(statementRequest(project, statement, context), context.signal);
+      const { explanation, reach } = await queries.dryRun(
+        statementRequest(project, statement, context),
+        context.signal,
+      );
+      context.checkReach?.(described(reach));
       return { ...explanation, steps: [{ servedBy: 'BIGQUERY_REST', sql: statement.sql }] };
     },
     async explain(plan, context) {
@@ -88,6 +93,7 @@ async function explain(services: Services, plan: Plan, context: CallContext): Pr
   const { sql } = planQuery(services.project, plan, context);
   const dryRun = await services.queries.dryRun(sql, context.signal);
   requireSelect(dryRun);
+  if (sql.isRaw) context.checkReach?.(described(dryRun.reach));
   const servedBy = context.transport === 'STORAGE' ? 'BIGQUERY_STORAGE' : 'BIGQUERY_REST';
   return {
     ...dryRun.explanation,

@@ -109,6 +109,7 @@ export async function scanStream(
     const sizes = `about ${formatBytes(estimatedBytes)}, and the limit is ${formatBytes(cap)}`;
     throw new GadwallError('COST_LIMIT', `Reading all of ${tableId(request.table)} would scan ${sizes}.`, {
       hint: 'Select fewer columns, or filter on the partition column.',
+      limit: 'maxBytesPerQuery',
     });
   }
   context.usage.servedBy.add('BIGQUERY_STORAGE');

@@ -1,7 +1,8 @@
 import { GadwallError, hasCode } from '../../../errors.ts';
+import type { TableRef } from '../../../plan/ids.ts';
 import type { JobInfo, JobRef, JobResult } from '../../../plan/job.ts';
 import type { CallContext, Reader } from '../../connector.ts';
-import { refOf } from '../catalog/table-info.ts';
+import { tablesRead } from '../jobs/reach.ts';
 import { PROJECT_LABEL } from '../project.ts';
 import type { Reply } from '../results/replies.ts';
 import { jobResultPage } from '../results/result-page.ts';
@@ -20,28 +21,29 @@ function noRows({ jobId }: JobRef, why: string): GadwallError {
 export function createJobResults(services: Services, directory: JobDirectory): Reader<JobResult> {
   const { project, catalog, jobs, replies } = services;
 
-  async function staysInScope(job: JobInfo): Promise<boolean> {
-    if (job.destination && !catalog.isInScope(job.destination)) return false;
-    if (!project.config.datasets) return true;
+  async function tablesOf(job: JobInfo): Promise<TableRef[]> {
     const children = job.statementType === 'SCRIPT' ? await jobs.childrenOf(job.ref) : [];
-    return [job as Pick<ApiJob, 'statistics'>, ...children]
-      .flatMap(({ statistics }) => (statistics?.query?.referencedTables ?? []).map(refOf))
-      .every(
-        (table) => table.project !== project.id || table.dataset.startsWith('_script') || catalog.isInScope(table),
-      );
+    return [job as Pick<ApiJob, 'statistics'>, ...children].flatMap(tablesRead);
   }
 
-  async function readable(ref: JobRef): Promise<JobInfo> {
+  async function readable(ref: JobRef, context: CallContext): Promise<JobInfo> {
     const job = await directory.find(ref);
     if (!job?.labels[PROJECT_LABEL]) throw noRows(ref, `the gateway did not run it for ${project.id}`);
     const selects = job.statementType === 'SELECT' || job.statementType === 'SCRIPT';
     if (job.state !== 'DONE' || job.error || !selects) throw noRows(ref, 'it is not a query that succeeded');
-    if (!(await staysInScope(job))) throw noRows(ref, 'it used a table outside the configured datasets');
+    const reads = await tablesOf(job);
+    const own = [
+      ...reads.filter((table) => table.project === project.id),
+      ...(job.destination ? [job.destination] : []),
+    ];
+    if (!own.every((table) => catalog.isInScope(table)))
+      throw noRows(ref, 'it used a table outside the configured datasets');
+    context.checkReach?.({ reads, writes: [] });
     return job;
   }
 
   async function open(ref: JobRef, maxResults: number, context: CallContext): Promise<{ job: JobInfo; reply: Reply }> {
-    const job = await readable(ref);
+    const job = await readable(ref, context);
     const reply = await replies.results(job.ref, { maxResults }, context.signal).catch((error: unknown) => {
       throw hasReason(error, 'notFound') ? noRows(ref, 'BigQuery no longer holds them') : error;
     });
@@ -59,7 +61,7 @@ export function createJobResults(services: Services, directory: JobDirectory): R
       return { statementType: 'SELECT', fields: reply.fields, estimatedBytes: 0, location, steps: [{ servedBy }] };
     },
     async page(plan, request, context) {
-      const job = await readable(plan.job);
+      const job = await readable(plan.job, context);
       context.usage.asOf ??= job.startedAt;
       const page = await jobResultPage(services, job.ref, request, {}, context).catch((error: unknown) => {
         throw hasCode(error, 'CURSOR_EXPIRED') && !request.after

@@ -15,7 +15,7 @@ export interface Order extends Omit<Duties, 'reservation'> {
   readonly configuration: ApiJobConfiguration;
   readonly deadlineMs: number;
   /** For a query: what to reserve, or with no `bytes`, the cap. */
-  readonly price?: { readonly bytes: number | undefined };
+  readonly price?: { readonly bytes: number | undefined; readonly atLeast?: number };
   /** For a load: the file to send. */
   readonly file?: string;
 }
@@ -27,7 +27,7 @@ export async function launch(services: Services, order: Order, context: CallCont
   const { signal, meter } = context;
   const { query, labels } = order.configuration;
   signal.throwIfAborted();
-  const reservation = price && (await meter.reserve(price.bytes));
+  const reservation = price && (await meter.reserve(price.bytes, price.atLeast));
   if (signal.aborted) await reservation?.settle(0);
   signal.throwIfAborted();
   const configuration = {

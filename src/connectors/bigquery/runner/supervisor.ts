@@ -5,9 +5,12 @@ import { formatBytes } from '../../../config/units.ts';
 import { hasCode, messageOf } from '../../../errors.ts';
 import type { JobProblem, JobRef } from '../../../plan/job.ts';
 import type { Reservation } from '../../connector.ts';
+import { hidesBill, wholeTablesBill } from '../jobs/hidden-bills.ts';
 import type { Jobs } from '../jobs/jobs.ts';
+import type { JobServices } from '../jobs/query-job.ts';
 import type { Project } from '../project.ts';
 import { numberOf, type ApiJob } from '../wire/api.ts';
+import type { Rest } from '../wire/rest.ts';
 import { isDone, type Monitor } from './monitor.ts';
 
 /** What the gateway owes a job that it started. */
@@ -34,13 +37,17 @@ const REMARKS_KEPT = 10_000;
 export class Supervisor {
   readonly #project: Project;
   readonly #jobs: Jobs;
+  readonly #rest: Rest;
   readonly #monitor: Monitor;
+  /** By the id of a script's statement, so that each poll does not measure its tables again. */
+  readonly #hiddenBills = new LRUCache<string, number>({ max: REMARKS_KEPT });
   readonly #open = new Map<string, { ref: JobRef; duties: Duties; conclusion?: Promise<void> }>();
   readonly #remarks = new LRUCache<string, Remarks>({ max: REMARKS_KEPT });
   readonly #cancels = new Set<Promise<void>>();
   readonly #closing = new AbortController();
 
-  constructor(project: Project, jobs: Jobs, monitor: Monitor) {
+  constructor({ project, jobs, rest }: JobServices, monitor: Monitor) {
+    this.#rest = rest;
     this.#project = project;
     this.#jobs = jobs;
     this.#monitor = monitor;
@@ -100,17 +107,29 @@ export class Supervisor {
   }
 
   async #enforceLimit(ref: JobRef, script: ApiJob, limit: number): Promise<void> {
-    const billed = await this.#scriptBill(ref, script);
+    const billed = await this.#scriptBill(ref, script, limit);
     if (billed <= limit) return;
     const message = `The script was stopped after billing ${formatBytes(billed)}, since one job may bill ${formatBytes(limit)}.`;
     this.#remarks.set(ref.jobId, { warnings: [], stoppedFor: { reason: 'bytesBilledLimitExceeded', message } });
     await this.#jobs.cancel(ref);
   }
 
-  async #scriptBill(ref: JobRef, script: ApiJob): Promise<number> {
+  async #scriptBill(ref: JobRef, script: ApiJob, limit: number): Promise<number> {
     const children = await this.#jobs.childrenOf(ref);
-    const sum = children.reduce((total, child) => total + (billOf(child) ?? 0), 0);
-    return Math.max(sum, billOf(script) ?? 0);
+    const bills = await Promise.all(children.map((child) => billOf(child) ?? this.#hiddenBill(child, limit)));
+    return Math.max(
+      bills.reduce((sum, bill) => sum + bill, 0),
+      billOf(script) ?? 0,
+    );
+  }
+
+  /** The most that a statement with no bill to show can have billed. */
+  async #hiddenBill(statement: ApiJob, limit: number): Promise<number> {
+    if (!hidesBill(statement) || !isDone(statement) || statement.status?.errorResult) return 0;
+    const id = statement.jobReference?.jobId ?? '';
+    const bill = this.#hiddenBills.get(id) ?? Math.min(limit, (await wholeTablesBill(this.#rest, statement)) ?? limit);
+    this.#hiddenBills.set(id, bill);
+    return bill;
   }
 
   async #discharge(ref: JobRef, job: ApiJob, { reservation, isScript, onEnd }: Duties): Promise<void> {
@@ -122,7 +141,9 @@ export class Supervisor {
     if (!reservation) return;
     try {
       const isFree = reason !== undefined || job.statistics?.query?.cacheHit;
-      const billed = isScript ? await this.#scriptBill(ref, job) : (billOf(job) ?? (isFree ? 0 : undefined));
+      const billed = isScript
+        ? await this.#scriptBill(ref, job, reservation.bytes)
+        : (billOf(job) ?? (isFree ? 0 : undefined));
       // What was under way when a job stopped can be billed in full, without showing here.
       const isStopped = reason === 'stopped' || reason === 'timeout';
       if (billed !== undefined && (!isStopped || billed > reservation.bytes)) await reservation.settle(billed);

@@ -1,12 +1,12 @@
 import type { JobRef } from '../../../plan/job.ts';
 import type { WriteContext } from '../../writes.ts';
-import { bytesRequired, bytesToReserve } from '../jobs/estimates.ts';
+import { withByteLimit } from '../jobs/estimates.ts';
 import type { SqlRequest } from '../jobs/sql-request.ts';
 import { addBytes } from '../project.ts';
 import { launch, type Order } from '../runner/launch.ts';
 import type { Services } from '../services.ts';
 import { numberOf, type ApiJob } from '../wire/api.ts';
-import { BigQueryError, hasReason, jobFailure } from '../wire/errors.ts';
+import { BigQueryError, jobFailure } from '../wire/errors.ts';
 import { retrying } from '../wire/retry.ts';
 import { untilAborted } from '../../until-aborted.ts';
 import { outcomeUnknown } from './outcome.ts';
@@ -27,13 +27,7 @@ export async function runStatement(services: Services, request: SqlRequest, cont
       await launchUnlessLeft(services, order, context);
       return outcomeOf(services, ref, context);
     });
-  const bytes = bytesToReserve(estimate, meter.cap);
-  return run(bytes)
-    .catch((error: unknown) => {
-      if (bytes === undefined || bytes >= meter.cap || !hasReason(error, 'bytesBilledLimitExceeded')) throw error;
-      return run(bytesRequired(error));
-    })
-    .catch((error: unknown) => Promise.reject(request.explainError(error)));
+  return withByteLimit(estimate, meter.cap, run).catch((error: unknown) => Promise.reject(request.explainError(error)));
 }
 
 /** BigQuery's answer is waited for even after the caller has left, since only then can the job be cancelled. */

@@ -1,0 +1,48 @@
+import type { Config } from '../config.ts';
+import { ADMIN_ROLE, type GrantConfig, type RowRule } from '../config/auth.ts';
+import { meaningsOf } from '../config/grant-scope.ts';
+import type { Access, Caller } from './access.ts';
+import { claimOf, claimsNamedIn } from './claims.ts';
+
+function grantsOf({ roles }: Config, { role }: Caller): readonly GrantConfig[] {
+  return (Object.hasOwn(roles, role) && roles[role]?.grants) || [];
+}
+
+/** The claims that every row must match, by `eq` or `in`. */
+function pinnedClaims(rule: RowRule): string[] {
+  return [...claimsNamedIn([rule.eq, rule.in]), ...((rule.and ?? []) as RowRule[]).flatMap(pinnedClaims)];
+}
+
+/**
+ * The claims and values by which a project's rows are picked for the caller: equal for all of one tenant's people,
+ * whatever their roles. Where the rules differ, the claims that they have in common are the tenant's.
+ */
+export function tenantOf(config: Config, access: Access, project: string): [string, string[]][] | undefined {
+  const { caller } = access;
+  const ofRules = grantsOf(config, caller)
+    .filter(({ on }) => meaningsOf(on, config)[0]?.project === project)
+    .map(({ where }) => (where ? pinnedClaims(where) : []));
+  const ofSelects = selectsSeen(config, access)
+    .filter((select) => select.project === project)
+    .map(({ params = {} }) => Object.values(params).flatMap(({ claim }) => claim ?? []));
+  const [first, ...others] = [...ofRules, ...ofSelects].filter((claims) => claims.length > 0);
+  if (!first) return undefined;
+  const common = first.filter((claim) => others.every((claims) => claims.includes(claim)));
+  const tenant = [...new Set(common.length > 0 ? common : first)]
+    .sort()
+    .map((name): [string, string[]] => [name, [claimOf(caller.claims, name) ?? []].flat().map(String).sort()]);
+  return tenant.every(([, values]) => values.length > 0) ? tenant : undefined;
+}
+
+/** Whether some of what the caller pays for is rows that they may not see, whose size is then a secret too. */
+export function paysForHiddenRows(config: Config, access: Access): boolean {
+  if (access.caller.role === ADMIN_ROLE) return false;
+  return (
+    grantsOf(config, access.caller).some(({ where }) => where) ||
+    selectsSeen(config, access).some(({ project = '' }) => !access.permissions({ project }).includes('sql'))
+  );
+}
+
+function selectsSeen({ expose }: Config, access: Access): Config['expose'] {
+  return expose.filter(({ sql, project = '', name }) => sql !== undefined && access.sees({ project, select: name }));
+}
