@@ -53,7 +53,7 @@ export const LoadOptions: Input<object> = builder.inputType('LoadOptions', {
       type: [FieldInputType],
       description: "The schema. Without it, the existing table's, else a detected one.",
     }),
-    autodetect: t.boolean({ description: 'False refuses to detect a schema.' }),
+    autodetect: t.boolean({ description: 'Whether to detect a missing schema. For gs:// files, false unless given.' }),
     maxBadRecords: t.int({ description: 'How many bad rows may be skipped: none unless given.' }),
     ignoreUnknownValues: t.boolean({ description: 'Drops values that the schema has no column for.' }),
     csv: t.field({ type: CsvLoadOptions, description: 'For CSV.' }),

@@ -150,6 +150,8 @@ test.each([
   [uris('https://example.com/a.csv'), {}, 'Cloud Storage URI'],
   [uris('gs://bucket/a.arrow'), {}, 'ARROW'],
   [uris('gs://bucket/a.csv'), { autodetect: false }, 'autodetect'],
+  [uris('gs://bucket/a.csv'), {}, 'autodetect'],
+  [uris('gs://bucket/a.ndjson'), {}, 'autodetect'],
   [uris('gs://bucket/a.csv'), { fields: [field('name', 'STRING')] }, 'header'],
   [{ kind: 'upload', name: 'a.parquet' }, { referenceFileSchemaUri: 'gs://b/a' }, 'referenceFileSchemaUri'],
 ])('%j with %j is refused before a job starts', async (source, options, cause) => {

@@ -45,8 +45,11 @@ export function formatSettings(name: string, options: LoadOptions, schema: ApiFi
 
 function textSettings(options: LoadOptions, schema: ApiField[] | undefined): ApiLoad {
   const { autodetect, maxBadRecords, dateFormat, datetimeFormat, timeFormat, timestampFormat, timeZone } = options;
-  if (autodetect === false && !schema) {
-    throw badInput('The option autodetect is false, but there is no schema.', 'Give the option fields.');
+  if (!autodetect && !schema) {
+    throw badInput(
+      'There is no schema to read these files by, and the option autodetect is not true.',
+      "Give the option fields. Or set autodetect to true, and accept BigQuery's guesses, which drop leading zeros.",
+    );
   }
   return { autodetect: !schema, maxBadRecords, dateFormat, datetimeFormat, timeFormat, timestampFormat, timeZone };
 }
