@@ -58,7 +58,7 @@ function usesOf(project, job) {
       execute: [`(${sql}) { id }`],
       extract: [`(table: ${table}, uris: ["${file}"]) { id }`],
       load: [
-        `(source: { ${project === 'local' ? `path: "${file}"` : `uris: ["${file}"]`} }, destination: { table: ${made} }) { id }`,
+        `(source: { ${project === 'local' ? `path: "${file}"` : `uris: ["${file}"]`} }, destination: { table: ${made} }, options: { autodetect: true }) { id }`,
       ],
       copyTable: [`(source: ${table}, destination: { table: "${project}.data.copy" }) { id }`],
       cancelJob: [`(id: "${job}") { id }`],
