@@ -147,7 +147,9 @@ export class ProjectLoad {
     const { project } = statement;
     const scope = openScope(this.#services, ADMIN, this.#services.stopping);
     const { fields = [] } = await this.#cached(`fields of ${JSON.stringify(statement)}`, { project }, () =>
-      withCall(scope, project, {}, newUsage(), (call) => this.#connector.explain(statement, call)),
+      withCall(scope, project, {}, newUsage(), (call) =>
+        this.#connector.explain(statement, { ...call, checkReach: undefined }),
+      ),
     );
     return fields;
   }

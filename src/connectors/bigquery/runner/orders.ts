@@ -61,6 +61,7 @@ async function executeDraft(
   if (destination && statementType !== 'SELECT') {
     throw badInput(`A destination takes the rows of one SELECT, and this is ${statementType}.`);
   }
+  context.checkReach?.(estimate.reach);
   const isScript = statementType === 'SCRIPT' || statementType === 'CALL';
   const target = destination && {
     ...destinationSettings(destination, explanation.fields),
@@ -70,7 +71,10 @@ async function executeDraft(
     configuration: { query: { ...request.query, ...target, priority } },
     location: explanation.location ?? request.location,
     schema: { fields: async () => explanation.fields },
-    price: { bytes: isScript ? undefined : bytesToReserve(estimate, context.meter.cap) },
+    // A script's estimate covers only the statements that its dry run reached.
+    price: isScript
+      ? { bytes: undefined, atLeast: explanation.estimatedBytes }
+      : { bytes: bytesToReserve(estimate, context.meter.cap) },
     isScript,
   };
 }
