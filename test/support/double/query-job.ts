@@ -144,7 +144,7 @@ function childRunner(service: Service, parent: Job, bill: { billedBytes: number 
     child.start(async () => {
       if (prepared instanceof ApiError) throw prepared;
       checkLimit(parent.configuration.query, prepared);
-      if (service.faults.take('endlessJob', sql)) await once(ended, 'abort');
+      if (service.faults.take('endlessJob', sql) && !ended.aborted) await once(ended, 'abort');
       ended.throwIfAborted();
       storeResult(service, child, await prepared.run(ended));
       child.statistics = { parentJobId, ...statisticsOf(prepared, prepared.cost.billed) };
