@@ -18,7 +18,7 @@ const WriteDisposition = builder.enumType('WriteDisposition', {
   values: {
     WRITE_EMPTY: { description: 'They make the job fail.' },
     WRITE_APPEND: { description: 'They stay.' },
-    WRITE_TRUNCATE: { description: 'They are replaced, and so are the schema and key.' },
+    WRITE_TRUNCATE: { description: 'They are replaced, and so is the schema. The primary key stays.' },
     WRITE_TRUNCATE_DATA: { description: 'They are replaced; the schema and key stay.' },
   },
 });
@@ -68,7 +68,8 @@ const JobOptions = inputRef<JobOptionsInput>('JobOptions').implement({
     location: t.string({ description: "Where BigQuery runs it, if not the project's setting." }),
     labels: t.field({ type: 'JSON', description: 'An object of strings, put on the job.' }),
     idempotencyKey: t.string({
-      description: 'For a day, the same caller with the same key and arguments gets the same job.',
+      description:
+        'For a day, the same caller with the same key and arguments gets the same job, unless that failed and may be retried.',
     }),
   }),
 });
