@@ -88,6 +88,7 @@ function lacksMemory({ kind, text }: EngineFault): boolean {
 }
 
 function failsSchemaCheck({ kind, text }: EngineFault): boolean {
+  if (kind === 'Invalid Input') return text.startsWith(SCHEMA_CHANGED);
   return kind === 'Binder' && text.startsWith(`Could not find key "${SCHEMA_CHANGED}"`);
 }
 

@@ -11,3 +11,9 @@ export function schemaCheck(actual: string, described: string): string {
   const key = `CASE WHEN ${actual} = ${quoteText(described)} THEN 'same' ELSE '${SCHEMA_CHANGED}' END`;
   return `struct_extract({same: true}, ${key})`;
 }
+
+/** The value as the `described` type. The statement fails where that would change it, as after a column was widened. */
+export function castExactly(sql: string, described: string): string {
+  const cast = `TRY_CAST(${sql} AS ${described})`;
+  return `CASE WHEN ${cast} IS NOT DISTINCT FROM ${sql} THEN ${cast} ELSE error('${SCHEMA_CHANGED}') END`;
+}

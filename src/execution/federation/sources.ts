@@ -1,10 +1,11 @@
 import type { CallContext, Explanation, Usage } from '../../connectors/connector.ts';
-import { columnAt, type Relation } from '../../engine/relation.ts';
+import { columnAt, selectFrom, type Relation } from '../../engine/relation.ts';
+import { castExactly } from '../../engine/schema-check.ts';
 import { hasCode } from '../../errors.ts';
 import { scalar, type Field } from '../../plan/field.ts';
 import type { Select } from '../../plan/plan.ts';
 import { fromBoundText } from '../../plan/sql/duckdb-decode.ts';
-import { memberOf } from '../../plan/sql/duckdb-types.ts';
+import { duckDbType, memberOf } from '../../plan/sql/duckdb-types.ts';
 import { beginCall, newUsage, type CallOptions } from '../call.ts';
 import { route, type Route } from '../route.ts';
 import type { Scope } from '../scope.ts';
@@ -50,9 +51,12 @@ export class Sources {
         const page = await reader
           .page(plan, request, call)
           .catch((error: unknown) => (hasCode(error, 'LIMIT_EXCEEDED') ? undefined : Promise.reject(error)));
-        if (page) return yield await this.#relationOf(select.fields, `[${page.rows.bytes.subarray(0, -1)}]`);
+        if (page) {
+          const json = `[${page.rows.bytes.subarray(0, -1)}]`;
+          return yield asPlanned(await this.#relationOf(select.fields.map(widest), json), select.fields);
+        }
       }
-      yield* (await reader.read(plan, call)).parts;
+      for await (const part of (await reader.read(plan, call)).parts) yield asPlanned(part, select.fields);
     } finally {
       end();
     }
@@ -74,6 +78,24 @@ export class Sources {
     };
     return { ...found, call: { ...call, meter: this.#cap.meter(call.meter) }, end };
   }
+}
+
+function widest(field: Field): Field {
+  if (field.type === 'NUMERIC') return { ...field, precision: undefined, scale: undefined };
+  return field.fields ? { ...field, fields: field.fields.map(widest) } : field;
+}
+
+/** A query's result does not say that a NUMERIC column has been widened since it was described. Only its values do. */
+function asPlanned(part: Relation, planned: readonly Field[]): Relation {
+  const isWider = planned.map((field, index) => {
+    const found = duckDbType(part.fields[index] ?? field);
+    return found !== duckDbType(field) && found === duckDbType(widest(field));
+  });
+  if (!isWider.includes(true)) return part;
+  const values = planned.map((field, index) =>
+    isWider[index] ? castExactly(columnAt(index), duckDbType(field)) : columnAt(index),
+  );
+  return { ...part, fields: planned, query: selectFrom(part, values) };
 }
 
 /** A page spells JSON's null and SQL's NULL alike. */

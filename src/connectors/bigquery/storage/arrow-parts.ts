@@ -2,10 +2,12 @@ import { setMaxListeners } from 'node:events';
 import { MessageReader, type RecordBatch } from 'apache-arrow';
 import { decodeArrow } from '../../../engine/arrow/decode.ts';
 import { inGroups, sizeOf } from '../../../engine/arrow/groups.ts';
-import { importMembers } from '../../../engine/arrow/import-columns.ts';
+import { importMembers, staleMetadata } from '../../../engine/arrow/import-columns.ts';
+import { typeOfArrow } from '../../../engine/arrow/schema.ts';
 import { stageArrow } from '../../../engine/arrow/stage.ts';
 import type { Relation } from '../../../engine/relation.ts';
-import type { Field } from '../../../plan/field.ts';
+import { quoted } from '../../../errors.ts';
+import { findField, type Field } from '../../../plan/field.ts';
 import type { Project } from '../project.ts';
 import { failureOf } from '../wire/errors.ts';
 import { gather } from './gather.ts';
@@ -23,7 +25,15 @@ export interface Slice {
 
 /** Reports stale metadata, before any row is billed, where a session's columns are not what the plan expects. */
 export function checkSchema(schema: Uint8Array, fields: readonly Field[]): void {
-  importMembers(new MessageReader(new Uint8Array(schema)).readSchema()?.fields ?? [], fields);
+  const columns = new MessageReader(new Uint8Array(schema)).readSchema()?.fields ?? [];
+  importMembers(columns, fields);
+  // Plain text can be imported as these types, but BigQuery marks a column that has one.
+  for (const column of columns) {
+    const { type, mode } = findField(fields, column.name) ?? {};
+    const isMarked = mode !== 'REPEATED' && (type === 'JSON' || type === 'GEOGRAPHY');
+    if (isMarked && typeOfArrow(column).type !== type)
+      throw staleMetadata(`Column ${quoted(column.name)} is no longer ${type}.`);
+  }
 }
 
 /** Some rows of one stream, which is cancelled once they have come. */
