@@ -36,6 +36,7 @@ beforeAll(async () => {
       open: projectOn(double, { writable: true }),
       books: projectOn(double, { datasets: ['shown'] }),
     },
+    expose: [{ name: 'published', project: 'books', sql: 'SELECT id FROM hidden.t' }],
     auth: {
       apiKeys: keysOf(Object.fromEntries(['admin', ...Object.keys(ROLES)].map((role) => [role, { role }]))),
     },
@@ -91,6 +92,12 @@ test("a result in BigQuery's cache hides no table from the check", async () => {
   const code = await outcome(query('analyst', 'SELECT id AS cached FROM books.hidden.t'));
   double.settings.dryRunsHitCache = false;
   expect(code).toBe('FORBIDDEN');
+});
+
+test("the operator's own SQL may read a hidden dataset", async () => {
+  expect(await as(gateway, 'admin').data('{ published { nodes { id } } }')).toEqual({
+    published: { nodes: [{ id: '1' }] },
+  });
 });
 
 test("another's job gives no rows of a table that the caller may not read", async () => {
