@@ -1,5 +1,5 @@
-import { constants } from 'node:os';
-import type { ConfigInput } from '../config.ts';
+import { writeSync } from 'node:fs';
+import { parseConfig, type ConfigInput } from '../config.ts';
 import { badInput } from '../errors.ts';
 import { createGateway } from '../index.ts';
 import { readConfigFile, type Settings } from './config-file.ts';
@@ -14,15 +14,40 @@ export interface ServeFlags {
   readonly logLevel?: string;
 }
 
+/** After the drain. It lies within the 5 seconds that the manual asks operators to allow. */
+const CLOSING_MS = 4500;
+/** After the gateway has closed. */
+const EXITING_MS = 2000;
+const MAX_TIMER_MS = 2 ** 31 - 1;
+
 export async function serve(files: readonly string[], flags: ServeFlags): Promise<void> {
-  const gateway = await createGateway(await settingsOf(files, flags), { onProgress: console.error });
+  const settings = await settingsOf(files, flags);
+  const gateway = await createGateway(settings, { onProgress: console.error });
+  const { drainDelay, drainTimeout } = parseConfig(settings).server;
   try {
     const stopped = firstSignal();
     console.log(await gateway.listen());
     await stopped;
   } finally {
+    if (drainTimeout > 0) abandonAfter(drainDelay + drainTimeout + CLOSING_MS);
     await gateway.close();
+    abandonAfter(EXITING_MS);
   }
+}
+
+/** DuckDB cannot be interrupted inside a function. What was committed is in its log, so nothing is lost by not waiting. */
+function abandonAfter(delayMs: number): void {
+  const abandon = (): void => {
+    writeSync(process.stderr.fd, 'gadwall: A statement would not stop, so the process ends without it.\n');
+    die('SIGKILL');
+  };
+  setTimeout(abandon, Math.min(delayMs, MAX_TIMER_MS)).unref();
+}
+
+/** Exiting waits for DuckDB's running statements, and dying does not. Process 1 cannot die of its own signal. */
+function die(signal: NodeJS.Signals): never {
+  process.kill(process.pid, signal);
+  process.abort();
 }
 
 /** A second signal ends the process at once. */
@@ -31,9 +56,8 @@ function firstSignal(): Promise<void> {
   return new Promise((resolve) => {
     const stop = (signal: NodeJS.Signals): void => {
       if (isDraining) {
-        // Exiting waits for DuckDB's running statements, and dying of the signal does not. Process 1 cannot die of it.
-        process.off(signal, stop).kill(process.pid, signal);
-        process.exit(128 + constants.signals[signal]);
+        process.off(signal, stop);
+        die(signal);
       }
       isDraining = true;
       resolve();
