@@ -3,7 +3,8 @@ import { formatBytes } from '../config/units.ts';
 import { GadwallError } from '../errors.ts';
 import { plainShape, type Shape } from '../plan/shape.ts';
 import { objectJson, toJson } from '../plan/sql/duckdb-encode.ts';
-import { raisedError } from '../plan/sql/duckdb-raise.ts';
+import { exceed, raisedError } from '../plan/sql/duckdb-raise.ts';
+import { leastBytes } from '../plan/sql/duckdb-size.ts';
 import type { Cell } from '../plan/values/cell.ts';
 import { KeyedRows } from './keyed-rows.ts';
 import { columnAt, selectFrom, type Relation } from './relation.ts';
@@ -34,6 +35,9 @@ export interface JsonPage {
 
 /** Larger results are streamed, so that one past the size limit is stopped before it is all in memory. */
 const MAX_UNSTREAMED_ROWS = 2048;
+/** Measuring costs more than it can save for so few rows. */
+const MAX_UNMEASURED_ROWS = 128;
+const SMALLER_PAGE = 'Ask for fewer rows or columns, or use a subscription or downloadUrl.';
 
 function rowJson(
   { fields, neverNull }: Pick<Relation, 'fields' | 'neverNull'>,
@@ -110,8 +114,11 @@ async function pageRows(
   beside?: { readonly sql: string; take(chunk: DuckDBDataChunk): unknown },
 ): Promise<TextRows> {
   const shown = sortKeys ? { ...relation, fields: relation.fields.slice(0, -sortKeys) } : relation;
-  const query = selectFrom(relation, [rowJson(shown, shape, ','), ...(beside ? [beside.sql] : [])], limit);
-  const streaming = (limit ?? atMost ?? Infinity) > MAX_UNSTREAMED_ROWS;
+  const most = limit ?? atMost ?? Infinity;
+  const source =
+    most > MAX_UNMEASURED_ROWS ? measured(relation, shape ?? plainShape(shown.fields), maxBytes, limit) : relation;
+  const query = selectFrom(source, [rowJson(shown, shape, ','), ...(beside ? [beside.sql] : [])], limit);
+  const streaming = most > MAX_UNSTREAMED_ROWS;
   const parts: TextRows[] = [];
   let size = 0;
   for await (const chunk of chunksOf(relation, query, streaming, signal)) {
@@ -123,9 +130,23 @@ async function pageRows(
   return TextRows.concat(parts);
 }
 
+/** DuckDB writes 2,048 rows at a time, through several copies. This fails before it starts on rows that cannot fit. */
+function measured(relation: Relation, shape: Shape, maxBytes: number, limit: number | undefined): Relation {
+  const columns = new Map(relation.fields.map((field, index) => [field, columnAt(index)]));
+  const size = leastBytes(shape, relation.fields, (field) => columns.get(field) as string);
+  if (!size || maxBytes === Infinity) return relation;
+  const rows = { ...relation, query: selectFrom(relation, ['*'], limit) };
+  const query = selectFrom(rows, ['*']);
+  const total = `sum(CAST(${size} AS BIGINT)) OVER (ROWS UNBOUNDED PRECEDING)`;
+  const fits = `CASE WHEN ${total} > ${maxBytes} THEN ${exceed(tooLarge(maxBytes), SMALLER_PAGE)} ELSE true END`;
+  return { ...relation, query: { ...query, sql: `${query.sql} QUALIFY ${fits}` } };
+}
+
+function tooLarge(maxBytes: number): string {
+  return `The page is larger than the ${formatBytes(maxBytes)} allowed.`;
+}
+
 export function checkPageSize(size: number, maxBytes: number): void {
   if (size <= maxBytes) return;
-  throw new GadwallError('LIMIT_EXCEEDED', `The page is larger than the ${formatBytes(maxBytes)} allowed.`, {
-    hint: 'Ask for fewer rows or columns, or use a subscription or downloadUrl.',
-  });
+  throw new GadwallError('LIMIT_EXCEEDED', tooLarge(maxBytes), { hint: SMALLER_PAGE });
 }

@@ -2,6 +2,7 @@ import { DuckDBTypeId, type DuckDBType } from '@duckdb/node-api';
 import { distinctNames, scalar, type Field, type FieldType, type ValueType } from '../plan/field.ts';
 import { fromText } from '../plan/sql/duckdb-decode.ts';
 import { toJson, trimmedDecimal } from '../plan/sql/duckdb-encode.ts';
+import { jsonByLevels, type DeferList, type Placed } from '../plan/sql/duckdb-nested-json.ts';
 import { boundName, duckDbType, mapList, structOf, UNITS, unlessNull, WKT } from '../plan/sql/duckdb-types.ts';
 import type { NativeColumn } from './session.ts';
 
@@ -10,6 +11,10 @@ export interface Mapping {
   readonly type: ValueType;
   /** Converts a native value to the stored form of `type`. Absent where it is in that form already. */
   readonly convert?: (sql: string) => string;
+  /** `convert` is one cast, so a list or struct of such values needs only one too. */
+  readonly isCast?: boolean;
+  /** For a list of lists, the mapping of those inside it. */
+  readonly inner?: Mapping;
 }
 
 export interface MappedColumn extends Mapping {
@@ -96,8 +101,11 @@ export function mapType(native: DuckDBType, depth: number = 0): Mapping {
 }
 
 function cast(to: FieldType): Mapping {
-  const type = scalar(to);
-  return { type, convert: (sql) => `CAST(${sql} AS ${duckDbType(type)})` };
+  return castTo(scalar(to));
+}
+
+function castTo(type: ValueType): Mapping {
+  return { type, isCast: true, convert: (sql) => `CAST(${sql} AS ${duckDbType(type)})` };
 }
 
 function viaText(type: ValueType, respell: (text: string) => string): Mapping {
@@ -117,12 +125,24 @@ function mapListOf(element: Mapping, depth: number, fixedSize: boolean): Mapping
   if (element.type.mode === 'REPEATED') {
     // BigQuery has no lists of lists. As JSON, the inner ones keep their nesting.
     const json = (sql: string): string =>
-      unlessNull(sql, `CAST(${toJson(converted(element, sql), element.type, undefined, depth + 1)} AS JSON)`);
-    return { type: { type: 'JSON', mode: 'REPEATED' }, convert: (sql) => mapList(sql, depth, json) };
+      unlessNull(
+        sql,
+        `CAST(${jsonByLevels(sql, depth + 1, (value, defer) => listJson(value, element, depth + 2, defer))} AS JSON)`,
+      );
+    return { type: { type: 'JSON', mode: 'REPEATED' }, inner: element, convert: (sql) => mapList(sql, depth, json) };
   }
   const type: ValueType = { ...element.type, mode: 'REPEATED' };
   if (!element.convert && !fixedSize) return { type };
+  if (!element.convert || element.isCast) return castTo(type);
   return { type, convert: (sql) => mapList(sql, depth, (item) => converted(element, item)) };
+}
+
+function listJson(list: Placed, mapping: Mapping, depth: number, defer: DeferList): string {
+  const { inner, type } = mapping;
+  const json = inner
+    ? defer(list, (item) => listJson(item, inner, depth, defer))
+    : toJson(converted(mapping, list.sql), type, undefined, depth);
+  return `coalesce(${unlessNull(list.sql, json)}, 'null')`;
 }
 
 function mapStruct(entries: readonly NativeColumn[], depth: number): Mapping {
@@ -133,7 +153,10 @@ function mapStruct(entries: readonly NativeColumn[], depth: number): Mapping {
   if (first?.field.name === boundName('start')) return { type: { ...scalar('RANGE'), rangeOf: first.type.type } };
 
   const type = { ...scalar('STRUCT'), fields: members.map(({ field }) => field) };
-  if (members.every(({ convert, field }, index) => !convert && field.name === entries[index]?.name)) return { type };
+  if (members.every(({ field }, index) => field.name === entries[index]?.name)) {
+    if (members.every(({ convert }) => !convert)) return { type };
+    if (members.every(({ convert, isCast }) => !convert || isCast)) return castTo(type);
+  }
   const rebuilt = (sql: string): string =>
     structOf(
       members.map((member, index) => [member.field.name, converted(member, `struct_extract_at(${sql}, ${index + 1})`)]),

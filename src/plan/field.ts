@@ -77,6 +77,11 @@ export function findField(fields: readonly Field[], name: string): Field | undef
   return index.get(name.toLowerCase());
 }
 
+/** How many lists lie inside one another in a value of this type. */
+export function listLevels({ mode, fields = [] }: ValueType): number {
+  return Number(mode === 'REPEATED') + fields.reduce((most, field) => Math.max(most, listLevels(field)), 0);
+}
+
 /** The fields along a dotted path, outermost first. `owner` names their holder in messages. */
 export function resolvePath(fields: readonly Field[], path: string, owner: string): Field[] {
   // Files may have dots in their column names, so a whole name wins over a path.

@@ -1,4 +1,5 @@
-import { elementOf, rangeBounds, type ValueType } from '../field.ts';
+import { elementOf, listLevels, rangeBounds, type ValueType } from '../field.ts';
+import { MAX_PLAIN_LEVELS } from './duckdb-nested-json.ts';
 import { boundName, DIGITS, duckDbType, mapList, memberOf, structOf, UNITS, unlessNull, WKT } from './duckdb-types.ts';
 
 /**
@@ -6,6 +7,8 @@ import { boundName, DIGITS, duckDbType, mapList, memberOf, structOf, UNITS, unle
  * same nesting with text at its leaves (see `textType`). The text must have been checked: DuckDB's casts round.
  */
 export function fromText(sql: string, type: ValueType, depth: number = 0): string {
+  // One cast spares a lambda for each level, which would double the planning.
+  if (listLevels(type) > MAX_PLAIN_LEVELS && isCastFromText(type)) return `CAST(${sql} AS ${duckDbType(type)})`;
   if (type.mode === 'REPEATED') return mapList(sql, depth, (element) => fromText(element, elementOf(type), depth + 1));
   switch (type.type) {
     case 'BYTES':
@@ -27,6 +30,10 @@ export function fromText(sql: string, type: ValueType, depth: number = 0): strin
     default:
       return `CAST(${sql} AS ${duckDbType(type)})`;
   }
+}
+
+function isCastFromText({ type, fields = [] }: ValueType): boolean {
+  return !['BYTES', 'BIGNUMERIC', 'INTERVAL', 'GEOGRAPHY', 'RANGE'].includes(type) && fields.every(isCastFromText);
 }
 
 /** The same for a parameter that holds a scalar's `cellText` or a nested value's `cellJson`. */

@@ -1,5 +1,13 @@
-import { elementOf, findField, rangeBounds, type Field, type FieldType, type ValueType } from '../field.ts';
+import { elementOf, findField, listLevels, rangeBounds, type Field, type FieldType, type ValueType } from '../field.ts';
 import { plainShape, type NumberStyle, type Shape } from '../shape.ts';
+import {
+  arrayJson,
+  jsonByLevels,
+  MAX_PLAIN_LEVELS,
+  placedMember,
+  type DeferList,
+  type Placed,
+} from './duckdb-nested-json.ts';
 import { raise } from './duckdb-raise.ts';
 import { boundName, DIGITS, mapList, memberOf, quoteText, unlessNull, WKT } from './duckdb-types.ts';
 
@@ -18,6 +26,8 @@ const PLAINLY_QUOTED: ReadonlySet<FieldType> = new Set([
   'TIMESTAMP',
   'INTERVAL',
 ]);
+/** Joined text runs fastest, but takes several times as long to plan, which is most of the work for a wide row. */
+const MAX_JOINED_MEMBERS = 200;
 const CLOCK = '%H:%M:%S.%f';
 
 /** SQL for a value's text, without quotes; NULL for NULL. Lists, structs and ranges come as JSON. */
@@ -59,12 +69,20 @@ export function toText(sql: string, type: ValueType): string {
 /** SQL for a value's JSON, on one line; never NULL. */
 export function toJson(sql: string, type: ValueType, shape?: Shape, depth: number = 0): string {
   if (type.mode !== 'REPEATED') return `coalesce(${nullableJson(sql, type, shape, depth)}, 'null')`;
+  if (listLevels(type) > MAX_PLAIN_LEVELS)
+    return jsonByLevels(sql, depth, (value, defer) => deepJson(value, type, shape, depth, defer));
   return arrayJson(sql, depth, (element) => toJson(element, elementOf(type), shape, depth + 1));
 }
 
-function arrayJson(sql: string, depth: number, elementJson: (element: string) => string): string {
-  // array_to_string is a macro that repeats its argument, which doubles the planning for each level of nesting.
-  return `concat('[', list_aggregate(${mapList(sql, depth, elementJson)}, 'string_agg', ','), ']')`;
+function deepJson(value: Placed, type: ValueType, shape: Shape | undefined, depth: number, defer: DeferList): string {
+  if (listLevels(type) <= MAX_PLAIN_LEVELS) return toJson(value.sql, type, shape, depth + 1);
+  if (type.mode === 'REPEATED') return defer(value, (item) => deepJson(item, elementOf(type), shape, depth, defer));
+  const fields = type.fields ?? [];
+  const object = objectJson(shape ?? plainShape(fields), fields, ({ name }) => memberOf(value.sql, name), {
+    depth: depth + 1,
+    fieldJson: (field, own) => deepJson(placedMember(value, field.name, depth), field, own, depth, defer),
+  });
+  return `coalesce(${unlessNull(value.sql, object)}, 'null')`;
 }
 
 /** SQL for a number, or a list of them, without quotes. It fails where GraphQL's type cannot hold the value. */
@@ -90,17 +108,29 @@ function numberJson(sql: string, field: Field, style: NumberStyle, depth: number
   return `CASE WHEN ${sql} IS NULL THEN 'null' WHEN ${isExact} THEN CAST(${whole} AS VARCHAR) ELSE ${unfit(range)} END`;
 }
 
+interface ObjectOptions {
+  readonly depth?: number;
+  readonly suffix?: string;
+  readonly neverNull?: ReadonlySet<Field>;
+  /** Writes the members in place of `toJson`. */
+  readonly fieldJson?: (field: Field, shape: Shape | undefined) => string;
+}
+
 /** SQL for a JSON object of `fields`, followed by `suffix`. `valueOf` gives the SQL of a field. */
 export function objectJson(
   shape: Shape,
   fields: readonly Field[],
   valueOf: (field: Field) => string,
-  { depth = 0, suffix = '', neverNull }: { depth?: number; suffix?: string; neverNull?: ReadonlySet<Field> } = {},
+  { depth = 0, suffix = '', neverNull, fieldJson }: ObjectOptions = {},
 ): string {
-  const parts = shape.flatMap((member, index) => {
-    const key = `${index === 0 ? '{' : ','}${JSON.stringify(member.key)}:`;
+  const members = shape.length > MAX_JOINED_MEMBERS ? withRuns(shape, fields, valueOf) : shape;
+  const parts = members.flatMap((member, index) => {
+    const lead = index === 0 ? '{' : ',';
+    if (Array.isArray(member)) return [quoteText(lead), `CAST(json_object(${member.join(', ')}) AS VARCHAR)[2:-2]`];
+    const key = `${lead}${JSON.stringify(member.key)}:`;
     if (member.kind === 'text') return [quoteText(key + JSON.stringify(member.text))];
-    if (member.kind === 'object') return [quoteText(key), objectJson(member.shape, fields, valueOf, { depth })];
+    if (member.kind === 'object')
+      return [quoteText(key), objectJson(member.shape, fields, valueOf, { depth, fieldJson })];
     const field = findField(fields, member.name);
     if (!field) throw new Error(`The shape names ${member.name}, which the plan does not read.`);
     const sql = valueOf(field);
@@ -108,10 +138,31 @@ export function objectJson(
       return [quoteText(key), ...presentJson(sql, field, member.shape, depth)];
     return [
       quoteText(key),
-      member.as ? numberJson(sql, field, member.as, depth) : toJson(sql, field, member.shape, depth),
+      member.as
+        ? numberJson(sql, field, member.as, depth)
+        : (fieldJson?.(field, member.shape) ?? toJson(sql, field, member.shape, depth)),
     ];
   });
   return concatOf([...parts, quoteText(`${shape.length === 0 ? '{' : ''}}${suffix}`)]);
+}
+
+/** Gathers each run of members that are JSON strings into the arguments of one `json_object`. */
+function withRuns(
+  shape: Shape,
+  fields: readonly Field[],
+  valueOf: (field: Field) => string,
+): (Shape[number] | string[])[] {
+  const members: (Shape[number] | string[])[] = [];
+  for (const member of shape) {
+    const field = member.kind !== 'text' && member.kind !== 'object' && !member.as && findField(fields, member.name);
+    if (!field || field.mode === 'REPEATED' || !(field.type === 'STRING' || PLAINLY_QUOTED.has(field.type))) {
+      members.push(member);
+      continue;
+    }
+    if (!Array.isArray(members.at(-1))) members.push([]);
+    (members.at(-1) as string[]).push(quoteText(member.key), toText(valueOf(field), field));
+  }
+  return members;
 }
 
 /** Joins each quotation mark to the fixed text beside it. */

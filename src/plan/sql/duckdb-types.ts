@@ -1,3 +1,4 @@
+import { GadwallError } from '../../errors.ts';
 import { elementOf, rangeBounds, type FieldType, type ValueType } from '../field.ts';
 
 // How each of BigQuery's types is held in DuckDB. The three that DuckDB lacks are structs whose member names
@@ -35,9 +36,25 @@ export function unlessNull(sql: string, value: string): string {
   return `CASE WHEN ${sql} IS NOT NULL THEN ${value} END`;
 }
 
+/** DuckDB's work to plan a lambda doubles with each lambda around it. */
+export const MAX_NESTED_LAMBDAS = 10;
+/** Those whose bodies are being written. */
+let openLambdas = 0;
+
 export function lambdaOf(depth: number, body: (element: string) => string): string {
   const element = quoteName(`$e${depth}`);
-  return `lambda ${element}: ${body(element)}`;
+  try {
+    if (++openLambdas <= MAX_NESTED_LAMBDAS) return `lambda ${element}: ${body(element)}`;
+  } finally {
+    openLambdas--;
+  }
+  throw new GadwallError(
+    'LIMIT_EXCEEDED',
+    `A column's lists nest too deeply to be converted: the limit is ${MAX_NESTED_LAMBDAS} levels.`,
+    {
+      hint: 'Leave the column out, or select it as JSON.',
+    },
+  );
 }
 
 export function mapList(sql: string, depth: number, map: (element: string) => string): string {

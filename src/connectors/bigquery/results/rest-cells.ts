@@ -8,6 +8,8 @@ import { boundName, mapList, structOf, unlessNull } from '../../../plan/sql/duck
 
 // A row is {"f": [{"v": cell}, ...]}. Read as text, a cell that is a list or a struct keeps its JSON.
 const CELLS = '[{"v":"VARCHAR"}]';
+/** Each lambda doubles the planning of those inside it, so deeper structs are parsed once for each member instead. */
+const MAX_PARSED_LEVELS = 5;
 
 /** The rows inside the JSON of a query's answer. */
 export function restRelation(database: Database, body: string, fields: readonly Field[]): Relation {
@@ -25,6 +27,11 @@ function cellAt(cells: string, index: number): string {
   return `struct_extract(${cells}[${index + 1}], 'v')`;
 }
 
+function levelsOf({ mode, fields }: ValueType): number {
+  const below = fields?.reduce((most, field) => Math.max(most, 1 + levelsOf(field)), 0);
+  return Number(mode === 'REPEATED') + (below ?? 0);
+}
+
 function decode(text: string, type: ValueType, depth: number): string {
   if (type.mode === 'REPEATED') {
     const element = (cell: string): string => decode(`struct_extract(${cell}, 'v')`, elementOf(type), depth + 1);
@@ -32,13 +39,21 @@ function decode(text: string, type: ValueType, depth: number): string {
   }
   switch (type.type) {
     case 'STRUCT': {
-      const members = (cells: string): string =>
-        structOf(
-          (type.fields ?? []).map((field, index) => [field.name, decode(cellAt(cells, index), field, depth + 1)]),
+      const members = (cell: (index: number) => string): string =>
+        structOf((type.fields ?? []).map((field, index) => [field.name, decode(cell(index), field, depth + 1)]));
+      if (depth + levelsOf(type) > MAX_PARSED_LEVELS)
+        return unlessNull(
+          text,
+          members((index) => `json_extract_string(${text}, '$.f[${index}].v')`),
         );
       // A list of one names the parsed cells, so that they are parsed once for all members.
       const parsed = `[struct_extract(from_json(${text}, '{"f":${CELLS}}'), 'f')]`;
-      return `${mapList(parsed, depth, (cells) => unlessNull(cells, members(cells)))}[1]`;
+      return `${mapList(parsed, depth, (cells) =>
+        unlessNull(
+          cells,
+          members((index) => cellAt(cells, index)),
+        ),
+      )}[1]`;
     }
     case 'RANGE': {
       const bounds = rangeBounds(type).map((bound, index) => {
