@@ -37,6 +37,7 @@ export class Database {
   #isUnloadDue = false;
   #unloads = 0;
   #closed = false;
+  #onConnect: string[] = [];
 
   private constructor(instance: DuckDBInstance, gate: Gate, indexes: IndexMemory | undefined) {
     this.#indexes = indexes;
@@ -83,6 +84,12 @@ export class Database {
       throw error;
     }
     return database;
+  }
+
+  /** Has each connection run this first. Call while none is lent. */
+  startSessionsWith(sql: string): void {
+    this.#onConnect = [sql];
+    for (const session of this.#idle.splice(0)) session.close();
   }
 
   run(query: Query | string, signal?: AbortSignal): Promise<number> {
@@ -198,7 +205,7 @@ export class Database {
     const session = idle ?? (await this.#connect());
     // It began while this was connecting, and has not counted this session.
     while (this.#unloading) await this.#unloading;
-    const first = idle ? [] : [...(this.#indexes?.prelude ?? []), ...(prelude ?? [])];
+    const first = idle ? [] : [...(this.#indexes?.prelude ?? []), ...this.#onConnect, ...(prelude ?? [])];
     session.signal = signal;
     this.#busy.add(session);
     try {

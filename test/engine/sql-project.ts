@@ -1,5 +1,6 @@
 import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { defineBounds, searchPathOf } from '../../src/engine/sql/bounds.ts';
 import { ClientSql } from '../../src/engine/sql/index.ts';
 import { rowsOf, startEngine } from '../support/engine.ts';
 
@@ -28,6 +29,8 @@ export async function startProject() {
     allowedDirs: [filesDir],
     setUp: async (session) => void (await session.run(SET_UP)),
   });
+  await database.exclusive(defineBounds);
+  database.startSessionsWith(searchPathOf('local.main'));
   const client = new ClientSql({ database, project: 'local' });
   const statement = (sql, more = {}) => ({ kind: 'statement', project: 'local', sql, params: [], ...more });
   const prepare = (sql, more?) => client.prepareRead(statement(sql, more));

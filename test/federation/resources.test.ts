@@ -43,7 +43,9 @@ const pageOf = (read, cursors = false) => read.page({ first: 1 }, { total: false
 
 async function staged() {
   const scratch = await target.services.engine.scratch();
-  return scratch.all("SELECT database_name FROM duckdb_databases() WHERE NOT internal AND database_name <> 'memory'");
+  return scratch.all(
+    "SELECT database_name FROM duckdb_databases() WHERE database_name <> '$bounds' AND NOT internal AND database_name <> 'memory'",
+  );
 }
 const allIsFreed = () => vi.waitFor(async () => expect(await staged()).toEqual([]), { timeout: 10_000 });
 

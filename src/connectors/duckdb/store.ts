@@ -2,6 +2,7 @@ import { mkdir } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import type { Database } from '../../engine/database.ts';
 import type { Engine } from '../../engine/engine.ts';
+import { defineBounds, searchPathOf } from '../../engine/sql/bounds.ts';
 import { openStoredFile, OWN_SCHEMA } from '../../engine/stored-file.ts';
 import type { TableRef } from '../../plan/ids.ts';
 import { quoteName } from '../../plan/sql/duckdb-types.ts';
@@ -43,7 +44,7 @@ export async function openStore(engine: Engine, dataDir: string, project: string
   const path = storePath(dataDir, project);
   const results = resultsDirectory(dataDir, project);
   for (const directory of [dirname(path), results]) await mkdir(directory, { recursive: true });
-  return openStoredFile(
+  const database = await openStoredFile(
     engine,
     {
       path,
@@ -56,6 +57,9 @@ export async function openStore(engine: Engine, dataDir: string, project: string
     },
     FORMAT,
   );
+  await database.exclusive(defineBounds);
+  database.startSessionsWith(searchPathOf(`${quoteName(project)}.main`));
+  return database;
 }
 
 export function qualifiedName({ project, dataset, table }: TableRef): string {

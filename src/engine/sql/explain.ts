@@ -1,4 +1,5 @@
 import { GadwallError, type ErrorCode } from '../../errors.ts';
+import { raisedError } from '../../plan/sql/duckdb-raise.ts';
 import { explainRunning, faultOf, reasonOf, type EngineFault } from '../errors.ts';
 import { positionIn, type SqlText } from './text.ts';
 
@@ -12,6 +13,8 @@ const WIDE =
 export function explainError(error: unknown, text: SqlText): unknown {
   const fault = faultOf(error);
   if (!fault) return error;
+  const raised = raisedError(error);
+  if (raised?.code === 'LIMIT_EXCEEDED') return raised;
   const running = explainRunning(fault);
   if (running) return new GadwallError(...running, error);
   if (fault.kind === 'Permission') return new GadwallError('FORBIDDEN', 'SQL cannot use files or settings.', {}, error);

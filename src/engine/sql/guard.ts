@@ -1,4 +1,6 @@
 import { GadwallError, quoted, type ErrorCode } from '../../errors.ts';
+import { MAX_NESTED_LAMBDAS } from '../../plan/sql/duckdb-types.ts';
+import { isBounded } from './bounds.ts';
 import { CLOCK_WORDS, TABLE_FUNCTIONS, TIE_BLIND_WINDOWS, type Builtins, type Stability } from './functions.ts';
 import { tooDeep, type SyntaxNode } from './syntax.ts';
 import type { SqlText } from './text.ts';
@@ -58,6 +60,7 @@ interface Scope {
   readonly ctes?: Ctes;
   readonly shaping: boolean;
   readonly depth: number;
+  readonly lambdas?: number;
 }
 
 class Walk {
@@ -100,6 +103,8 @@ class Walk {
   }
 
   #scopeOf(node: SyntaxNode, member: string, scope: Scope): Scope {
+    // `->` on JSON parses as a lambda too, and chains through its left side.
+    if (node.class === 'LAMBDA' && member === 'expr') return { ...scope, lambdas: (scope.lambdas ?? 0) + 1 };
     if (ROW_CHOOSERS.has(member)) return { ...scope, shaping: false };
     // The target of a write is never a CTE.
     if (node === this.#write && (member === 'table' || member === 'table_ref')) return { ...scope, ctes: undefined };
@@ -159,6 +164,10 @@ class Walk {
   #expression(node: SyntaxNode, scope: Scope): void {
     if (!EXPRESSIONS.has(node.class ?? '')) this.#unsupported(node, node.class ?? '');
     if (node.class === 'FUNCTION' || node.class === 'WINDOW') this.#call(node);
+    if ((scope.lambdas ?? 0) > MAX_NESTED_LAMBDAS) {
+      const message = `The SQL nests more than ${MAX_NESTED_LAMBDAS} lambdas.`;
+      this.#refuse(node, 'LIMIT_EXCEEDED', message, 'Flatten or unnest the outer lists first.');
+    }
     if (node.class === 'PARAMETER' && scope.shaping) this.findings.shapingParameters.add(node.identifier ?? '');
     // Values that a collation holds equal can stand for one another in a group.
     if (node.class === 'COLLATE') this.#note('orderDependent');
@@ -183,7 +192,9 @@ class Walk {
       this.#refuse(node, 'INVALID_QUERY', `There is no function ${quoted(name)}.`, hint);
     }
     // A qualifier is a schema, or the first argument as in name.lower().
-    const hidden = node.qualified_name?.path?.some((part) => part.startsWith('$'));
+    const hidden = node.qualified_name?.path?.some(
+      (part) => part.startsWith('$') || (isBounded(name) && folded(part) === 'system'),
+    );
     const stability =
       builtin === 'refused' ? undefined : 'bodies' in builtin ? this.#expand(name, builtin.bodies) : builtin.stability;
     if (!stability || hidden || node.export_state) {

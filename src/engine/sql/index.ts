@@ -2,11 +2,12 @@ import { LRUCache } from 'lru-cache';
 import type { Field } from '../../plan/field.ts';
 import type { TableRef } from '../../plan/ids.ts';
 import type { Param, Statement } from '../../plan/plan.ts';
-import { quoteName, quoteText } from '../../plan/sql/duckdb-types.ts';
+import { quoteName } from '../../plan/sql/duckdb-types.ts';
 import type { Database } from '../database.ts';
 import type { Relation } from '../relation.ts';
 import type { Session } from '../session.ts';
 import { analyseRead, analyseScript } from './analyse.ts';
+import { searchPathOf } from './bounds.ts';
 import { explainError } from './explain.ts';
 import { bindings, signatureOf } from './parameters.ts';
 import { checkRestriction } from './restriction.ts';
@@ -162,7 +163,7 @@ export class ClientSql {
   #searchPath(statement: Statement): string[] {
     const { project, defaultDataset } = this.#namespace(statement);
     if (defaultDataset === undefined) return [];
-    return [`SET search_path = ${quoteText(`${quoteName(project)}.${quoteName(defaultDataset)}`)}`];
+    return [searchPathOf(`${quoteName(project)}.${quoteName(defaultDataset)}`)];
   }
 }
 

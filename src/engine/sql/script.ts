@@ -6,6 +6,7 @@ import { quoteName } from '../../plan/sql/duckdb-types.ts';
 import { engineError } from '../errors.ts';
 import type { Query, Session } from '../session.ts';
 import { textOf, type Analysis } from './analyse.ts';
+import { withoutLambdas } from './bounds.ts';
 import { explainError } from './explain.ts';
 import type { TableUse } from './guard.ts';
 import type { Target } from './outline.ts';
@@ -83,7 +84,7 @@ export class ScriptStatement {
     const uses = this.#uses();
     const entries = await tables.require(this.#source, uses);
     const reach = await tables.reach(entries, this.#analysis.stability);
-    const text = this.statementType === 'CREATE_VIEW' ? this.#qualified(uses, entries) : this.#analysis.text;
+    const text = this.statementType === 'CREATE_VIEW' ? this.#qualified(uses, entries) : this.#runnable();
     const select = this.statementType === 'SELECT' ? await storedSelect(session, text, this.params) : undefined;
     return {
       query: { sql: select?.sql ?? text.sql, ...bindings(this.params) },
@@ -92,6 +93,12 @@ export class ScriptStatement {
       tables: reach.tables,
       explainError: (error) => explainError(error, text),
     };
+  }
+
+  #runnable(): SqlText {
+    const { text, tokens } = this.#analysis;
+    const definesColumns = this.statementType === 'CREATE_TABLE' || this.statementType === 'ALTER_TABLE';
+    return definesColumns ? textOf(this.#source, [withoutLambdas(this.#source, tokens)]) : text;
   }
 
   #uses(): TableUse[] {

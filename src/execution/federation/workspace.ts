@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { Database } from '../../engine/database.ts';
+import { defineBounds, searchPathOf } from '../../engine/sql/bounds.ts';
 import type { Field } from '../../plan/field.ts';
 import { duckDbType, quoteName, structOf } from '../../plan/sql/duckdb-types.ts';
 import type { StandIn } from './stand-ins.ts';
@@ -20,12 +21,15 @@ const CLOCKS = {
   today: 'DATE',
 };
 
+/** Each instance gets the bounded functions with its first workspace. */
+const bounds = new WeakMap<Database, Promise<void>>();
+
 /** One query's own catalog. Nothing else can name it, and closing it frees all that it holds. */
 export class Workspace {
   readonly database: Database;
   readonly catalog = `federated_${randomUUID().replaceAll('-', '')}`;
   /** Readies a connection for the caller's SQL. */
-  readonly prelude = [`USE ${this.catalog}`, 'BEGIN TRANSACTION READ ONLY'];
+  readonly prelude = [searchPathOf(`${this.catalog}.main`), 'BEGIN TRANSACTION READ ONLY'];
 
   constructor(database: Database) {
     this.database = database;
@@ -33,6 +37,8 @@ export class Workspace {
 
   /** With `now`, the clock stands still, so that a filter means the same where it is pushed and where it runs again. */
   async open(now: Date | undefined): Promise<void> {
+    if (!bounds.has(this.database)) bounds.set(this.database, this.database.exclusive(defineBounds));
+    await bounds.get(this.database);
     const clocks = Object.entries(now ? CLOCKS : {}).map(
       ([name, type]) =>
         `CREATE MACRO ${this.catalog}.main."${name}"() AS CAST(TIMESTAMPTZ '${now?.toISOString()}' AS ${type})`,
