@@ -1,4 +1,5 @@
-import { rmSync } from 'node:fs';
+import { rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { billed, billingDouble, gatewayWith, outcome, projectsOn } from '../limits/support.ts';
@@ -93,3 +94,20 @@ test('the command drains on one signal, and stops at once on a second', async ()
   await server.stop();
   expect([server.child.signalCode, await running]).toEqual(['SIGTERM', 'cut off']);
 });
+
+test('the command ends after the drain, though a statement cannot be interrupted', async () => {
+  const cwd = dataDirectory();
+  writeFileSync(join(cwd, 'gadwall.yaml'), 'server: { drainTimeout: 100 }');
+  const server = await serveCommand([], { cwd });
+  onTestFinished(() => void server.child.kill('SIGKILL'));
+  const execute = (on, sql) => on.data(`mutation { execute(project: "local", sql: "${sql}") { id } }`);
+  await execute(server, 'CREATE SCHEMA d; CREATE TABLE d.t AS SELECT 1 AS n');
+  // The pattern nearly matches at every place, all within one call.
+  const sql = `SELECT (repeat('a', 260000) || i) LIKE '%' || repeat('_', 100000) || 'b' AS found FROM range(8) AS t(i)`;
+  void server.rows({ project: 'local', sql }).catch(() => {});
+  await sleep(1000);
+  await untilBusy(server);
+  expect([await server.stop(), server.child.signalCode]).toEqual([null, 'SIGKILL']);
+  const next = await gatewayWith({ dataDir: join(cwd, '.gadwall') });
+  expect(await next.rows({ table: 'local.d.t' })).toEqual([{ n: '1' }]);
+}, 30_000);
