@@ -10,7 +10,7 @@ export async function queryStore(
   sql: string,
   queryParameters?: object[],
 ): Promise<PlainRow[]> {
-  const prepared = await prepare(sql, { store, project, parameters: readParameters(queryParameters) });
+  const prepared = await prepare(sql, { store, project, parameters: readParameters(queryParameters), isOwner: true });
   return plainRows((await prepared.run())!);
 }
 

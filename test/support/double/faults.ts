@@ -28,6 +28,16 @@ type Fault = Failure & { kind: string; afterBatches?: number };
 
 export class Faults {
   #pending: Fault[] = [];
+  #isDown = false;
+
+  /** Every BigQuery call, open read streams included, gets 503 or UNAVAILABLE. Tokens are still granted. */
+  outage(isDown = true): void {
+    this.#isDown = isDown;
+  }
+
+  refuseIfDown(): void {
+    if (this.#isDown) throw new ApiError('backendError', 'The service is currently unavailable.');
+  }
 
   /** Fails calls of a REST or gRPC method, or of `token`. */
   fail(method: string, failure: Failure = {}): void {
@@ -86,6 +96,7 @@ export class Faults {
 
   clear(): void {
     this.#pending = [];
+    this.#isDown = false;
   }
 
   /** Uses up one occurrence of the first fault of this kind that is due. */

@@ -13,6 +13,7 @@ import { parseName, Store, type DatasetOptions } from './store.ts';
 import type { TableSpec } from './table.ts';
 import { credentialsFor, Tokens } from './tokens.ts';
 import { loadCodecs } from './values/arrow.ts';
+import { clock, nowMs } from './values/time.ts';
 
 export { evaluateExpression, evaluateQuery } from './evaluate.ts';
 export { JSON_NULL, type PlainRow } from './values/cells.ts';
@@ -34,19 +35,21 @@ export type Double = Awaited<ReturnType<typeof startDouble>>;
 /** Starts a stand-in for BigQuery on loopback. See README.md. */
 export async function startDouble(options: DoubleOptions = {}) {
   const { project = 'test-project', location = 'US', port = 0, grpcPort = 0, tls, ...overrides } = options;
+  const settings = { ...DEFAULT_SETTINGS, ...overrides };
+  let advancedMs = 0;
   const service: Service = {
-    store: new Store(),
+    store: new Store(settings),
     jobs: new Jobs(),
     tokens: new Tokens(),
     faults: new Faults(),
     log: new Log(),
-    settings: { ...DEFAULT_SETTINGS, ...overrides },
+    settings,
     scheme: tls ? 'https' : 'http',
     bucket: new Map(),
     uploads: new Map(),
     recentCalls: new Map(),
   };
-  const { store, jobs, tokens, faults, log, settings } = service;
+  const { store, jobs, tokens, faults, log } = service;
   store.addProject(project);
   await Promise.all([startEvaluator(), loadCodecs()]);
   const read = new StorageRead(service);
@@ -91,6 +94,15 @@ export async function startDouble(options: DoubleOptions = {}) {
     /** Runs a SELECT directly: no job, no bill and no entry in the log. */
     query: (sql: string, queryParameters?: object[]) => queryStore(store, project, sql, queryParameters),
 
+    /** The service's time, in epoch milliseconds. */
+    now: nowMs,
+
+    /** Moves the service's time on, until `close()`. */
+    advanceClock(ms: number): void {
+      advancedMs += ms;
+      clock.aheadMs += ms;
+    },
+
     expireTokens: () => tokens.expire(),
     expireSessions: () => read.expireSessions(),
     expireWriteStreams: () => write.forgetStreams(),
@@ -110,6 +122,8 @@ export async function startDouble(options: DoubleOptions = {}) {
 
     async close(): Promise<void> {
       jobs.all().forEach((job) => job.cancel());
+      clock.aheadMs -= advancedMs;
+      advancedMs = 0;
       grpc.close();
       await rest.close();
     },

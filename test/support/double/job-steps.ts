@@ -1,6 +1,7 @@
 import { errorOf } from './faults.ts';
 import type { Job, JobReference } from './jobs.ts';
 import type { Service } from './service.ts';
+import { nowMs } from './values/time.ts';
 
 /** The reference that a caller asked for. */
 export type Wanted = Partial<JobReference> & { projectId: string };
@@ -14,7 +15,7 @@ export async function awaitTurn({ faults, settings }: Service, job: Job, subject
     job.startTime = undefined;
     await job.settle(pendingMs);
     ended.throwIfAborted();
-    job.startTime = Date.now();
+    job.startTime = nowMs();
   }
   job.expectedMs = durationMs;
   if (durationMs > 0) await job.settle(durationMs);

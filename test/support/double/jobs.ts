@@ -4,6 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { ApiError, asApiError, invalid, notFound } from './errors.ts';
 import { PRINCIPAL } from './tokens.ts';
 import type { Rows } from './values/rows.ts';
+import { nowMs } from './values/time.ts';
 
 export interface JobReference {
   projectId: string;
@@ -18,7 +19,7 @@ export class Job {
   /** The statistics of the job's kind, such as `{ query: { statementType } }`. */
   statistics: any = {};
   creationReason = 'REQUESTED';
-  creationTime = Date.now();
+  creationTime = nowMs();
   /** Undefined while the job is PENDING. */
   startTime? = this.creationTime;
   /** How long it will run, from which its progress is reported. */
@@ -74,7 +75,7 @@ export class Job {
   #end(error?: ApiError): void {
     if (this.isDone) return;
     this.error = error;
-    this.endTime = Date.now();
+    this.endTime = nowMs();
     this.#ended.abort();
   }
 }
@@ -134,9 +135,9 @@ export class Jobs {
   /** The job that an identical recent request started, or else a new one. */
   deduplicate(key: string, start: () => Promise<Job>): Promise<Job> {
     const earlier = this.#requests.get(key);
-    if (earlier && earlier.at > Date.now() - REQUEST_ID_LIFETIME_MS) return earlier.job;
+    if (earlier && earlier.at > nowMs() - REQUEST_ID_LIFETIME_MS) return earlier.job;
     const job = start();
-    this.#requests.set(key, { at: Date.now(), job });
+    this.#requests.set(key, { at: nowMs(), job });
     job.catch(() => this.#requests.delete(key));
     return job;
   }

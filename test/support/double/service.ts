@@ -54,6 +54,7 @@ export async function serveCall<T>(
   const { settings, faults } = service;
   const subject = call.sql ?? call.table ?? call.path;
   if (settings.callLatencyMs > 0) await sleep(settings.callLatencyMs);
+  if (!/token$/i.test(call.method)) faults.refuseIfDown();
   if (settings.rateLimits) checkRate(service, call);
   if (faults.take(`hang ${call.method}`, subject)) {
     if (!left.aborted) await once(left, 'abort');

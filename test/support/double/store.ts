@@ -1,5 +1,7 @@
 import { notFound } from './errors.ts';
+import { DEFAULT_SETTINGS, type Settings } from './settings.ts';
 import { Table, type TableSpec } from './table.ts';
+import { nowMs } from './values/time.ts';
 
 export interface DatasetReference {
   projectId: string;
@@ -34,6 +36,12 @@ export function parseName(name: string, defaultProject: string): TableReference 
 
 export class Store {
   #projects = new Map<string, Map<string, Dataset>>();
+
+  settings: Settings;
+
+  constructor(settings = DEFAULT_SETTINGS) {
+    this.settings = settings;
+  }
 
   #writes: Promise<unknown> = Promise.resolve();
 
@@ -80,7 +88,7 @@ export class Store {
       reference: { projectId, datasetId },
       location: options.location,
       options,
-      creationTime: Date.now(),
+      creationTime: nowMs(),
       tables: new Map(),
     };
     datasets.set(datasetId, dataset);

@@ -59,6 +59,7 @@ export class AppendConnection {
     entry.stream = stream.name;
     const delay = entry.at + settings.appendLatencyMs - Date.now();
     if (delay > 0) await sleep(delay);
+    faults.refuseIfDown();
     const drop = faults.take('dropAppend', stream.name);
     if (drop && !drop.afterEffect) throw errorOf(drop);
     const reply = await this.#store(stream, request, entry).catch((error) => {

@@ -7,8 +7,8 @@ import { restrict } from '../sql/restriction.ts';
 import type { Table } from '../table.ts';
 import { arrowEncoder } from '../values/arrow.ts';
 import { selectFields } from '../values/fields.ts';
-import { reshapeRows, sizeOfRows } from '../values/rows.ts';
-import { SECOND } from '../values/time.ts';
+import { reshapeRows } from '../values/rows.ts';
+import { nowMs, SECOND } from '../values/time.ts';
 
 interface Session {
   name: string;
@@ -32,6 +32,7 @@ export function tableReferenceOf(path = '') {
 }
 
 function checkReadable(table: Table): void {
+  table.checkDataAccess();
   if (table.viewQuery) throw invalid('request failed: non-table entities cannot be read with the storage API');
   if (table.type === 'EXTERNAL') throw invalid('request failed: external tables cannot be read with the storage API');
   if (table.options.rowAccessPolicies) {
@@ -78,18 +79,17 @@ export class StorageRead {
     checkReadable(table);
 
     const time = tableModifiers?.snapshotTime;
-    const snapshot = time
-      ? table.asOf(BigInt(time.seconds ?? 0) * SECOND + BigInt(time.nanos ?? 0) / 1000n)
-      : table.current;
+    const snapshot = table.read(time && BigInt(time.seconds ?? 0) * SECOND + BigInt(time.nanos ?? 0) / 1000n);
     const fields = selectFields(snapshot.fields, selectedFields);
-    const rows = reshapeRows(await restrict(table, snapshot, rowRestriction), fields);
-    const scannedBytes = Math.round(sizeOfRows(reshapeRows(snapshot, fields)) * table.sizeFactor);
+    const { kept, scanned } = await restrict(table, snapshot, rowRestriction);
+    const rows = reshapeRows(kept, fields);
+    const scannedBytes = table.sizeOf(reshapeRows(scanned, fields));
     const session: Session = {
       name: `${parent}/locations/${table.dataset.location.toLowerCase()}/sessions/${randomUUID()}`,
-      expiresAt: Date.now() + settings.sessionLifetimeMs,
+      expiresAt: nowMs() + settings.sessionLifetimeMs,
       batchRows: rows.replay?.period ?? settings.batchRows,
       billedBytesPerRow: table.reference.datasetId.startsWith('_') ? 0 : scannedBytes / rows.count,
-      encoder: arrowEncoder(rows, arrowSerializationOptions?.bufferCompression),
+      encoder: arrowEncoder(rows, settings.batchRows, arrowSerializationOptions?.bufferCompression),
       logged: { table: call.table, selectedFields, rowRestriction },
     };
     const ends = unevenEnds(rows.count, session.batchRows, Math.min(maxStreamCount || Infinity, settings.maxStreams));
@@ -110,7 +110,7 @@ export class StorageRead {
   *readRows({ readStream, offset = 0 }: any, call: Call): Generator<object> {
     const { faults, log } = this.#service;
     const { session, start, end } = this.#stream(readStream);
-    const { batchRows, encoder } = session;
+    const { encoder } = session;
     Object.assign(call, session.logged);
     let position = start + Number(offset);
     if (position < start || position > end)
@@ -119,8 +119,9 @@ export class StorageRead {
     for (let batches = 0; ; batches++) {
       if (batches === drop?.afterBatches) throw errorOf(drop);
       if (position === end) return;
+      faults.refuseIfDown();
       this.#stream(readStream);
-      const next = Math.min(end, position - (position % batchRows) + batchRows);
+      const next = Math.min(end, encoder.batchEnd(position));
       const progress = {
         atResponseStart: (position - start) / (end - start),
         atResponseEnd: (next - start) / (end - start),
@@ -165,7 +166,7 @@ export class StorageRead {
   #stream(name: string): Stream {
     const stream = this.#streams.get(name);
     if (!stream) throw notFound(`Stream ${name}`);
-    if (stream.session.expiresAt > Date.now()) return stream;
+    if (stream.session.expiresAt > nowMs()) return stream;
     throw new ApiError(
       'invalid',
       `there was an error operating on '${name}': session expired`,

@@ -6,6 +6,7 @@ import { reshaper, type Cell } from '../values/cells.ts';
 import { visible, type Field } from '../values/fields.ts';
 import { tableReferenceOf } from './read.ts';
 import { StorageError } from './written-rows.ts';
+import { nowMs } from '../values/time.ts';
 
 /** The rows of one append. With the setting `countOnlyBy`, only their number and the sum of their ids. */
 export interface Batch {
@@ -71,7 +72,7 @@ export class StorageWrite {
       throw new ApiError('quotaExceeded', "Exceeds 'CreateWriteStream requests' quota", 429);
     }
     log.writeStreamsCreated++;
-    const createdAt = Date.now();
+    const createdAt = nowMs();
     const name = `${parent}/streams/Cic${randomUUID().replaceAll('-', '')}`;
     const committedAt = type === 'COMMITTED' ? createdAt : undefined;
     const stream = { name, type, table, createdAt, committedAt, end: 0, visible: 0, held: [] };
@@ -122,7 +123,7 @@ export class StorageWrite {
       return code ? { code, entity, errorMessage: `The stream cannot be committed: ${code}` } : [];
     });
     if (streamErrors.length > 0) return { streamErrors };
-    const now = Date.now();
+    const now = nowMs();
     for (const name of writeStreams) this.publish(Object.assign(this.stream(name), { committedAt: now }));
     return { commitTime: timestamp(now) };
   }
@@ -162,7 +163,7 @@ export class StorageWrite {
   #table(path: string): Table {
     const table = this.#service.store.table(tableReferenceOf(path));
     if (table.type !== 'TABLE') throw invalid(`Cannot write to a table of type ${table.type}. Entity: ${path}`);
-    const isNew = table.isFromApi && Date.now() < table.creationTime + this.#service.settings.newTableDelayMs;
+    const isNew = table.isFromApi && nowMs() < table.creationTime + this.#service.settings.newTableDelayMs;
     if (isNew) throw missing(path, 'TABLE_NOT_FOUND');
     return table;
   }

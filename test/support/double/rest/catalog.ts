@@ -64,7 +64,7 @@ function storageStatistics(table: Table) {
 
 export async function tableResource({ store }: Service, table: Table, view?: string) {
   const { fields: declared, rowAccessPolicies: _policies, numBytes: _size, ...options } = table.options;
-  const context = { store, project: table.reference.projectId, parameters: [] };
+  const context = { store, project: table.reference.projectId, parameters: [], isOwner: true };
   // A view whose tables are gone is still there, to be seen and deleted.
   const viewFields = () =>
     prepare(table.viewQuery, context).then(
@@ -165,6 +165,7 @@ export const CATALOG_ROUTES: Route[] = [
     `GET ${TABLES}/{tableId}/data`,
     (service, request, call) => {
       const table = service.store.table(request);
+      table.checkDataAccess();
       if (table.viewQuery || table.type === 'EXTERNAL') throw invalid(`Cannot list a table of type ${table.type}.`);
       if (table.options.rowAccessPolicies) {
         throw new ApiError('accessDenied', `Access Denied: Table ${table.id}: it has row access policies`);

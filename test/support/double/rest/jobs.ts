@@ -6,6 +6,7 @@ import { ensure } from '../write/schema-rules.ts';
 import { checkShape } from './shapes.ts';
 import { PRINCIPAL } from '../tokens.ts';
 import { etagOf, listPage, type Route } from './route.ts';
+import { nowMs } from '../values/time.ts';
 
 /** By the key of `configuration` that gives a job its kind. */
 const STARTERS: Record<string, typeof TABLE_JOB_STARTERS.load> = { query: startQuery, ...TABLE_JOB_STARTERS };
@@ -15,7 +16,7 @@ const stateOf = (job: Job): string => (job.isDone ? 'DONE' : job.startTime ? 'RU
 /** A running query reports a hundred units of work, done evenly over its running time. */
 function progressOf(job: Job) {
   if (stateOf(job) !== 'RUNNING' || !job.statistics.query || !job.expectedMs) return {};
-  const elapsedMs = Date.now() - job.startTime!;
+  const elapsedMs = nowMs() - job.startTime!;
   const done = Math.min(99, Math.floor((100 * elapsedMs) / job.expectedMs));
   const timeline = [
     { elapsedMs: String(elapsedMs), completedUnits: String(done), pendingUnits: String(99 - done), activeUnits: '1' },

@@ -1,7 +1,7 @@
 import { selectFields, type Field } from '../values/fields.ts';
-import { listRows, reshapeRows, sizeOfRows, storedRows } from '../values/rows.ts';
+import { reshapeRows } from '../values/rows.ts';
 import type { Binding } from './bind.ts';
-import { pruningTests } from './partitions.ts';
+import { scannedRows } from './partitions.ts';
 import { findNodes } from './syntax.ts';
 
 const MEBIBYTE = 2 ** 20;
@@ -71,20 +71,20 @@ export function withWholeTable(cost: Cost, bytes: number): Cost {
   return { ...cost, processed: cost.processed + bytes, billed: cost.billed + billedFor(bytes) };
 }
 
-/** On-demand pricing: the leaves read, less pruned rows, rounded up to a mebibyte, and at least 10 for each table. */
+/** On-demand pricing: the leaves read, less pruned partitions and shards, rounded up to a mebibyte, and at least 10 for each table. */
 export function costOf(resolved: any, binding: Binding): Cost {
   const bytesByTable = new Map<string, number>();
   const columns = new Set<string>();
   for (const scan of findNodes(resolved, 'resolvedTableScanNode')) {
     const source = binding.tables.get(scan.table.name)!;
-    const { id, sizeFactor } = source.tables[0]!;
+    const id = source.tables[0]?.id ?? 'INFORMATION_SCHEMA.PARTITIONS';
     const paths = pathsRead(resolved, scan, source.rows.fields);
     paths.forEach((path) => columns.add(`${id}.${path}`));
-    if (paths.length === 0) continue;
-    const tests = source.rows.replay ? [] : pruningTests(resolved, scan, source, binding.parameters);
-    const kept = () => listRows(source.rows).filter((row) => tests.every((test) => test(row)));
-    const rows = tests.length > 0 ? storedRows(source.rows.fields, kept()) : source.rows;
-    const bytes = Math.round(sizeOfRows(reshapeRows(rows, selectFields(rows.fields, paths))) * sizeFactor);
+    if (source.bytes !== undefined) bytesByTable.set(scan.table.name, source.bytes);
+    if (source.bytes !== undefined || paths.length === 0) continue;
+    const fields = selectFields(source.rows.fields, paths);
+    const scanned = scannedRows(resolved, scan, source, binding.parameters);
+    const bytes = scanned.reduce((sum, { table, rows }) => sum + table.sizeOf(reshapeRows(rows, fields)), 0);
     bytesByTable.set(id, Math.max(bytes, bytesByTable.get(id) ?? 0));
   }
   const cost = { processed: 0, billed: 0, columns: [...columns].toSorted() };

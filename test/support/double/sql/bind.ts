@@ -1,8 +1,8 @@
 import { beyondDouble, invalidQuery, notFound } from '../errors.ts';
 import { parseName, type Dataset, type Store } from '../store.ts';
 import type { Table } from '../table.ts';
-import { reshaper } from '../values/cells.ts';
-import { listRows, storedRows, type Rows } from '../values/rows.ts';
+import { concatRows, reshapeRows, withConstants, type Rows } from '../values/rows.ts';
+import { appendsSource, partitionsView } from './changes.ts';
 import { EditedSql, type Edit } from './edits.ts';
 import { selectValues, type Scope } from './engine.ts';
 import { callEvaluator } from './evaluator.ts';
@@ -19,6 +19,8 @@ export interface QueryContext {
   defaultDataset?: { projectId?: string; datasetId: string };
   parameters: Parameter[];
   location?: string;
+  /** The test itself is asking, so revoked permissions do not apply. */
+  isOwner?: boolean;
   /** Inside a script: its temporary tables, its open transaction, and the way to run a statement as a child job. */
   temporary?: Dataset;
   transaction?: Transaction;
@@ -29,15 +31,24 @@ export interface QueryContext {
 export interface Source {
   rows: Rows;
   tables: Table[];
+  shards?: { table: Table; suffix: string; rows: Rows }[];
+  /** What it bills, where that does not depend on the columns and filters of the query. */
+  bytes?: number;
+  /** For a view of metadata: its rows about the tables that the query wants. */
+  list?(isWanted: (tableId: string) => boolean): Rows;
 }
 
 export interface Binding extends Scope {
   tables: Map<string, Source>;
   /** Every table and view that the statement reaches. */
   reached: Set<Table>;
+  /** The dataset whose metadata it reads. */
+  dataset?: Dataset;
 }
 
 const MAX_VIEW_DEPTH = 16;
+const SUFFIX = [{ name: '_TABLE_SUFFIX', type: 'STRING' }];
+const PARTITIONS_VIEW = /(^|\.)INFORMATION_SCHEMA\.PARTITIONS$/;
 const quote = (name: string): string => `\`${name.replace(/[\\`]/g, '\\$&')}\``;
 
 export function qualify(path: string, { project, defaultDataset, temporary }: QueryContext) {
@@ -56,22 +67,29 @@ function wildcardSource(candidates: Table[], path: string, prefix: string): Sour
   const unfit = tables.find((table) => table.type !== 'TABLE' || table.options.rowAccessPolicies);
   if (unfit) throw invalidQuery(`${unfit.id} cannot be queried through a prefix.`);
   const { fields } = tables.toSorted((a, b) => a.creationTime - b.creationTime).at(-1)!.current;
-  const rows = tables.flatMap(({ current, reference }) => {
-    const reshape = reshaper(current.fields, fields);
-    return listRows(current).map((row) => [...reshape(row), reference.tableId.slice(prefix.length)]);
+  const shards = tables.map((table) => {
+    const suffix = table.reference.tableId.slice(prefix.length);
+    return { table, suffix, rows: withConstants(reshapeRows(table.read(), fields), SUFFIX, [suffix]) };
   });
-  return { tables, rows: storedRows([...fields, { name: '_TABLE_SUFFIX', type: 'STRING' }], rows) };
+  return {
+    tables,
+    shards,
+    rows: concatRows(
+      [...fields, ...SUFFIX],
+      shards.map(({ rows }) => rows),
+    ),
+  };
 }
 
-async function snapshotTime(sql: string, expression: any, parameters: Parameter[]): Promise<bigint> {
+/** The value of a constant TIMESTAMP expression, or of a string that stands for one. */
+async function timestampOf(sql: string, expression: any, parameters: Parameter[]): Promise<bigint | null> {
   const { start, end } = spanOf(expression);
   const edits = [
-    { start: 0, end: start, text: 'SELECT (' },
-    { start: end, end: Buffer.byteLength(sql), text: ')' },
+    { start: 0, end: start, text: 'SELECT COALESCE(' },
+    { start: end, end: Buffer.byteLength(sql), text: ', CAST(NULL AS TIMESTAMP))' },
   ];
   const select = new EditedSql(sql, [...edits, ...expressionEdits(expression)]);
   const rows = await select.locating(() => selectValues(select.text, { tables: new Map(), parameters }, {}));
-  if (!rows[0]![0].timestampValue) throw invalidQuery('FOR SYSTEM_TIME AS OF must be a TIMESTAMP that is not NULL');
   return cellOfValue({ name: '', type: 'TIMESTAMP' }, rows[0]![0]);
 }
 
@@ -102,30 +120,54 @@ export async function bind(
 ): Promise<EditedSql> {
   if (depth > MAX_VIEW_DEPTH) throw invalidQuery('Too many levels of nested views');
 
+  function add(source: Source): string {
+    const name = `__table_${binding.tables.size}`;
+    binding.tables.set(name, source);
+    source.tables.forEach(reach);
+    return name;
+  }
+
+  function reach(table: Table): void {
+    if (!context.isOwner) table.checkDataAccess();
+    binding.reached.add(table);
+  }
+
+  async function appends({ argumentEntries: [first, ...times] = [] }: any): Promise<string> {
+    const path = first?.tableClause?.tablePath && namesOf(first.tableClause.tablePath).join('.');
+    if (!path || times.length > 2) throw invalidQuery('APPENDS takes TABLE and a name, then at most two timestamps');
+    if (path.endsWith('*')) throw invalidQuery('APPENDS does not support wildcard tables');
+    if (context.transaction) throw invalidQuery('APPENDS cannot be called in a multi-statement transaction');
+    const [from = null, to = null] = await Promise.all<bigint | null>(
+      times.map(({ expr }: any) => timestampOf(sql, expr, context.parameters)),
+    );
+    return add(appendsSource(context.store.table(qualify(path, context)), from, to));
+  }
+
   async function replacementFor(node: any, path: string): Promise<string> {
-    const reference = qualify(path, context);
-    const add = (source: Source): string => {
-      const name = `__table_${binding.tables.size}`;
-      binding.tables.set(name, source);
-      source.tables.forEach((table) => binding.reached.add(table));
-      return name;
-    };
+    const time = node.forSystemTime && (await timestampOf(sql, node.forSystemTime.expression, context.parameters));
+    if (time === null) throw invalidQuery('FOR SYSTEM_TIME AS OF must be a TIMESTAMP that is not NULL');
+    const reference = qualify(path.replace(PARTITIONS_VIEW, '$1PARTITIONS'), context);
     const dataset = context.store.dataset(reference);
+    if (PARTITIONS_VIEW.test(path)) {
+      binding.dataset = dataset;
+      return add(partitionsView(dataset, context.store.settings, context.isOwner));
+    }
+    if (time !== undefined && (path.endsWith('*') || dataset.tables.get(reference.tableId)?.viewQuery))
+      throw beyondDouble('read a wildcard table or a view at an earlier time');
     if (path.endsWith('*'))
       return add(wildcardSource([...dataset.tables.values()], path, reference.tableId.slice(0, -1)));
     const table = dataset.tables.get(reference.tableId);
     if (!table)
       throw notFound(`Table ${dataset.id}.${reference.tableId} was not found in location ${dataset.location}`);
     if (table.viewQuery) {
-      binding.reached.add(table);
+      reach(table);
       const [view] = (await parseScript(table.viewQuery)).statements;
-      const inner = { store: context.store, project: reference.projectId, parameters: [] };
+      const inner = { store: context.store, project: reference.projectId, parameters: [], isOwner: context.isOwner };
       return `(${(await bind(table.viewQuery, view, inner, binding, depth + 1)).text}\n)`;
     }
     if (table.current.fields.length === 0) throw invalidQuery(`Table ${table.id} does not have a schema.`);
-    const time = node.forSystemTime && (await snapshotTime(sql, node.forSystemTime.expression, context.parameters));
-    const current = context.transaction?.rowsOf(table) ?? table.current;
-    return add({ tables: [table], rows: time === undefined ? current : table.asOf(time) });
+    const staged = time === undefined ? context.transaction?.rowsOf(table) : undefined;
+    return add({ tables: [table], rows: staged ?? table.read(time) });
   }
 
   const edits = [...extraEdits];
@@ -134,6 +176,11 @@ export async function bind(
     const alias = node.alias ? '' : ` AS ${quote(path.split('.').at(-1)!)}`;
     edits.push({ ...spanOf(node.pathExpr), text: ` ${await replacementFor(node, path)}${alias} ` });
     if (node.forSystemTime) edits.push({ ...spanOf(node.forSystemTime), text: '' });
+  }
+  for (const call of findNodes(statement, 'astTvfNode')) {
+    if (namesOf(call.name).join('.').toUpperCase() !== 'APPENDS') continue;
+    const alias = call.alias ? ` AS ${quote(call.alias.identifier.idString)}` : '';
+    edits.push({ ...spanOf(call), text: ` ${await appends(call)}${alias} ` });
   }
   const fields = [...binding.tables.values()].flatMap(({ rows }) => rows.fields);
   return new EditedSql(sql, [...edits, ...expressionEdits(statement, fields)]);

@@ -1,4 +1,4 @@
-import { invalidQuery } from '../errors.ts';
+import { beyondDouble, invalidQuery } from '../errors.ts';
 import type { Table } from '../table.ts';
 import type { Cell } from '../values/cells.ts';
 import { ROW_ID, visible, type Field } from '../values/fields.ts';
@@ -9,13 +9,14 @@ import { bind, qualify, type Binding, type QueryContext } from './bind.ts';
 import { planChanges, TARGET, type Assignment, type Changes } from './dml-plan.ts';
 import { analyse } from './engine.ts';
 import { requirePartitionFilter } from './partitions.ts';
-import { NO_COST, refuseCorrelatedTables, type Prepared } from './query.ts';
+import { MAX_EVALUATED_ROWS, NO_COST, refuseCorrelatedTables, type Prepared } from './query.ts';
 import { findNodes, namesOf, parseScript, spanOf, unwrap, type Parsed } from './syntax.ts';
 
 function targetOf(node: any, context: QueryContext): Table {
   const path = namesOf(node.targetPath.astPathExpressionNode ?? node.targetPath).join('.');
   const table = context.store.table(qualify(path, context));
   if (table.type !== 'TABLE') throw invalidQuery(`DML over ${table.type} ${table.id} is not allowed`);
+  if (!context.transaction) table.purgeExpired();
   return table;
 }
 
@@ -41,13 +42,15 @@ async function apply(
       assignments.reduce((row, item) => assign(fields, row, item.path, valueOf(item) ?? null), base),
     );
   };
-  const rows = listRows(context.transaction?.rowsOf(table) ?? table.current)
-    .map((row, index) => (updated.has(index) ? build(row, updated.get(index)!) : row))
-    .filter((_, index) => !deleted.has(index))
-    .concat(inserted.map((assignments) => build(defaults, assignments)));
+  const changed = listRows(context.transaction?.rowsOf(table) ?? table.current).map((row, index) =>
+    updated.has(index) ? build(row, updated.get(index)!) : row,
+  );
+  const added = inserted.map((assignments) => build(defaults, assignments));
+  const rewritten = [...updated.keys()].map((index) => changed[index]!);
+  const rows = storedRows(fields, changed.filter((_, index) => !deleted.has(index)).concat(added));
   ended?.throwIfAborted();
-  if (context.transaction) context.transaction.stage(table, storedRows(fields, rows));
-  else table.commit(storedRows(fields, rows));
+  if (context.transaction) context.transaction.stage(table, rows, added, rewritten);
+  else table.commit(rows, { added: storedRows(fields, added), updated: storedRows(fields, rewritten) });
 }
 
 function countsOf({ inserted, updated, deleted }: Changes) {
@@ -95,6 +98,7 @@ export async function prepareDml(sql: string, { statements, statementType }: Par
   const asQuery = { resolved, filterExpr: conditions.filter(Boolean) };
   for (const scan of scans) requirePartitionFilter(asQuery, scan, binding.tables.get(scan.table.name)!);
   const rewrites = statementType !== 'INSERT' && !/^INSERT(,INSERT)*$/.test(`${findNodes(node, 'actionType')}`);
+  if (rewrites) table.checkDataAccess();
   const read = costOf(resolved, binding);
   const prepared: Prepared = {
     statementType,
@@ -102,6 +106,7 @@ export async function prepareDml(sql: string, { statements, statementType }: Par
     tables: [...binding.reached],
     cost: rewrites ? withWholeTable(read, Math.round(sizeOfRows(rows) * table.sizeFactor)) : read,
     async run(ended) {
+      if (rows.count > MAX_EVALUATED_ROWS) throw beyondDouble('run DML on a table this large');
       const [bound] = (await parseScript(edited.text)).statements;
       const changes = await planChanges(statementType, edited.text, bound, binding);
       await apply(table, changes, context, ended);

@@ -1,4 +1,5 @@
 import type { Field } from '../values/fields.ts';
+import { nowMicros } from '../values/time.ts';
 import type { Edit } from './edits.ts';
 import { positionalName } from './parameters.ts';
 import { STAND_IN } from './protos.ts';
@@ -41,6 +42,20 @@ function substituteFunctions(tree: any): Edit[] {
   });
 }
 
+/** The evaluator has a clock of its own, which a test cannot move. */
+function readClock(tree: any): Edit[] {
+  const now = `TIMESTAMP_MICROS(${nowMicros()})`;
+  return findNodes(tree, 'astFunctionCallNode').flatMap((call) => {
+    const [, type] = /^CURRENT_(TIMESTAMP|DATE|DATETIME|TIME)$/i.exec(namesOf(call.function).join('.')) ?? [];
+    if (!type) return [];
+    const { start, end } = spanOf(call);
+    const [zone] = call.arguments ?? [];
+    return zone
+      ? { start, end: spanOf(zone).start, text: `${type}(${now}, ` }
+      : { start, end, text: `${type}(${now})` };
+  });
+}
+
 function namePositionalParameters(tree: any): Edit[] {
   return findNodes(tree, 'astParameterExprNode')
     .filter((node) => !node.name)
@@ -65,5 +80,10 @@ function shieldCollatedComparisons(tree: any, fields: Field[]): Edit[] {
 
 /** What the evaluator needs changed in the expressions of a syntax tree that reads these columns. */
 export function expressionEdits(tree: any, fields: Field[] = []): Edit[] {
-  return [...shieldCollatedComparisons(tree, fields), ...substituteFunctions(tree), ...namePositionalParameters(tree)];
+  return [
+    ...shieldCollatedComparisons(tree, fields),
+    ...substituteFunctions(tree),
+    ...readClock(tree),
+    ...namePositionalParameters(tree),
+  ];
 }

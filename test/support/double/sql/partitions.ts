@@ -1,33 +1,12 @@
 import { invalidQuery } from '../errors.ts';
-import type { Cell } from '../values/cells.ts';
-import type { Source } from './bind.ts';
+import { keepPartitions, type Bounds } from '../partitioning.ts';
+import type { Table } from '../table.ts';
+import { concatRows, type Rows } from '../values/rows.ts';
+import { DAY } from '../values/time.ts';
+import type { Binding, Source } from './bind.ts';
 import type { Parameter } from './parameters.ts';
-import { cellOfValue, fieldOfType } from './protos.ts';
+import { callOf, mayMatch } from './pruning.ts';
 import { findNodes } from './syntax.ts';
-
-const COMPARISONS: Record<string, (...values: Cell[]) => boolean> = {
-  $equal: (a, b) => a === b,
-  $less: (a, b) => a < b,
-  $less_or_equal: (a, b) => a <= b,
-  $greater: (a, b) => a > b,
-  $greater_or_equal: (a, b) => a >= b,
-  $between: (a, low, high) => a >= low && a <= high,
-  $in: (a, ...list) => list.includes(a),
-  $in_array: (a, list) => list.includes(a),
-};
-
-export function callOf(expression: any): { name: string; args: any[] } | undefined {
-  const call = expression.resolvedFunctionCallBaseNode?.resolvedFunctionCallNode?.parent;
-  return call && { name: call.function.name.replace('ZetaSQL:', ''), args: call.argumentList ?? [] };
-}
-
-/** The value of a literal or a parameter; undefined for anything else. */
-export function constantOf(expression: any, parameters: Parameter[]): Cell {
-  const literal = expression.resolvedLiteralNode?.value;
-  if (literal) return cellOfValue(fieldOfType('', literal.type), literal.value ?? {});
-  const name = expression.resolvedParameterNode?.name.toLowerCase();
-  return parameters.find(({ field }) => field.name.toLowerCase() === name)?.cell;
-}
 
 function conjuncts(expression: any): any[] {
   const call = callOf(expression);
@@ -46,7 +25,8 @@ function pruningConditions(resolved: any, scan: any, names: string[]): any[] {
     });
 }
 
-export function requirePartitionFilter(resolved: any, scan: any, { tables }: Source): void {
+export function requirePartitionFilter(resolved: any, scan: any, { tables, bytes }: Source): void {
+  if (bytes !== undefined) return;
   for (const { options, partitionColumns, id } of tables) {
     if (!options.requirePartitionFilter || pruningConditions(resolved, scan, partitionColumns).length > 0) continue;
     const names = partitionColumns.map((name) => `'${name}'`).join(', ');
@@ -56,17 +36,64 @@ export function requirePartitionFilter(resolved: any, scan: any, { tables }: Sou
   }
 }
 
-/** Tests for the rows that a scan is billed for. Only a bare column compared with constants prunes. */
-export function pruningTests(resolved: any, scan: any, source: Source, parameters: Parameter[]) {
-  const names = ['_TABLE_SUFFIX', ...source.tables[0]!.partitionColumns];
-  return pruningConditions(resolved, scan, names).flatMap((condition): ((row: Cell[]) => boolean)[] => {
-    const { name = '', args = [] } = callOf(condition) ?? {};
-    const operands = args.map((argument) => ({
-      index: source.rows.fields.findIndex((field) => field.name === argument.resolvedColumnRefNode?.column.name),
-      constant: constantOf(argument, parameters),
-    }));
-    const compare = COMPARISONS[name];
-    if (!compare || operands.some(({ index, constant }) => index < 0 && constant === undefined)) return [];
-    return [(row) => compare(...operands.map(({ index, constant }) => (index < 0 ? constant : row[index])))];
+/** Tests whether rows whose columns, by name, lie inside some bounds can meet all the conditions. */
+function matcher(conditions: any[], scan: any, parameters: Parameter[]) {
+  return (known: Record<string, Bounds>): boolean => {
+    const columns = new Map<string, Bounds>();
+    for (const { name, columnId } of scan.parent.columnList ?? [])
+      if (Object.hasOwn(known, name)) columns.set(columnId, known[name]!);
+    return conditions.every((condition) => mayMatch(condition, columns, parameters));
+  };
+}
+
+const asDates = (bounds: Bounds): Bounds =>
+  bounds && (bounds.map((cell) => (typeof cell === 'bigint' ? Number(cell / DAY) : cell)) as Bounds);
+
+function prune(conditions: any[], scan: any, source: Source, parameters: Parameter[]) {
+  const matches = matcher(conditions, scan, parameters);
+  const shards = source.shards ?? [{ table: source.tables[0]!, rows: source.rows, suffix: undefined }];
+  return shards.flatMap(({ table, rows, suffix }) => {
+    const shard: Record<string, Bounds> = suffix === undefined ? {} : { _TABLE_SUFFIX: [suffix, suffix] };
+    if (suffix !== undefined && !matches(shard)) return [];
+    const [column] = table.partitionColumns;
+    if (!column || conditions.length === 0) return { table, rows };
+    const holds = (bounds: Bounds) =>
+      matches({ ...shard, [column]: bounds, ...(column === '_PARTITIONTIME' && { _PARTITIONDATE: asDates(bounds) }) });
+    return { table, rows: keepPartitions(table.options, rows, ({ id, bounds }) => id === null || bounds.some(holds)) };
   });
+}
+
+/** The whole partitions and shards that a scan is billed for. */
+export function scannedRows(
+  resolved: any,
+  scan: any,
+  source: Source,
+  parameters: Parameter[],
+): { table: Table; rows: Rows }[] {
+  const ids = new Set((scan.parent.columnList ?? []).map((column: any) => column.columnId));
+  const conditions = findNodes(resolved, 'filterExpr', 'joinExpr').filter((condition) =>
+    findNodes(condition, 'resolvedColumnRefNode').some(({ column }) => ids.has(column.columnId)),
+  );
+  return prune(conditions, scan, source, parameters);
+}
+
+/** Leaves out what a WHERE directly over a table rules out, so that the evaluator's limits apply to the rest alone. */
+export function narrowed(resolved: any, binding: Binding): Binding {
+  const tables = new Map(binding.tables);
+  const scans = findNodes(resolved, 'resolvedTableScanNode');
+  const filters = findNodes(resolved, 'resolvedFilterScanNode');
+  for (const [name, source] of binding.tables) {
+    const [scan, ...others] = scans.filter(({ table }) => table.name === name);
+    if (!scan) continue;
+    const filter = others.length === 0 && filters.find(({ inputScan }) => inputScan.resolvedTableScanNode === scan);
+    const conditions = filter ? [filter.filterExpr] : [];
+    if (source.list) {
+      const matches = matcher(conditions, scan, binding.parameters);
+      tables.set(name, { ...source, rows: source.list((id) => matches({ table_name: [id, id] })) });
+    } else if (filter && source.bytes === undefined) {
+      const kept = prune(conditions, scan, source, binding.parameters).map(({ rows }) => rows);
+      tables.set(name, { ...source, rows: concatRows(source.rows.fields, kept) });
+    }
+  }
+  return { ...binding, tables };
 }

@@ -9,7 +9,7 @@ import { prepareDdl } from './ddl.ts';
 import { prepareDml, prepareTruncate } from './dml.ts';
 import { EditedSql } from './edits.ts';
 import { analyse, selectValues } from './engine.ts';
-import { requirePartitionFilter } from './partitions.ts';
+import { narrowed, requirePartitionFilter } from './partitions.ts';
 import { cellOfValue, fieldOfType } from './protos.ts';
 import { replayQuery } from './replay.ts';
 import { prepareAssert, prepareScript } from './script.ts';
@@ -33,7 +33,7 @@ export interface Prepared {
 
 export const NO_COST: Cost = { processed: 0, billed: 0, columns: [] };
 
-const MAX_EVALUATED_ROWS = 500_000;
+export const MAX_EVALUATED_ROWS = 500_000;
 const BAD_FIELD_NAME =
   /[!"$()*,./;?@[\\\]^`{}~]|^(_PARTITION|_TABLE_|_FILE_|_ROW_TIMESTAMP|__ROOT__|_COLIDENTIFIER)|^.{301}/i;
 
@@ -85,15 +85,17 @@ async function prepareSelect(sql: string, { statements }: Parsed, context: Query
   async function run(): Promise<Rows> {
     const replayed = replayQuery(query, fields, binding);
     if (replayed) return replayed;
-    if ([...binding.tables.values()].some(({ rows }) => rows.count > MAX_EVALUATED_ROWS)) {
+    const scope = narrowed(resolved, binding);
+    if ([...scope.tables.values()].some(({ rows }) => rows.count > MAX_EVALUATED_ROWS)) {
       throw beyondDouble('run more than plain columns, LIMIT or COUNT(*) over a table this large');
     }
-    const values = await edited.locating(() => selectValues(edited.text, binding, resolved));
+    const values = await edited.locating(() => selectValues(edited.text, scope, resolved));
     const rows = values.map((row) => columns.map((field, index) => cellOfValue(field, row[index])));
     return storedRows(fields, members ? rows.map(([struct]) => struct ?? members.map(() => null)) : rows);
   }
 
-  return { statementType: 'SELECT', fields, tables: [...binding.reached], cost: costOf(resolved, binding), run };
+  const { dataset, reached } = binding;
+  return { statementType: 'SELECT', fields, tables: [...reached], dataset, cost: costOf(resolved, binding), run };
 }
 
 /** By statement type. Any other statement is classified by a dry run, and fails when run. */

@@ -1,7 +1,7 @@
 import type { Field } from '../values/fields.ts';
-import { storedRows, type Rows } from '../values/rows.ts';
+import { partsOf, storedRows, type Rows } from '../values/rows.ts';
 import type { Binding } from './bind.ts';
-import { constantOf } from './partitions.ts';
+import { constantOf } from './pruning.ts';
 import { findNodes } from './syntax.ts';
 
 /**
@@ -10,8 +10,8 @@ import { findNodes } from './syntax.ts';
  */
 export function replayQuery(query: any, fields: Field[], { tables, parameters }: Binding): Rows | undefined {
   const [source, ...others] = [...tables.values()].map(({ rows }) => rows);
-  if (!source?.replay || others.length > 0) return undefined;
-  const { period, idColumns } = source.replay;
+  if (!source || !partsOf(source).some((part) => part.replay) || others.length > 0) return undefined;
+  const { period = 0, idColumns = [] } = source.replay ?? {};
   const indexOf = (column: any) =>
     tables.has(column.tableName) ? source.fields.findIndex((field) => field.name === column.name) : -1;
 
@@ -45,7 +45,7 @@ export function replayQuery(query: any, fields: Field[], { tables, parameters }:
   return {
     fields,
     count: range.count,
-    replay: { period, idColumns: ids },
+    replay: source.replay && { period, idColumns: ids },
     row(index) {
       const row = source.row(range.start + index);
       return indexes.map((column) => row[column]);

@@ -4,7 +4,7 @@ import lz4 from 'lz4-napi';
 import { beyondDouble } from '../errors.ts';
 import type { Cell } from './cells.ts';
 import { elementOf, isRepeated, membersOf, type Field } from './fields.ts';
-import { listRows, type Rows } from './rows.ts';
+import { listRows, partFinder, type Rows } from './rows.ts';
 import { DECIMAL_SCALE } from './scalars.ts';
 
 const { MICROSECOND } = arrow.TimeUnit;
@@ -120,8 +120,7 @@ function writeStream(table: arrow.Table, compression = ''): Uint8Array {
   }
 }
 
-/** Writes the schema and ranges of rows as separate IPC messages, as Storage Read sends them. */
-export function arrowEncoder(rows: Rows, compression?: string) {
+function partEncoder(rows: Rows, compression?: string) {
   const schema = new arrow.Schema(rows.fields.map(arrowField));
   const emptyStream = writeStream(new arrow.Table(schema));
   const schemaBytes = emptyStream.subarray(0, 8 + Buffer.from(emptyStream).readInt32LE(4));
@@ -160,4 +159,30 @@ export function arrowEncoder(rows: Rows, compression?: string) {
   }
 
   return { schema: schemaBytes, batch };
+}
+
+const MAX_KEPT_ENCODERS = 16;
+
+/** Writes the schema and ranges of rows as separate IPC messages, as Storage Read sends them. */
+export function arrowEncoder(rows: Rows, batchRows: number, compression?: string) {
+  const parts = rows.parts?.some((part) => part.replay) ? rows.parts : [rows];
+  const find = partFinder(parts);
+  const encoders = new Map<Rows, ReturnType<typeof partEncoder>>();
+  return {
+    schema: partEncoder(rows, compression).schema,
+
+    /** Where the batch that holds a row ends. A batch of generated rows is one period of one part. */
+    batchEnd(index: number): number {
+      const { part, start } = find(index);
+      const size = part.replay?.period ?? batchRows;
+      return Math.min(start + part.count, index - ((index - start) % size) + size);
+    },
+
+    batch(from: number, to: number): Uint8Array {
+      const { part, start } = find(from);
+      if (!encoders.has(part)) encoders.set(part, partEncoder(part, compression));
+      if (encoders.size > MAX_KEPT_ENCODERS) encoders.delete(encoders.keys().next().value!);
+      return encoders.get(part)!.batch(from - start, to - start);
+    },
+  };
 }

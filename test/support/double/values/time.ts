@@ -12,7 +12,13 @@ const INTERVAL = /^([+-]?)(\d+)-(\d+) ([+-]?\d+) ([+-]?)(\d+):(\d+):(\d+)(?:\.(\
 
 export const floorMod = (value: bigint, unit: bigint): bigint => ((value % unit) + unit) % unit;
 export const wholeSeconds = (micros: bigint): bigint => (micros - floorMod(micros, SECOND)) / SECOND;
-export const nowMicros = (): bigint => BigInt(Date.now()) * 1000n;
+
+export type TimeUnit = 'HOUR' | 'DAY' | 'MONTH' | 'YEAR';
+
+/** How far the service's time is ahead of `Date.now()`. The doubles of one process share it. */
+export const clock = { aheadMs: 0 };
+export const nowMs = (): number => Date.now() + clock.aheadMs;
+export const nowMicros = (): bigint => BigInt(nowMs()) * 1000n;
 
 /** Epoch microseconds of a date, a datetime or, with `zoned`, a timestamp. */
 export function parseMoment(text: string, zoned = false): bigint {

@@ -5,6 +5,7 @@ import type { Dataset, DatasetOptions, DatasetReference, Store, TableReference }
 import type { Table, TableOptions } from '../table.ts';
 import { defaultsOf } from './row-rules.ts';
 import { checkDefinition, ensure } from './schema-rules.ts';
+import { nowMs } from '../values/time.ts';
 
 const TABLE_NAME = /^[\p{L}\p{M}\p{N}\p{Pc}\p{Pd}\p{Zs}]+$/u;
 const HOUR_MS = 3_600_000;
@@ -51,7 +52,7 @@ export async function checkTable(store: Store, reference: TableReference, option
 export function createTable(store: Store, reference: TableReference, options: TableOptions): Table {
   const dataset = store.dataset(reference);
   const lifetime = dataset.options.defaultTableExpirationMs;
-  const expiry = lifetime ? { expirationTime: String(Date.now() + Number(lifetime)) } : {};
+  const expiry = lifetime ? { expirationTime: String(nowMs() + Number(lifetime)) } : {};
   const table = store.putTable(dataset, reference.tableId, { ...expiry, ...options });
   table.isFromApi = true;
   return table;

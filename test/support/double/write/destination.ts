@@ -3,7 +3,7 @@ import type { Store } from '../store.ts';
 import { INGESTION_COLUMNS, type Table, type TableOptions } from '../table.ts';
 import { reshaper, type Cell } from '../values/cells.ts';
 import { indexOfField, isPseudo, visible, type Field } from '../values/fields.ts';
-import { listRows, reshapeRows, storedRows, type Rows } from '../values/rows.ts';
+import { concatRows, listRows, reshapeRows, storedRows, type Rows } from '../values/rows.ts';
 import { DAY, floorMod, parseMoment, printMoment } from '../values/time.ts';
 import { alreadyExists, checkTableName, createTable, patched } from './definitions.ts';
 import { conform, defaultsOf } from './row-rules.ts';
@@ -168,11 +168,12 @@ export async function writeDestination(store: Store, configuration: any, rows: R
   );
 
   const truncates = writeDisposition.startsWith('WRITE_TRUNCATE');
-  const before = table && (partition || !truncates) ? listRows(reshapeRows(table.current, fields)) : [];
-  const others = partition ? before.filter((row) => !partition.holds(row)) : [];
-  if (writeDisposition === 'WRITE_EMPTY' && before.length > others.length) throw alreadyExists(`Table ${id}`);
+  const before = table && (partition || !truncates) ? reshapeRows(table.current, fields) : storedRows(fields, []);
+  const others = storedRows(fields, partition ? listRows(before).filter((row) => !partition.holds(row)) : []);
+  if (writeDisposition === 'WRITE_EMPTY' && before.count > others.count) throw alreadyExists(`Table ${id}`);
   writing.ended.throwIfAborted();
-  const stored = storedRows(fields, (truncates ? others : before).concat(added));
-  if (table) table.redefine(options, stored);
+  const written = { added: storedRows(fields, added) };
+  const stored = concatRows(fields, [truncates ? others : before, written.added]);
+  if (table) table.redefine(options, stored, written);
   else createTable(store, { ...destinationTable, tableId }, options).commit(stored);
 }
