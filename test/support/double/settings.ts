@@ -26,6 +26,10 @@ export const DEFAULT_SETTINGS = {
   /** A session has one stream for each `batchRows` rows, up to this many. */
   maxStreams: 4,
   denyReadSessions: false,
+  /** Refuses INFORMATION_SCHEMA.PARTITIONS for want of permission. */
+  denyPartitionsView: false,
+  /** Where that view shows buffered rows: under `__UNPARTITIONED__`, nowhere, or in their own partitions. */
+  streamedRows: 'unpartitioned' as 'unpartitioned' | 'hidden' | 'counted',
   sessionLifetimeMs: 6 * 3600_000,
   /** Storage Write says NOT_FOUND for this long after a table is created or replaced through the API. */
   newTableDelayMs: 0,
