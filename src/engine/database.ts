@@ -21,11 +21,13 @@ export interface DatabaseOptions {
 
 const IDLE_SESSIONS_KEPT = 32;
 /** How long new statements are held back, so that those under way can end and indexes can be unloaded. */
-const DRAIN_MS = 1000;
+const DRAIN_MS = 1500;
 
 /** One locked-down DuckDB instance and its connections. */
 export class Database {
   readonly gate: Gate;
+  /** Asks whoever keeps a session while idle to give it back within `graceMs`. */
+  onDrain: ((graceMs: number) => void) | undefined;
   /** Called before indexes are unloaded, which takes a checkpoint, and so can renumber rows. */
   beforeUnload: (() => void) | undefined;
   readonly #instance: DuckDBInstance;
@@ -242,6 +244,7 @@ export class Database {
     try {
       this.#isUnloadDue ||= await indexes.isLarge(session).catch(isOutOfMemory);
       if (!this.#isUnloadDue) return indexes.isOverLimit ? await indexes.lower(session) : undefined;
+      this.onDrain?.(DRAIN_MS / 3);
       const deadline = performance.now() + DRAIN_MS;
       while (this.#busy.size > 0 && performance.now() < deadline) await setTimeout(5);
       if (this.#busy.size > 0) return;

@@ -58,7 +58,8 @@ test('a store that refused an insert works, also after a restart and after a cra
     await expectToWork(rows);
   }
 
-  // Together, small writes and look-ups load more of the index than memory holds.
+  // Together, look-ups load more of the index than memory holds, while a cursor that was left keeps its query open.
+  await db.read({ project: 'local', sql: 'SELECT random() FROM range(100000000)' }, 'rows pageInfo { endCursor }');
   for (let round = 0; round < 30; round++) {
     const ids = Array.from({ length: 40 }, (_, n) => `${(round * 40 + n) * 677}`);
     expect(await db.select(`FROM d.keyed WHERE id IN (${ids.map((id) => `md5('${id}')`)})`)).not.toEqual([]);

@@ -97,12 +97,12 @@ export class Snapshots {
   }
 
   /** Ends every query on a database that waits for its reader: whole on disk where it can, and else by stopping it. */
-  async release(database: Database): Promise<void> {
+  async release(database: Database, graceMs: number = GRACE_MS): Promise<void> {
     const held = this.#snapshots
       .values()
       .filter(({ spool, relation }) => relation.database === database && spool.isRunning && !spool.isAwaited);
     if (held.length === 0) return;
-    const grace = sleep(GRACE_MS, true, { ref: false });
+    const grace = sleep(graceMs, true, { ref: false });
     await Promise.all(
       held.map(async ({ spool, relation }) => {
         if ((await Promise.race([spool.fill(() => true), grace])) && !spool.isAwaited) spool.stop();

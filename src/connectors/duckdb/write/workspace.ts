@@ -45,9 +45,10 @@ export class Workspace {
     this.clientSql = clientSql;
     this.#reads = reads;
     this.#walPath = walPath;
-    database.beforeUnload = () => void (reads.epoch = randomUUID());
     this.#snapshots = snapshots;
     this.#maxWalBytes = Math.min(memoryLimit / 8, MAX_WAL_BYTES);
+    database.onDrain = (graceMs) => void snapshots.release(database, graceMs).catch(() => {});
+    database.beforeUnload = () => void (reads.epoch = randomUUID());
   }
 
   /** Commits the work, or rolls all of it back. */
