@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import type { Config } from '../config.ts';
 import { ADMIN_ROLE, type GrantConfig, type RowRule } from '../config/auth.ts';
 import { meaningsOf } from '../config/grant-scope.ts';
@@ -32,6 +33,31 @@ export function tenantOf(config: Config, access: Access, project: string): [stri
     .sort()
     .map((name): [string, string[]] => [name, [claimOf(caller.claims, name) ?? []].flat().map(String).sort()]);
   return tenant.every(([, values]) => values.length > 0) ? tenant : undefined;
+}
+
+/**
+ * Whose share of the gateway's disk, memory and threads the caller uses: their tenant's, or else their own. Those
+ * serve all projects, so a tenant of one project is that tenant in the others. Fit for a file's name.
+ */
+export function shareHolderOf(config: Config, access: Access): string {
+  const { role, via, subject } = access.caller;
+  const holder = budgetHolderOf(access);
+  const projects = role === ADMIN_ROLE ? [] : Object.keys(config.projects);
+  const tenant = holder
+    ? [[holder[0], [holder[1]]]]
+    : projects.map((project) => tenantOf(config, access, project)).find(Boolean);
+  return createHash('sha256')
+    .update(JSON.stringify(tenant ?? [via, subject]))
+    .digest('hex')
+    .slice(0, 40);
+}
+
+/** The claim that `budgetBy` names and the caller's value of it, where that is one string or number. */
+export function budgetHolderOf({ caller, limits }: Access): [claim: string, value: string] | undefined {
+  if (!limits.budgetBy) return undefined;
+  const { claim } = limits.budgetBy;
+  const value = claimOf(caller.claims, claim);
+  return (typeof value === 'string' && value !== '') || typeof value === 'number' ? [claim, String(value)] : undefined;
 }
 
 /** Whether some of what the caller pays for is rows that they may not see, whose size is then a secret too. */

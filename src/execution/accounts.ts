@@ -1,5 +1,4 @@
-import { claimOf } from '../auth/claims.ts';
-import { paysForHiddenRows, tenantOf } from '../auth/tenants.ts';
+import { budgetHolderOf, paysForHiddenRows, tenantOf } from '../auth/tenants.ts';
 import { ADMIN_ROLE } from '../config/auth.ts';
 import { formatBytes } from '../config/units.ts';
 import { GadwallError, quoted } from '../errors.ts';
@@ -38,11 +37,10 @@ function shareOf(scope: Scope, project: string, whole: Account): Account[] {
 }
 
 /** The claim that `budgetBy` names, and the caller's value of it. */
-function budgetHolder({ access: { caller, limits } }: Scope): [claim: string, value: string] | undefined {
-  if (!limits.budgetBy) return undefined;
-  const { claim } = limits.budgetBy;
-  const value = claimOf(caller.claims, claim);
-  if ((typeof value === 'string' && value !== '') || typeof value === 'number') return [claim, String(value)];
+function budgetHolder({ access }: Scope): [claim: string, value: string] | undefined {
+  const holder = budgetHolderOf(access);
+  if (holder || !access.limits.budgetBy) return holder;
+  const { claim } = access.limits.budgetBy;
   const message = `Your budget is kept by the claim ${quoted(claim)}, which your credentials do not have.`;
   throw new GadwallError('FORBIDDEN', message, { hint: 'It must be one string or number.' });
 }

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import type { Caller } from '../auth/access.ts';
 import { msLeft, onExpiry, tokenExpired } from '../auth/expiry.ts';
+import { shareHolderOf } from '../auth/tenants.ts';
 import { exportRows, type ExportFormat } from '../engine/export/index.ts';
 import { GadwallError } from '../errors.ts';
 import { plainTable } from '../plan/inspect.ts';
@@ -40,7 +41,8 @@ export async function createLink(read: Read, format: DownloadFormat): Promise<st
   const token = randomBytes(24).toString('base64url');
   const lifetime = Math.min(LINK_LIFETIME_MS, Math.floor(msLeft(access.caller)));
   if (lifetime <= 0) throw tokenExpired();
-  if (await services.state.links.put(token, JSON.stringify(link), access.identity, lifetime)) return token;
+  const holder = shareHolderOf(services.config, access);
+  if (await services.state.links.put(token, JSON.stringify(link), holder, lifetime)) return token;
   throw new GadwallError('LIMIT_EXCEEDED', 'The arguments of this read are too large to keep in a download link.', {
     hint: 'Send shorter arguments, or stream the result with a subscription.',
   });

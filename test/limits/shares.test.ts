@@ -6,7 +6,7 @@ import { buffer } from 'node:stream/consumers';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { temporaryDirectory } from '../support/gateway.ts';
 import { describeWithRedis, startRedis } from '../support/redis.ts';
-import { as, gatewayWith, keysOf, MB, outcome } from './support.ts';
+import { as, gatewayWith, keysOf, MB, outcome, sha256, times } from './support.ts';
 
 const auth = { apiKeys: keysOf({ modest: { role: 'admin' }, greedy: { role: 'admin' } }) };
 
@@ -131,4 +131,41 @@ describeWithRedis('with Redis', () => {
     const keys = await redis.call('KEYS', '*link*');
     expect(Math.min(...(await Promise.all(keys.map((key) => redis.call('PTTL', key)))))).toBeGreaterThan(0);
   }, 60_000);
+});
+
+/** One modest tenant, and eight people of a greedy one. */
+async function tenants(config) {
+  const where = { column: 'tenant', eq: { claim: 'tenant' } };
+  const grants = [
+    { on: 'local', allow: ['sql'] },
+    { on: 'ruled.d.orders', allow: ['read'], where },
+  ];
+  const person = (subject, tenant) => ({ sha256: sha256(subject), subject, role: 'tenant', claims: { tenant } });
+  const crowd = times(8, (n) => `greedy${n}`);
+  const gateway = await gatewayWith({
+    auth: { apiKeys: [person('modest', 'a'), ...crowd.map((subject) => person(subject, 'b'))] },
+    roles: { tenant: { grants } },
+    projects: { local: { engine: 'duckdb', jobs: { history: 2 } }, ruled: { engine: 'duckdb' } },
+    ...config,
+  });
+  const clientOf = (subject) => gateway.withHeaders({ authorization: `Bearer ${subject}` });
+  return { modest: clientOf('modest'), crowd: crowd.map(clientOf) };
+}
+
+test("a tenant's people have one share of the snapshots between them", async () => {
+  const { modest, crowd } = await tenants({ duckdb: { maxSnapshotBytes: '4MiB' } });
+  const next = await begin(modest, local(wide(1000, 1500), 2));
+  const own = [];
+  for (const person of crowd) own.push(await begin(person, local(wide(1000, 700), 2)));
+  expect([await next(), await own[0](), await own[7]()]).toEqual(['ok', 'CURSOR_EXPIRED', 'ok']);
+});
+
+test("a tenant's jobs push its own out of the history, not another's", async () => {
+  const { modest, crowd } = await tenants();
+  const jobs = [];
+  for (const client of [modest, ...crowd]) {
+    const { execute } = await client.data('mutation { execute(project: "local", sql: "SELECT 1") { id } }');
+    jobs.push(async () => (await client.data(`{ job(id: "${execute.id}") { id } }`)).job !== null);
+  }
+  expect(await Promise.all(jobs.map((isKept) => isKept()))).toEqual([true, ...times(6, () => false), true, true]);
 });

@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import type { Database } from '../../../engine/database.ts';
 import type { Session } from '../../../engine/session.ts';
 import type { JobFilter } from '../../../plan/job.ts';
@@ -11,8 +12,8 @@ export class JobHistory {
   readonly #database: Database;
   readonly #jobsKept: number;
   #lastPosition = 0;
-  /** Jobs up to this position are too old for the history. It only ever rises. */
-  #cutoff = '-1';
+  /** A share holder's jobs up to this position are too old for the history. It only ever rises. */
+  readonly #cutoffs = new LRUCache<string, string>({ max: 10_000 });
 
   constructor(database: Database, jobsKept: number) {
     this.#database = database;
@@ -37,19 +38,23 @@ export class JobHistory {
     return (await session.run({ sql, values: [record.ref.jobId, JSON.stringify(record)] })) > 0;
   }
 
-  /** Forgets the oldest finished jobs. Two transactions must not do this at once. */
-  async trim(session: Session): Promise<void> {
+  /** Forgets the oldest finished jobs of one share holder, which is a digest. Two transactions must not do this at once. */
+  async trim(session: Session, shareHolder: string): Promise<void> {
+    // Far quicker than parsing each record. No label can have this key, and quotes within a text are escaped.
+    const isOwn = `contains(record, '"shareHolder":"${shareHolder}"')`;
+    let cutoff = this.#cutoffs.get(shareHolder) ?? '-1';
     // A week of keyed jobs can be millions, so only those past the last cutoff are sorted.
     const newest = (where: string, offset: number): string =>
-      `SELECT position FROM ${JOBS_TABLE} WHERE ${where} ORDER BY position DESC LIMIT 1 OFFSET ${offset}`;
+      `SELECT position FROM ${JOBS_TABLE} WHERE ${where} AND ${isOwn} ORDER BY position DESC LIMIT 1 OFFSET ${offset}`;
     const [last] = await session.all<{ position: string }>(
-      newest(`parent IS NULL AND done AND position > ${this.#cutoff}`, this.#jobsKept - 1),
+      newest(`parent IS NULL AND done AND position > ${cutoff}`, this.#jobsKept - 1),
     );
-    this.#cutoff = last?.position ?? this.#cutoff;
+    cutoff = last?.position ?? cutoff;
+    this.#cutoffs.set(shareHolder, cutoff);
     const isOld = `parent IS NULL AND done AND (NOT keyed OR created_at < ${Date.now() - RECEIPT_LIFETIME_MS})
-      AND position <= ${this.#cutoff}`;
+      AND position <= ${cutoff} AND ${isOwn}`;
     await session.run(`
-      DELETE FROM ${JOBS_TABLE} WHERE parent IS NOT NULL AND (
+      DELETE FROM ${JOBS_TABLE} WHERE parent IS NOT NULL AND ${isOwn} AND (
         position <= (${newest('parent IS NOT NULL', CHILD_JOBS_KEPT)}) OR parent IN (SELECT id FROM ${JOBS_TABLE} WHERE ${isOld}));
       DELETE FROM ${JOBS_TABLE} WHERE ${isOld}`);
   }

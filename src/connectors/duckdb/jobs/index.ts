@@ -49,7 +49,7 @@ export async function openJobs({
         return prepareCopy(spec, workspace);
     }
   };
-  const jobs = new EmbeddedJobs({ workspace, settings, logger, prepare });
+  const jobs = new EmbeddedJobs({ engine, workspace, settings, logger, prepare });
   await jobs.recover();
   if (config.filesDir !== undefined) await clearStaging(await filesDir.root(), project, jobs);
   await results.open();

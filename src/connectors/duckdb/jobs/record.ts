@@ -11,6 +11,8 @@ export interface StoredRows {
 
 /** A job as the history keeps it. */
 export interface JobRecord extends JobInfo {
+  /** Whose share of the history and of the disk it uses. */
+  readonly shareHolder?: string;
   readonly error?: Failure;
   readonly rows?: StoredRows;
 }

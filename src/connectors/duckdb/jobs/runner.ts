@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Logger } from 'pino';
 import type { EmbeddedProjectConfig } from '../../../config/embedded.ts';
+import type { Engine } from '../../../engine/engine.ts';
 import { GadwallError } from '../../../errors.ts';
 import type { JobFilter, JobInfo, JobRef, JobSpec } from '../../../plan/job.ts';
 import type { JobRunner, WriteContext } from '../../writes.ts';
@@ -14,6 +15,7 @@ import { ended, errorOf, failureOf, interrupted, statisticsOf, type JobRecord } 
 
 export interface RunnerParts {
   readonly workspace: Workspace;
+  readonly engine: Engine;
   readonly settings: EmbeddedProjectConfig['jobs'];
   readonly logger?: Logger;
   /** Throws what is known to be wrong before the job starts. */
@@ -74,12 +76,14 @@ export class EmbeddedJobs implements Omit<JobRunner, 'results'> {
         });
       }
       const { statementType } = work;
+      const shareHolder = this.#parts.engine.gate.ownerOf(signal);
       const pending: JobRecord = {
         ...describeSpec(spec),
         ref,
         state: 'PENDING',
         warnings: [],
         labels,
+        shareHolder,
         createdAt: Date.now(),
         statementType,
         hasCommitted: statementType === 'SCRIPT' ? false : undefined,
@@ -87,7 +91,7 @@ export class EmbeddedJobs implements Omit<JobRunner, 'results'> {
       const record = { ...pending, statistics: statisticsOf(pending) };
       await workspace
         .transaction('jobs', signal, async (session) => {
-          await this.#history.trim(session);
+          await this.#history.trim(session, shareHolder);
           await this.#history.add(session, record, attempt !== undefined);
         })
         .catch((error: unknown) => Promise.reject(explainWrite(error)));

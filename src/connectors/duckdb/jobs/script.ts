@@ -1,7 +1,6 @@
 import type { Session } from '../../../engine/session.ts';
 import type { ScriptStatement } from '../../../engine/sql/index.ts';
 import { GadwallError } from '../../../errors.ts';
-import { OWNER_LABEL } from '../../../plan/job.ts';
 import type { Statement } from '../../../plan/plan.ts';
 import { explainWrite } from '../write/refusal.ts';
 import type { Workspace } from '../write/workspace.ts';
@@ -30,7 +29,7 @@ export async function runScript(
   const { workspace } = parts;
   const isScript = script.length > 1;
   const effect = script.some(({ targets }) => targets.length > 0) ? 'structure' : 'jobs';
-  const owner = job.record.labels[OWNER_LABEL] ?? '';
+  const owner = job.record.shareHolder ?? '';
   let index = 0;
 
   async function runAll(session: Session): Promise<void> {
@@ -92,7 +91,11 @@ function checkTransactions(script: readonly ScriptStatement[]): void {
   if (open) throw refusal(open, 'The script leaves a transaction open.', 'End it with COMMIT or ROLLBACK.');
 }
 
-function childOf({ ref, labels }: JobRecord, { text: sql, statementType }: ScriptStatement, index: number): JobRecord {
+function childOf(
+  { ref, labels, shareHolder }: JobRecord,
+  { text: sql, statementType }: ScriptStatement,
+  index: number,
+): JobRecord {
   const now = Date.now();
   return {
     ref: { ...ref, jobId: `script_${ref.jobId}_${index}` },
@@ -101,6 +104,7 @@ function childOf({ ref, labels }: JobRecord, { text: sql, statementType }: Scrip
     state: 'RUNNING',
     warnings: [],
     labels,
+    shareHolder,
     createdAt: now,
     startedAt: now,
     sql,
