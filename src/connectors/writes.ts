@@ -1,5 +1,6 @@
 import type { Engine } from '../engine/engine.ts';
-import type { RelationStream } from '../engine/relation.ts';
+import type { Relation, RelationStream } from '../engine/relation.ts';
+import type { TextRows } from '../engine/text-rows.ts';
 import type { GadwallError } from '../errors.ts';
 import type { TableRef } from '../plan/ids.ts';
 import type { JobFilter, JobInfo, JobRef, JobResult, JobSpec } from '../plan/job.ts';
@@ -22,6 +23,11 @@ export interface StreamWrite {
   readonly rows: RelationStream;
   /** Where they can be set down on their way. */
   readonly engine: Engine;
+  /** Runs a part's query so that it does not stay open for a destination that is slow. */
+  readonly buffered: (
+    part: Relation,
+    source: (signal: AbortSignal) => AsyncGenerator<TextRows>,
+  ) => AsyncIterable<TextRows>;
   /** The table is first made, with those fields and these options. A failure leaves none. */
   readonly create?: TableOptions;
 }

@@ -6,7 +6,8 @@ import { buffer } from 'node:stream/consumers';
 import { tableFromIPC } from 'apache-arrow';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import WebSocket from 'ws';
-import { gatewayWith } from './support.ts';
+import { startDouble } from '../support/double/index.ts';
+import { gatewayWith, projectsOn } from './support.ts';
 
 const ROWS = 300_000;
 const sql = "SELECT id, repeat('x', 200) AS text FROM d.rows";
@@ -132,4 +133,28 @@ test('with no writes to hold up, a stalled download may be larger than the disk 
   const response = await download(gateway, 'NDJSON');
   await vi.waitFor(() => expect(gateway.files()).toHaveLength(1), { timeout: 20_000 });
   expect(isEveryId(lines(await buffer(response)).map((line) => JSON.parse(line).id))).toBe(true);
+}, 60_000);
+
+test('writes go on while insertFrom waits for a stalled BigQuery', async () => {
+  const double = await startDouble();
+  onTestFinished(() => double.close());
+  const fields = [
+    { name: 'id', type: 'INT64' },
+    { name: 'text', type: 'STRING' },
+  ];
+  double.addTable('d.copy', { fields, rows: [] });
+  double.faults.hang('AppendRows', { times: Infinity });
+  const gateway = await store(
+    {},
+    { projects: { local: { engine: 'duckdb' }, ...projectsOn(double, { writable: true }) } },
+  );
+  const leaving = new AbortController();
+  const query = `mutation { insertFrom(table: "test-project.d.copy", sql: "${sql.replace('d.rows', 'local.d.rows')}") { affectedRows } }`;
+  const insert = gateway.post({ query }, { signal: leaving.signal }).catch(({ name }) => name);
+  await vi.waitFor(() => expect(double.log.of('AppendRows')).not.toEqual([]), { timeout: 10_000 });
+  await gateway.keepWriting();
+  expect(gateway.files()).toHaveLength(1);
+  leaving.abort();
+  expect(await insert).toBe('AbortError');
+  await vi.waitFor(() => expect(gateway.files()).toEqual([]), { timeout: 10_000 });
 }, 60_000);

@@ -36,7 +36,7 @@ export function fitRows(
         const refusal = explainRefusal(error);
         return refusal === error ? (part.explainError?.(error) ?? error) : refusal;
       };
-      yield { database: part.database, query: selectFrom(part, values), fields, explainError };
+      yield { database: part.database, query: selectFrom(part, values), fields, explainError, letGo: part.letGo };
     }
   }
   return { fields, parts: fittedParts() };

@@ -37,7 +37,7 @@ export function insertSelected(
       // A stream costs much, so all of a project's tables share these slots.
       const { stream, call } = await new Read(writingTo(scope, ref.project), () => plan, options).stream();
       try {
-        const change = await writeOf(scope, insert, stream);
+        const change = await writeOf(scope, insert, stream, call.signal);
         const end = await scope.services.state.epochs.begin([ref]);
         return await writer.stream(change, { ...call, attempt }).finally(end);
       } finally {
@@ -64,19 +64,21 @@ async function authorise({ access, catalog }: Scope, { ref, create }: InsertFrom
 }
 
 async function writeOf(
-  { catalog, services: { engine } }: Scope,
+  { catalog, services: { engine, snapshots } }: Scope,
   { ref, create }: InsertFrom,
   stream: RelationStream,
+  signal: AbortSignal,
 ): Promise<StreamWrite> {
+  const buffered: StreamWrite['buffered'] = (part, source) => snapshots.buffered(part, source, signal);
   if (create) {
     const { fields } = stream;
     checkTableName(ref.table);
     checkColumnNames(fields);
-    return { ref, engine, rows: fitRows(stream, { ref, fields }), create: fitTableOptions(create, fields) };
+    return { ref, engine, buffered, rows: fitRows(stream, { ref, fields }), create: fitTableOptions(create, fields) };
   }
   const table = await catalog.requireTable(ref, true);
   if (table.kind !== 'TABLE') {
     throw new GadwallError('READ_ONLY', `${tableId(ref)} is ${table.kind}, and only the rows of a TABLE can change.`);
   }
-  return { ref, engine, rows: fitRows(stream, table) };
+  return { ref, engine, buffered, rows: fitRows(stream, table) };
 }

@@ -33,7 +33,7 @@ const INTEGERS: Partial<Record<FieldType, (sql: string) => string>> = {
 };
 
 /** The relation's rows, some at a time, as messages of `descriptorOf(relation.fields)`. */
-export async function* protoRows(relation: Relation, signal: AbortSignal): AsyncGenerator<Uint8Array[]> {
+export async function* protoRows(relation: Relation, signal: AbortSignal): AsyncGenerator<TextRows> {
   const encodings = relation.fields.map((_, index) => encodingOf(relation.fields, index));
   const query = selectFrom(
     relation,
@@ -48,13 +48,13 @@ export async function* protoRows(relation: Relation, signal: AbortSignal): Async
     const out = Buffer.allocUnsafe(
       columns.reduce((sum, column) => sum + column.payloadBytes + rowCount * MAX_FRAME_BYTES, 0),
     );
-    const rows: Uint8Array[] = [];
-    for (let row = 0, at = 0; row < rowCount; row++) {
-      const start = at;
+    const ends = new Uint32Array(rowCount);
+    let at = 0;
+    for (let row = 0; row < rowCount; row++) {
       for (const { nulls, put } of columns) if (nulls[row] === 0) at = put(out, at, row);
-      rows.push(new Uint8Array(out.buffer, out.byteOffset + start, at - start));
+      ends[row] = at;
     }
-    yield rows;
+    yield new TextRows(out.subarray(0, at), ends);
   }
 }
 

@@ -39,11 +39,23 @@ export async function writeStream(
   }
 }
 
-async function append(services: Services, { ref, rows }: StreamWrite, context: WriteContext): Promise<number> {
+async function append(
+  services: Services,
+  { ref, rows, buffered }: StreamWrite,
+  context: WriteContext,
+): Promise<number> {
   const table = await services.catalog.getTable(ref, context.signal);
   if (!table) throw new GadwallError('NOT_FOUND', `${tableId(ref)} was not found.`);
   async function* encoded(): AsyncGenerator<Uint8Array[]> {
-    for await (const part of rows.parts) yield* protoRows(part, context.signal);
+    for await (const part of rows.parts) {
+      for await (const { bytes, ends } of buffered(part, (signal) => protoRows(part, signal))) {
+        const { buffer, byteOffset } = bytes;
+        yield Array.from(ends, (end, row) => {
+          const start = ends[row - 1] ?? 0;
+          return new Uint8Array(buffer, byteOffset + start, end - start);
+        });
+      }
+    }
   }
   const batches = streamedBatches(rows.fields, encoded(), services.project.config.write.requestBytes);
   return insertBatches(services, table, rows.fields, batches, context);
