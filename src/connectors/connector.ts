@@ -141,7 +141,11 @@ export interface PageRequest {
   readonly wantsTotal: boolean;
   readonly wantsCursors: boolean;
   readonly maxBytes: number;
+  /** Where `maxBytes` is only a share: waits for all the room that is left. See `withinRoom`. */
+  readonly moreRoom?: () => Promise<number>;
 }
+
+export type PageRoom = Pick<PageRequest, 'maxBytes' | 'moreRoom'>;
 
 export interface Page {
   readonly fields: readonly Field[];

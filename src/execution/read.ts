@@ -97,7 +97,7 @@ export class Read {
       let stamp: string | undefined;
       const stamped = (): string => (stamp ??= services.cursors.stamp(originOf(plan, access.identity)));
       const request = { first, after, offset, wantsTotal: wants.total, wantsCursors: wants.cursors };
-      const page = await room.fill((maxBytes) => reader.page(plan, { ...request, maxBytes }, call), call.signal);
+      const page = await room.fill((share) => reader.page(plan, { ...request, ...share }, call), call.signal);
       return {
         fields: page.fields,
         rows: page.rows,

@@ -1,6 +1,6 @@
 import PQueue from 'p-queue';
 import { formatBytes } from '../config/units.ts';
-import type { Page } from '../connectors/connector.ts';
+import type { Page, PageRoom } from '../connectors/connector.ts';
 import { GadwallError, hasCode } from '../errors.ts';
 import { RawJson } from './raw-json.ts';
 import type { Scope } from './scope.ts';
@@ -12,7 +12,7 @@ export function responseTooLarge(maxBytes: number): GadwallError {
   });
 }
 
-type ReadPage = (maxBytes: number) => Promise<Page>;
+type ReadPage = (room: PageRoom) => Promise<Page>;
 
 /** A page of this size is never read twice. */
 const LEAST_SHARE = 2 * 2 ** 20;
@@ -48,32 +48,35 @@ export class Room {
     }
   }
 
-  /** A page that passes its share is read again, alone, with all that is left. */
+  /** A page that passes its share goes on alone, with all that is left. */
   async fill(read: ReadPage, signal: AbortSignal): Promise<Page> {
     const share = Math.max(LEAST_SHARE, Math.floor(this.#left / this.#expected));
-    if (share >= this.#left) return this.#take(read, this.#left);
-    try {
-      return await this.#take(read, share);
-    } catch (error) {
-      if (!hasCode(error, 'LIMIT_EXCEEDED') || this.#left < 0) throw error;
-      return (this.#large ??= new PQueue({ concurrency: 1 })).add(() => this.#takeRest(read), { signal });
-    }
+    if (share >= this.#left) return this.#take(read, { maxBytes: this.#left });
+    let turn: Promise<number> | undefined;
+    const moreRoom = (): Promise<number> => (turn ??= this.#turnFor(() => page, signal));
+    const page: Promise<Page> = this.#take(read, { maxBytes: share, moreRoom }).catch(async (error: unknown) => {
+      if (turn || !hasCode(error, 'LIMIT_EXCEEDED') || this.#left < 0) throw error;
+      return this.#take(read, { maxBytes: await moreRoom() });
+    });
+    return page;
   }
 
-  async #takeRest(read: ReadPage): Promise<Page> {
-    // Once one has not fitted, the others are not billed again.
-    if (this.#isOverfull) throw responseTooLarge(this.#size);
-    try {
-      return await this.#take(read, this.#left);
-    } catch (error) {
-      this.#isOverfull = hasCode(error, 'LIMIT_EXCEEDED');
-      throw error;
-    }
+  /** Gives the room that is left, once no other large page is being read. The next waits for this one. */
+  #turnFor(page: () => Promise<Page>, signal: AbortSignal): Promise<number> {
+    return new Promise((resolve, reject) => {
+      const hold = async (): Promise<void> => {
+        // Once one has not fitted, the others are not tried.
+        if (this.#isOverfull || this.#left < 0) throw responseTooLarge(this.#size);
+        resolve(this.#left);
+        await page().catch((error: unknown) => (this.#isOverfull = hasCode(error, 'LIMIT_EXCEEDED')));
+      };
+      (this.#large ??= new PQueue({ concurrency: 1 })).add(hold, { signal }).catch(reject);
+    });
   }
 
-  async #take(read: ReadPage, maxBytes: number): Promise<Page> {
+  async #take(read: ReadPage, room: PageRoom): Promise<Page> {
     if (this.#left < 0) throw responseTooLarge(this.#size);
-    const page = await read(maxBytes);
+    const page = await read(room);
     if ((this.#left -= page.rows.bytes.length) < 0) throw responseTooLarge(this.#size);
     return page;
   }

@@ -1,6 +1,7 @@
 import type { CallContext, Page, PageRequest } from '../../connectors/connector.ts';
 import type { Snapshots } from '../../connectors/duckdb/snapshots.ts';
 import type { Spool } from '../../connectors/duckdb/spool.ts';
+import { withinRoom } from '../../connectors/page-room.ts';
 import { jsonPage, jsonRows } from '../../engine/json-rows.ts';
 import type { Relation } from '../../engine/relation.ts';
 import type { TextRows } from '../../engine/text-rows.ts';
@@ -30,7 +31,7 @@ export async function firstPage(
   context: CallContext,
   snapshots: Snapshots,
 ): Promise<Page> {
-  const { first, offset, wantsCursors, wantsTotal, maxBytes } = request;
+  const { first, offset, wantsCursors, wantsTotal } = request;
   const { signal, usage } = context;
   const startedAt = Date.now();
   let snapshot: string | undefined;
@@ -38,7 +39,9 @@ export async function firstPage(
     const relation = await run.result(wantsCursors || wantsTotal ? undefined : offset + first + 1);
     const { fields } = relation;
     if (!wantsCursors) {
-      const { rows } = await jsonPage(relation, { signal, maxBytes, limit: offset + first + 1 });
+      const { rows } = await withinRoom(request, (maxBytes) =>
+        jsonPage(relation, { signal, maxBytes, limit: offset + first + 1 }),
+      );
       const hasNext = rows.count > offset + first;
       const total = wantsTotal && hasNext ? await countOf(relation, signal) : rows.count;
       return { fields, rows: rows.slice(offset, offset + first), hasNext, total, positionAfter: () => ({}) };
@@ -88,14 +91,14 @@ async function* spooled(run: Run, relation: Relation, result: Kept, signal: Abor
 
 async function snapshotPage(
   { snapshot, row }: SnapshotPosition,
-  { first, offset, maxBytes, wantsTotal }: PageRequest,
+  { first, offset, maxBytes, moreRoom, wantsTotal }: PageRequest,
   { signal }: CallContext,
   snapshots: Snapshots,
 ): Promise<Page> {
   const spool = snapshots.get(snapshot);
   const result = kept.get(spool) as Kept;
   const start = row + offset;
-  const rows = await spool.rows(start, first + 1, maxBytes, signal);
+  const rows = await withinRoom({ maxBytes, moreRoom }, (most) => spool.rows(start, first + 1, most, signal));
   // Asking for a row past all others takes the query to its end.
   if (wantsTotal && result.total === undefined) await spool.rows(Number.MAX_SAFE_INTEGER, 0, maxBytes, signal);
   return {

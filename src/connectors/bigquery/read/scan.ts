@@ -55,7 +55,7 @@ async function scanPage(
   { project, storage }: Services,
   { fields, shape }: Select,
   { from, schema }: { from: ScanPosition; schema?: Uint8Array },
-  { first, offset, maxBytes }: PageRequest,
+  { first, offset, maxBytes, moreRoom }: PageRequest,
   context: CallContext,
 ): Promise<Page> {
   const { signal } = context;
@@ -84,7 +84,7 @@ async function scanPage(
   if (from.scan) {
     const { sliceParts } = await loadArrow();
     const parts = sliceParts(project, blocks(from.scan), fields, { schema, skip: offset, take: first + 1 }, signal);
-    ({ rows } = await encodePage(parts, { shape, maxBytes, signal, limit: first }));
+    ({ rows } = await encodePage(parts, { shape, maxBytes, moreRoom, signal, limit: first }));
   }
   const start = from.row + offset;
   const hasNext = reached > start + first;

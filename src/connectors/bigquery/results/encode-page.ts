@@ -2,18 +2,26 @@ import { checkPageSize, jsonPage, type JsonPage, type JsonPageOptions } from '..
 import type { Relation } from '../../../engine/relation.ts';
 import { TextRows } from '../../../engine/text-rows.ts';
 import type { Cell } from '../../../plan/values/cell.ts';
+import type { PageRoom } from '../../connector.ts';
+import { withinRoom } from '../../page-room.ts';
 
 /** Encodes the first `limit` rows of some parts as one page. */
 export async function encodePage(
   parts: AsyncIterable<Relation>,
-  options: JsonPageOptions & { readonly limit: number },
+  { moreRoom, ...options }: JsonPageOptions & PageRoom & { readonly limit: number },
 ): Promise<JsonPage> {
   const pages: JsonPage[] = [];
   let count = 0;
   let size = 0;
+  let room: PageRoom = { maxBytes: options.maxBytes, moreRoom };
   for await (const part of parts) {
-    const page = await jsonPage(part, { ...options, limit: options.limit - count });
-    checkPageSize((size += page.rows.bytes.length), options.maxBytes);
+    const page = await withinRoom(room, async (maxBytes) => {
+      if (maxBytes !== room.maxBytes) room = { maxBytes };
+      const encoded = await jsonPage(part, { ...options, maxBytes, limit: options.limit - count });
+      checkPageSize(size + encoded.rows.bytes.length, maxBytes);
+      return encoded;
+    });
+    size += page.rows.bytes.length;
     count += page.rows.count;
     pages.push(page);
   }

@@ -70,7 +70,7 @@ export async function replyPage(
   services: Services,
   reply: Reply,
   from: Pick<ResultPosition, 'row' | 'stream' | 'copies'>,
-  { first, offset, maxBytes }: PageRequest,
+  { first, offset, maxBytes, moreRoom }: PageRequest,
   view: ResultView,
   context: CallContext,
 ): Promise<ResultPage> {
@@ -92,7 +92,7 @@ export async function replyPage(
 
   context.usage.servedBy.add(stream ? 'BIGQUERY_STORAGE' : 'BIGQUERY_REST');
   const parts = stream && wanted > 0 ? streamParts(stream) : restParts(services, reply, fields, wanted, signal);
-  const { rows, sortKeysAt } = await encodePage(parts, { shape, sortKeys, maxBytes, signal, limit: wanted });
+  const { rows, sortKeysAt } = await encodePage(parts, { shape, sortKeys, maxBytes, moreRoom, signal, limit: wanted });
   if (rows.count < wanted) throw cursorExpired();
   const keysetAfter = view.order
     ? keysetPositions(view.order, { count: rows.count, sortKeysAt, copies: from.copies })
