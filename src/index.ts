@@ -11,7 +11,7 @@ import { listen } from './server/listen.ts';
 import { runOperation, type Operation } from './server/operations.ts';
 import { Router } from './server/router.ts';
 import { Traffic } from './server/traffic.ts';
-import { Trail } from './server/trail.ts';
+import { RequestTrace } from './server/trail.ts';
 import { createGraphQLServer, type Yoga } from './server/yoga.ts';
 import { createLogger, startServices } from './services.ts';
 
@@ -70,7 +70,7 @@ export async function createGateway(
       caller: { role, subject, claims },
       endpoint: config.server.publicUrl ?? own?.url ?? config.server.path,
       controller: new AbortController(),
-      trail: new Trail(services, randomUUID(), {}),
+      trail: new RequestTrace(services, randomUUID(), {}),
     });
     for await (const result of results) yield JSON.parse(JSON.stringify(result)) as FormattedExecutionResult;
   }

@@ -8,7 +8,7 @@ import type { Ddl, RowWrite } from '../plan/write.ts';
 
 export { PERMISSIONS, type Resource };
 export type Permission = (typeof PERMISSIONS)[number];
-export type Change = Ddl | RowWrite | JobSpec;
+export type RequestedChange = Ddl | RowWrite | JobSpec;
 
 /** Who is calling. Plain data, so that a download link can carry it. */
 export interface Caller {
@@ -24,7 +24,7 @@ export interface Caller {
 }
 
 /** What an answer about an authorised plan must not give away. */
-export interface Secrets {
+export interface HiddenData {
   /** Some rows are hidden, so sizes are too. */
   readonly rows: boolean;
   /** Whether a text names a hidden column. */
@@ -55,11 +55,11 @@ export interface Access {
    */
   authorise(plan: Plan, whole: (source: BaseSource) => BaseSource): Plan;
   /** The same for every change, whose `table` has nothing hidden. The rows that it leaves must pass `rowRule`. */
-  authoriseChange<Asked extends Change>(change: Asked): Asked;
+  authoriseChange<Asked extends RequestedChange>(change: Asked): Asked;
   /** What the caller's rows have in common, in a table with nothing hidden. */
   rowRule(table: TableInfo): Predicate | undefined;
   /** Undefined where the caller may know all about the plan or write. */
-  secretsOf(authorised: Plan | RowWrite): Secrets | undefined;
+  secretsOf(authorised: Plan | RowWrite): HiddenData | undefined;
   /** The value of the label that marks this caller's jobs. */
   readonly ownerLabel: string;
   ownsJob(job: JobInfo): boolean;

@@ -2,7 +2,7 @@ import { createHash, randomBytes } from 'node:crypto';
 import type { Config } from '../config.ts';
 import type { Caller } from './access.ts';
 import { ADMIN } from './policy.ts';
-import { Tokens, unauthenticated } from './tokens.ts';
+import { JwtVerifier, unauthenticated } from './tokens.ts';
 
 export function newApiKey(): string {
   return `gw_${randomBytes(32).toString('base64url')}`;
@@ -17,13 +17,13 @@ export class Identities {
   readonly #auth: Config['auth'];
   /** By hash, so that the time of a look-up tells nothing of a key. */
   readonly #keys: ReadonlyMap<string, Caller>;
-  readonly #tokens: Tokens | undefined;
+  readonly #tokens: JwtVerifier | undefined;
 
   constructor(config: Config) {
     const { auth, roles } = config;
     this.#auth = auth;
     this.#keys = new Map(auth?.apiKeys.map(({ sha256, ...caller }) => [sha256, { ...caller, via: 'key' }]));
-    this.#tokens = auth?.jwt && new Tokens(auth.jwt, Object.keys(roles));
+    this.#tokens = auth?.jwt && new JwtVerifier(auth.jwt, Object.keys(roles));
   }
 
   /** `authorization` is that header's value. A bad credential is refused, and never taken for none. */

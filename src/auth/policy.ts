@@ -4,7 +4,7 @@ import { ADMIN_ROLE } from '../config/auth.ts';
 import { OWNER_LABEL } from '../plan/job.ts';
 import type { Select } from '../plan/plan.ts';
 import type { RowWrite } from '../plan/write.ts';
-import type { Access, Caller, Change } from './access.ts';
+import type { Access, Caller, RequestedChange } from './access.ts';
 import { authoriseDdl, authoriseJob } from './changes.ts';
 import { claimOf } from './claims.ts';
 import { describeTable } from './describe.ts';
@@ -78,7 +78,7 @@ function accessOf(caller: Caller, role: Role): Access {
   };
 }
 
-function authoriseChange(role: Role, caller: Caller, change: Change): Change {
+function authoriseChange(role: Role, caller: Caller, change: RequestedChange): RequestedChange {
   switch (change.kind) {
     case 'insert':
     case 'upsert':

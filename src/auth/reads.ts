@@ -3,7 +3,7 @@ import { badInput, quoted } from '../errors.ts';
 import { columnsRead } from '../plan/coverage.ts';
 import { baseOf, mapBaseReads, selectsOf, sourceFields } from '../plan/inspect.ts';
 import { allOf, type BaseSource, type Plan, type Select } from '../plan/plan.ts';
-import type { Caller, Resource, Secrets } from './access.ts';
+import type { Caller, Resource, HiddenData } from './access.ts';
 import { isVisible, namesHidden, visibleFields } from './columns.ts';
 import { notFound, type Role } from './role.ts';
 import { bindRowRule } from './row-rules.ts';
@@ -57,7 +57,7 @@ function checkColumns(role: Role, plan: Select): void {
 }
 
 /** Rules are secret, and so is the SQL behind views and computed columns from those who cannot write their own. */
-export function secretsOf(role: Role, plan: Select): Secrets | undefined {
+export function secretsOf(role: Role, plan: Select): HiddenData | undefined {
   const reads = selectsOf(plan).map(({ from }) => {
     const source = baseOf(from);
     const resource = resourceOf(source);

@@ -14,10 +14,10 @@ export interface RowCheck {
   readonly rows: Map<number, Record<string, Cell>>;
 }
 
-type Leaving = Exclude<RowWrite, { kind: 'delete' }>;
+type WriteThatLeavesRows = Exclude<RowWrite, { kind: 'delete' }>;
 
 /** One check for each way in which rows give or leave out the columns that the rule tests. */
-export function rowChecks(write: Leaving, rule: Predicate): RowCheck[] {
+export function rowChecks(write: WriteThatLeavesRows, rule: Predicate): RowCheck[] {
   const rows = rowsOf(write);
   const tested = new Set(predicateTrails(rule).map(([field]) => field?.name));
   // What a generated column comes to is known to the engine alone.
@@ -41,14 +41,14 @@ export function rowChecks(write: Leaving, rule: Predicate): RowCheck[] {
   return [...checks.values()];
 }
 
-function rowsOf(write: Leaving): RowSet {
+function rowsOf(write: WriteThatLeavesRows): RowSet {
   if (write.kind !== 'update') return write.rows;
   return { count: 1, fields: write.set.map(({ field }) => field), columns: write.set.map(({ value }) => [value]) };
 }
 
 /** A stored row that is changed passed the rule before, so it still meets each condition that the change leaves alone. */
 function testOf(
-  { kind, table }: Leaving,
+  { kind, table }: WriteThatLeavesRows,
   rule: Predicate,
   given: readonly Field[],
   regenerated: readonly Field[],

@@ -15,7 +15,7 @@ export function unauthenticated(message: string): GadwallError {
 }
 
 /** Verifies JWTs, each once. */
-export class Tokens {
+export class JwtVerifier {
   readonly #config: JwtConfig;
   readonly #roles: readonly string[];
   readonly #key: JWTVerifyGetKey;

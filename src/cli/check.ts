@@ -27,8 +27,8 @@ export async function check(flags: ServeFlags): Promise<void> {
 }
 
 async function checkRedis(settings: RedisConfig): Promise<CheckResult> {
-  const { Connection } = await import('../state/redis/connection.ts');
-  const connection = new Connection(settings, pino({ level: 'silent' }));
+  const { RedisConnection } = await import('../state/redis/connection.ts');
+  const connection = new RedisConnection(settings, pino({ level: 'silent' }));
   const detail = await connection.probe();
   await connection.close();
   return { name: 'redis', status: detail ? 'failed' : 'ok', detail };

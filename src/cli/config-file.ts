@@ -7,10 +7,10 @@ import { badInput, messageOf } from '../errors.ts';
 const DEFAULT_FILE = 'gadwall.yaml';
 const PATH_KEY = /(?:Path|Dir)$|^files$/;
 
-export type Settings = Record<string, unknown>;
+export type RawSettings = Record<string, unknown>;
 
 /** The settings in `file`, or in ./gadwall.yaml where that exists; undefined where there is no file. */
-export async function readConfigFile(file: string | undefined): Promise<Settings | undefined> {
+export async function readConfigFile(file: string | undefined): Promise<RawSettings | undefined> {
   if (file === undefined && !existsSync(DEFAULT_FILE)) return undefined;
   const path = file ?? DEFAULT_FILE;
   const text = await readFile(path, 'utf8').catch((error: NodeJS.ErrnoException) => {
@@ -27,7 +27,7 @@ export async function readConfigFile(file: string | undefined): Promise<Settings
   }
   if (typeof settings !== 'object' || Array.isArray(settings))
     throw badInput(`${path} must hold settings, as key: value.`);
-  return expand({ dataDir: '.gadwall', ...settings }, [], dirname(resolve(path))) as Settings;
+  return expand({ dataDir: '.gadwall', ...settings }, [], dirname(resolve(path))) as RawSettings;
 }
 
 /** Fills in ${NAME} after parsing, so that a variable's text is never read as YAML. Paths start from the file. */

@@ -4,7 +4,7 @@ import { parseConfig, type Config } from '../config.ts';
 import { ADMIN_ROLE } from '../config/auth.ts';
 import { projectOfEntry } from '../config/expose.ts';
 import { badInput, GadwallError, quoted } from '../errors.ts';
-import type { Exposed } from '../execution/exposed/definition.ts';
+import type { ExposedTable } from '../execution/exposed/definition.ts';
 import { ExposedTables } from '../execution/exposed/index.ts';
 import { readPublished } from '../execution/exposed/published.ts';
 import { CLIENTS, clientModule } from '../schema/tables/clients.ts';
@@ -34,7 +34,7 @@ export async function schema(
   console.log(client ? clientModule(shown, client) : printSchema(shown));
 }
 
-async function exposedTables(config: Config): Promise<readonly Exposed[]> {
+async function exposedTables(config: Config): Promise<readonly ExposedTable[]> {
   if (config.expose.length === 0) return [];
   try {
     return await withServices(config, (services) => ExposedTables.of(services).complete());

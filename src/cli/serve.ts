@@ -2,7 +2,7 @@ import { writeSync } from 'node:fs';
 import { parseConfig, type ConfigInput } from '../config.ts';
 import { badInput } from '../errors.ts';
 import { createGateway } from '../index.ts';
-import { readConfigFile, type Settings } from './config-file.ts';
+import { readConfigFile, type RawSettings } from './config-file.ts';
 
 export interface ServeFlags {
   readonly config?: string;
@@ -69,7 +69,7 @@ function firstSignal(): Promise<void> {
 /** The configuration file, with the flags laid over it. */
 export async function settingsOf(files: readonly string[], flags: ServeFlags): Promise<ConfigInput> {
   const settings = (await readConfigFile(flags.config)) ?? { expose: [{ project: 'local' }] };
-  const projects = { ...((settings.projects ?? { local: { engine: 'duckdb' } }) as Record<string, Settings>) };
+  const projects = { ...((settings.projects ?? { local: { engine: 'duckdb' } }) as Record<string, RawSettings>) };
   for (const id of flags.project ?? []) projects[id] ??= { engine: 'bigquery' };
   if (files.length > 0 || flags.demo) {
     const local = projects.local ?? { engine: 'duckdb' };
@@ -80,12 +80,12 @@ export async function settingsOf(files: readonly string[], flags: ServeFlags): P
   return {
     ...settings,
     ...given({ dataDir: flags.dataDir }),
-    server: { ...(settings.server as Settings), ...given({ host: flags.host, port: flags.port }) },
-    log: { ...(settings.log as Settings), ...given({ level: flags.logLevel }) },
+    server: { ...(settings.server as RawSettings), ...given({ host: flags.host, port: flags.port }) },
+    log: { ...(settings.log as RawSettings), ...given({ level: flags.logLevel }) },
     projects,
   } as ConfigInput;
 }
 
-function given(values: Settings): Settings {
+function given(values: RawSettings): RawSettings {
   return Object.fromEntries(Object.entries(values).filter(([, value]) => value !== undefined));
 }

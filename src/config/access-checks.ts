@@ -1,21 +1,21 @@
 import { isDeepStrictEqual } from 'node:util';
 import { ADMIN_ROLE, type AuthConfig, type GrantConfig } from './auth.ts';
 import type { BigQueryProjectConfig } from './bigquery.ts';
-import { holds, isProject, meaningsOf, testsSuffix, type Nameable, type Resource } from './grant-scope.ts';
+import { holds, isProject, meaningsOf, testsSuffix, type GrantTargets, type Resource } from './grant-scope.ts';
 
-interface Settings extends Nameable {
+interface AccessSettings extends GrantTargets {
   readonly projects: Readonly<Record<string, BigQueryProjectConfig | { readonly engine: 'duckdb' }>>;
   readonly auth?: AuthConfig;
   readonly roles: Readonly<Record<string, { readonly grants: readonly GrantConfig[] }>>;
 }
 
-type Placed = GrantConfig & { readonly scope: Resource };
+type ScopedGrant = GrantConfig & { readonly scope: Resource };
 
 const RULE_PERMISSIONS = ['read', 'timeTravel', 'insert', 'update', 'delete'];
 const PROJECT_PERMISSIONS = ['sql', 'jobs', 'script', 'materialize'];
 
 /** What is wrong between `auth`, `roles` and the rest, each of which is valid by itself. */
-export function accessProblems(settings: Settings): string[] {
+export function accessProblems(settings: AccessSettings): string[] {
   const ofRoles = Object.entries(settings.roles).flatMap(([role, { grants }]) =>
     role === ADMIN_ROLE && grants.length > 0
       ? ['roles.admin: admin may do everything, so it takes limits but no grants']
@@ -24,7 +24,7 @@ export function accessProblems(settings: Settings): string[] {
   return [...identityProblems(settings), ...ofRoles];
 }
 
-function identityProblems({ auth, roles }: Settings): string[] {
+function identityProblems({ auth, roles }: AccessSettings): string[] {
   if (!auth) return [];
   const unknown = (path: string, role: string | undefined): string[] =>
     role === undefined || Object.hasOwn(roles, role) ? [] : [`auth.${path}: there is no role ${role}`];
@@ -42,8 +42,8 @@ function identityProblems({ auth, roles }: Settings): string[] {
   ];
 }
 
-function grantProblems(grants: readonly GrantConfig[], settings: Settings): string[] {
-  const placed: Placed[] = [];
+function grantProblems(grants: readonly GrantConfig[], settings: AccessSettings): string[] {
+  const placed: ScopedGrant[] = [];
   return grants.flatMap((given, index) => {
     const [scope, ...others] = meaningsOf(given.on, settings);
     if (!scope) return [`grants.${index}.on: ${given.on} is in no configured project, and is no exposed SELECT`];
@@ -61,7 +61,7 @@ function hasRule({ columns, where }: GrantConfig): boolean {
   return columns !== undefined || where !== undefined;
 }
 
-function problemOf(grant: Placed, { projects }: Settings): string | undefined {
+function problemOf(grant: ScopedGrant, { projects }: AccessSettings): string | undefined {
   const { allow, scope, prefixes } = grant;
   const project = projects[scope.project];
   const datasets = project?.engine === 'bigquery' ? project.datasets : undefined;
@@ -82,14 +82,14 @@ function problemOf(grant: Placed, { projects }: Settings): string | undefined {
   return undefined;
 }
 
-function clashOf(grant: Placed, other: Placed, settings: Settings): string | undefined {
+function clashOf(grant: ScopedGrant, other: ScopedGrant, settings: AccessSettings): string | undefined {
   // DuckDB, and some BigQuery datasets, take names in any case.
   const [a, b] = [grant, other].map(({ scope }) => ({
     ...scope,
     dataset: scope.dataset?.toLowerCase(),
     table: scope.table?.toLowerCase(),
   })) as [Resource, Resource];
-  const ruleOf = ({ columns, where, scope }: Placed): unknown => [
+  const ruleOf = ({ columns, where, scope }: ScopedGrant): unknown => [
     new Set(columns?.map((name) => name.toLowerCase())),
     where,
     // The same test of a suffix means something else after another prefix.
@@ -101,7 +101,7 @@ function clashOf(grant: Placed, other: Placed, settings: Settings): string | und
 }
 
 /** Two BigQuery projects with the same credentials share their tables, and with the same payer their jobs. */
-function bypassOf(wide: Placed, ruled: Placed, { projects }: Settings): string | undefined {
+function bypassOf(wide: ScopedGrant, ruled: ScopedGrant, { projects }: AccessSettings): string | undefined {
   const [from, to] = [projects[wide.scope.project], projects[ruled.scope.project]];
   if (!hasRule(ruled) || from?.engine !== 'bigquery' || to?.engine !== 'bigquery') return undefined;
   const sharesJobs = (from.billingProject ?? wide.scope.project) === (to.billingProject ?? ruled.scope.project);

@@ -11,13 +11,13 @@ export interface Resource {
 }
 
 /** The settings that say what a grant's `on` can name. */
-export interface Nameable {
+export interface GrantTargets {
   readonly projects: Readonly<Record<string, unknown>>;
   readonly expose: readonly { readonly project?: string; readonly name?: string; readonly sql?: string }[];
 }
 
 /** Each thing that `on` could mean. A valid grant has exactly one. */
-export function meaningsOf(on: string, { projects, expose }: Nameable): Resource[] {
+export function meaningsOf(on: string, { projects, expose }: GrantTargets): Resource[] {
   const selects = expose.filter(({ name, sql }) => sql !== undefined && name === on);
   const parsed = [parseDatasetId, parseTableId].flatMap((parse) => {
     try {

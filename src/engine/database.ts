@@ -2,7 +2,7 @@ import { setTimeout } from 'node:timers/promises';
 import { DuckDBInstance, type DuckDBDataChunk } from '@duckdb/node-api';
 import { quoteText } from '../plan/sql/duckdb-types.ts';
 import { isOutOfMemory } from './errors.ts';
-import type { Gate } from './gate.ts';
+import type { StatementQueue } from './gate.ts';
 import { INDEX_MEMORY_SETTINGS, IndexMemory } from './index-memory.ts';
 import { Session, type Query } from './session.ts';
 
@@ -25,7 +25,7 @@ const DRAIN_MS = 1500;
 
 /** One locked-down DuckDB instance and its connections. */
 export class Database {
-  readonly gate: Gate;
+  readonly gate: StatementQueue;
   /** Asks whoever keeps a session while idle to give it back within `graceMs`. */
   onDrain: ((graceMs: number) => void) | undefined;
   /** Called before indexes are unloaded, which takes a checkpoint, and so can renumber rows. */
@@ -41,13 +41,13 @@ export class Database {
   #closed = false;
   #onConnect: string[] = [];
 
-  private constructor(instance: DuckDBInstance, gate: Gate, indexes: IndexMemory | undefined) {
+  private constructor(instance: DuckDBInstance, gate: StatementQueue, indexes: IndexMemory | undefined) {
     this.#indexes = indexes;
     this.#instance = instance;
     this.gate = gate;
   }
 
-  static async open(options: DatabaseOptions, gate: Gate): Promise<Database> {
+  static async open(options: DatabaseOptions, gate: StatementQueue): Promise<Database> {
     const indexes = options.path === ':memory:' ? undefined : new IndexMemory(options.path, options.memoryLimit);
     const instance = await DuckDBInstance.create(options.path, {
       autoinstall_known_extensions: 'false',

@@ -4,7 +4,7 @@ import { availableParallelism, totalmem } from 'node:os';
 import { join, resolve } from 'node:path';
 import type { Config } from '../config.ts';
 import { Database, type DatabaseOptions } from './database.ts';
-import { Gate } from './gate.ts';
+import { StatementQueue } from './gate.ts';
 
 export type OpenOptions = Pick<DatabaseOptions, 'path' | 'setUp'> &
   Partial<Pick<DatabaseOptions, 'allowedDirs' | 'memoryLimit'>>;
@@ -15,7 +15,7 @@ const MAX_WAITING_STATEMENTS = 1000;
 export class Engine {
   /** Emptied at each start and stop. Every instance may read and write here. */
   readonly tempDir: string;
-  readonly gate: Gate;
+  readonly gate: StatementQueue;
   /** The memory limit of each instance. */
   readonly memoryShare: number;
   readonly #settings: Config['duckdb'];
@@ -27,7 +27,7 @@ export class Engine {
   constructor(dataDir: string, settings: Config['duckdb'], shares: number) {
     this.tempDir = resolve(dataDir, 'gadwall-temp');
     this.#settings = settings;
-    this.gate = new Gate(MAX_WAITING_STATEMENTS);
+    this.gate = new StatementQueue(MAX_WAITING_STATEMENTS);
     const machineMemory = Math.min(totalmem(), process.constrainedMemory() || Infinity);
     this.memoryShare = Math.floor((settings.memoryLimit ?? machineMemory / 2) / shares);
   }

@@ -29,7 +29,7 @@ export function reasonOf({ text }: EngineFault): string {
   return line.length > MAX_REASON_LENGTH ? `${line.slice(0, MAX_REASON_LENGTH)}...` : line;
 }
 
-type Explanation = [code: ErrorCode, message: string, details: ErrorDetails];
+type ErrorParts = [code: ErrorCode, message: string, details: ErrorDetails];
 
 const DISK_FULL = /no space left|disk quota|max_temp_directory_size|failed to offload/i;
 const NO_MEMORY_TO_COMMIT = /^Failed to commit: (failed to|could not) (allocate|pin)/i;
@@ -45,7 +45,7 @@ export function engineError(error: unknown): unknown {
 }
 
 /** Faults that are the same whoever wrote the SQL: resources, concurrency and constraints. */
-export function explainRunning(fault: EngineFault): Explanation | undefined {
+export function explainRunning(fault: EngineFault): ErrorParts | undefined {
   const { kind, text } = fault;
   if (['Out of Memory', 'IO', 'TransactionContext'].includes(kind) && DISK_FULL.test(text)) {
     const hint = 'Work on fewer rows, free some disk space, or raise duckdb.maxTempBytes.';
@@ -92,7 +92,7 @@ function failsSchemaCheck({ kind, text }: EngineFault): boolean {
   return kind === 'Binder' && text.startsWith(`Could not find key "${SCHEMA_CHANGED}"`);
 }
 
-function explainConstraint(reason: string): Explanation {
+function explainConstraint(reason: string): ErrorParts {
   const column = /NOT NULL constraint failed: [^.]*\.(.*)/.exec(reason)?.[1];
   if (column) return ['BAD_INPUT', `The required column ${column} cannot be null.`, { hint: 'Give it a value.' }];
   const key = /duplicate key "(.*)"/i.exec(reason)?.[1];
@@ -105,7 +105,7 @@ function explainConstraint(reason: string): Explanation {
   return ['BAD_INPUT', `A row breaks ${kind} constraint of the table.`, {}];
 }
 
-function explainGenerated(fault: EngineFault): Explanation | undefined {
+function explainGenerated(fault: EngineFault): ErrorParts | undefined {
   const reason = reasonOf(fault);
   switch (fault.kind) {
     case 'Conversion':

@@ -7,13 +7,13 @@ const DEFAULT_THREAD_POOL_SIZE = 4;
 const QUICK_MS = 50;
 const MAX_REMEMBERED_SQL = 4 * 2 ** 20;
 
-interface Turn {
+interface WaitingStatement {
   readonly owner: string;
   readonly isQuick: boolean;
   start(): void;
 }
 
-export interface Passage {
+export interface QueuedStatement {
   readonly signal?: AbortSignal;
   /** For a call that starts a read. Only such a call can be refused, so work that is under way always ends. */
   readonly sql?: string;
@@ -24,7 +24,7 @@ export interface Passage {
  * for file and DNS calls, some places for statements known to be quick, and some from any one caller.
  * Callers take turns.
  */
-export class Gate {
+export class StatementQueue {
   readonly #places: number;
   readonly #slowPlaces: number;
   readonly #slowPlacesEach: number;
@@ -35,7 +35,7 @@ export class Gate {
     sizeCalculation: (_, sql) => sql.length + 100,
   });
   /** One line for each caller and kind of call, the one served longest ago first. */
-  readonly #lines = new Map<string, Set<Turn>>();
+  readonly #lines = new Map<string, Set<WaitingStatement>>();
   readonly #slowOf = new Map<string, number>();
   #running = 0;
   #slow = 0;
@@ -65,7 +65,7 @@ export class Gate {
     return (signal && this.#owners.get(signal)) ?? '';
   }
 
-  async pass<T>(call: () => Promise<T>, { signal, sql }: Passage): Promise<T> {
+  async pass<T>(call: () => Promise<T>, { signal, sql }: QueuedStatement): Promise<T> {
     signal?.throwIfAborted();
     const owner = this.ownerOf(signal);
     const isQuick = sql !== undefined && this.#quickSql.has(sql);
@@ -81,12 +81,12 @@ export class Gate {
     }
   }
 
-  #hasRoom({ owner, isQuick }: Omit<Turn, 'start'>): boolean {
+  #hasRoom({ owner, isQuick }: Omit<WaitingStatement, 'start'>): boolean {
     if (this.#running >= this.#places) return false;
     return isQuick || (this.#slow < this.#slowPlaces && (this.#slowOf.get(owner) ?? 0) < this.#slowPlacesEach);
   }
 
-  #count({ owner, isQuick }: Omit<Turn, 'start'>, change: 1 | -1): void {
+  #count({ owner, isQuick }: Omit<WaitingStatement, 'start'>, change: 1 | -1): void {
     this.#running += change;
     if (isQuick) return;
     this.#slow += change;
@@ -95,7 +95,7 @@ export class Gate {
     else this.#slowOf.set(owner, own);
   }
 
-  #wait(owner: string, isQuick: boolean, { signal, sql }: Passage): Promise<void> {
+  #wait(owner: string, isQuick: boolean, { signal, sql }: QueuedStatement): Promise<void> {
     const key = `${isQuick}${owner}`;
     const line = this.#lines.get(key) ?? new Set();
     // A caller with nothing waiting is never refused for what others have queued.
@@ -122,7 +122,7 @@ export class Gate {
         leave();
         resolve();
       };
-      const turn: Turn = { owner, isQuick, start };
+      const turn: WaitingStatement = { owner, isQuick, start };
       this.#waiting++;
       this.#lines.set(key, line.add(turn));
       signal?.addEventListener('abort', giveUp);

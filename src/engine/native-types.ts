@@ -7,17 +7,17 @@ import { boundName, duckDbType, mapList, structOf, UNITS, unlessNull, WKT } from
 import type { NativeColumn } from './session.ts';
 
 /** The nearest of BigQuery's types to a DuckDB type. */
-export interface Mapping {
+export interface TypeMapping {
   readonly type: ValueType;
   /** Converts a native value to the stored form of `type`. Absent where it is in that form already. */
   readonly convert?: (sql: string) => string;
   /** `convert` is one cast, so a list or struct of such values needs only one too. */
   readonly isCast?: boolean;
   /** For a list of lists, the mapping of those inside it. */
-  readonly inner?: Mapping;
+  readonly inner?: TypeMapping;
 }
 
-export interface MappedColumn extends Mapping {
+export interface MappedColumn extends TypeMapping {
   readonly field: Field;
 }
 
@@ -55,11 +55,11 @@ export function mapColumns(columns: readonly NativeColumn[], depth: number = 0):
   });
 }
 
-export function converted({ convert }: Mapping, sql: string): string {
+export function converted({ convert }: TypeMapping, sql: string): string {
   return convert ? convert(sql) : sql;
 }
 
-export function mapType(native: DuckDBType, depth: number = 0): Mapping {
+export function mapType(native: DuckDBType, depth: number = 0): TypeMapping {
   const stored = STORED.get(native.typeId);
   if (stored) return { type: scalar(stored) };
   switch (native.typeId) {
@@ -100,19 +100,19 @@ export function mapType(native: DuckDBType, depth: number = 0): Mapping {
   }
 }
 
-function cast(to: FieldType): Mapping {
+function cast(to: FieldType): TypeMapping {
   return castTo(scalar(to));
 }
 
-function castTo(type: ValueType): Mapping {
+function castTo(type: ValueType): TypeMapping {
   return { type, isCast: true, convert: (sql) => `CAST(${sql} AS ${duckDbType(type)})` };
 }
 
-function viaText(type: ValueType, respell: (text: string) => string): Mapping {
+function viaText(type: ValueType, respell: (text: string) => string): TypeMapping {
   return { type, convert: (sql) => fromText(respell(`CAST(${sql} AS VARCHAR)`), type) };
 }
 
-function mapDecimal(precision: number, scale: number): Mapping {
+function mapDecimal(precision: number, scale: number): TypeMapping {
   if (precision === 38 && scale === 9) return { type: scalar('NUMERIC') };
   if (scale <= 9 && precision - scale <= 29) return { type: { ...scalar('NUMERIC'), precision, scale } };
   // DuckDB leaves out the zero before the point where a type has no room for whole digits.
@@ -121,7 +121,7 @@ function mapDecimal(precision: number, scale: number): Mapping {
   return viaText(type, (text) => (scale === 0 ? text : trimmedDecimal(scale === precision ? withZero(text) : text)));
 }
 
-function mapListOf(element: Mapping, depth: number, fixedSize: boolean): Mapping {
+function mapListOf(element: TypeMapping, depth: number, fixedSize: boolean): TypeMapping {
   if (element.type.mode === 'REPEATED') {
     // BigQuery has no lists of lists. As JSON, the inner ones keep their nesting.
     const json = (sql: string): string =>
@@ -137,7 +137,7 @@ function mapListOf(element: Mapping, depth: number, fixedSize: boolean): Mapping
   return { type, convert: (sql) => mapList(sql, depth, (item) => converted(element, item)) };
 }
 
-function listJson(list: Placed, mapping: Mapping, depth: number, defer: DeferList): string {
+function listJson(list: Placed, mapping: TypeMapping, depth: number, defer: DeferList): string {
   const { inner, type } = mapping;
   const json = inner
     ? defer(list, (item) => listJson(item, inner, depth, defer))
@@ -145,7 +145,7 @@ function listJson(list: Placed, mapping: Mapping, depth: number, defer: DeferLis
   return `coalesce(${unlessNull(list.sql, json)}, 'null')`;
 }
 
-function mapStruct(entries: readonly NativeColumn[], depth: number): Mapping {
+function mapStruct(entries: readonly NativeColumn[], depth: number): TypeMapping {
   const members = mapColumns(entries, depth);
   const [first] = members;
   if (first?.field.name === UNITS) return { type: scalar('BIGNUMERIC') };

@@ -1,5 +1,5 @@
 import duckdb from '@duckdb/node-bindings';
-import { Misfit } from '../plan/values/cell.ts';
+import { ValueError } from '../plan/values/cell.ts';
 
 /** DuckDB's string: a length, then either up to 12 bytes in place or a 4-byte prefix and a pointer. */
 export const STRING_SIZE = 16;
@@ -18,7 +18,7 @@ export function readStrings(slots: Uint8Array): { data: Buffer; valueOffsets: In
   for (let row = 0; row < count; row++) {
     valueOffsets[row + 1] = size += words[row * 4] as number;
   }
-  if (size > MAX_OFFSET) throw new Misfit('its values are too long', 'Use another format.');
+  if (size > MAX_OFFSET) throw new ValueError('its values are too long', 'Use another format.');
 
   const data = Buffer.allocUnsafe(size);
   const long: number[] = [];

@@ -7,7 +7,7 @@ import type {
   DuckDBValue,
 } from '@duckdb/node-api';
 import { LRUCache } from 'lru-cache';
-import type { Gate } from './gate.ts';
+import type { StatementQueue } from './gate.ts';
 
 /** One statement. Without `types`, each value's type is inferred. */
 export interface Query {
@@ -31,13 +31,13 @@ export class Session {
   readonly connection: DuckDBConnection;
   /** Set by whoever holds the session. */
   signal: AbortSignal | undefined;
-  readonly #gate: Gate;
+  readonly #gate: StatementQueue;
   readonly #prepared = new LRUCache<string, DuckDBPreparedStatement>({
     max: PREPARED_STATEMENTS_KEPT,
     dispose: (statement) => statement.destroySync(),
   });
 
-  constructor(connection: DuckDBConnection, gate: Gate) {
+  constructor(connection: DuckDBConnection, gate: StatementQueue) {
     this.connection = connection;
     this.#gate = gate;
   }

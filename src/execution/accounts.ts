@@ -2,7 +2,7 @@ import { budgetHolderOf, paysForHiddenRows, tenantOf } from '../auth/tenants.ts'
 import { ADMIN_ROLE } from '../config/auth.ts';
 import { formatBytes } from '../config/units.ts';
 import { GadwallError, quoted } from '../errors.ts';
-import { today, type Account, type Standing } from '../state/budgets.ts';
+import { today, type Account, type AccountBalance } from '../state/budgets.ts';
 import type { Scope } from './scope.ts';
 
 const OWN = 'caller ';
@@ -50,7 +50,7 @@ export function maySee({ access }: Scope, { id }: Account): boolean {
   return id.startsWith(OWN) || access.caller.role === ADMIN_ROLE;
 }
 
-export function overBudget(scope: Scope, bytesNeeded: number, { account, left }: Standing): GadwallError {
+export function overBudget(scope: Scope, bytesNeeded: number, { account, left }: AccountBalance): GadwallError {
   const needs = `This needs ${formatBytes(bytesNeeded)}`;
   const details = { hint: 'Budgets start afresh at midnight UTC.', limit: 'bytesPerDay', bytesNeeded };
   if (!maySee(scope, account)) {
@@ -86,7 +86,7 @@ export async function bytesLeftToday(scope: Scope): Promise<number | undefined> 
   const standings = await scope.services.state.budgets.standings(today(), accounts);
   // The exact figure before and after a read would give its bill.
   const isCoarse = paysForHiddenRows(scope.services.config, scope.access);
-  const inHundredths = ({ left, account: { limit } }: Standing): number =>
+  const inHundredths = ({ left, account: { limit } }: AccountBalance): number =>
     left && Math.floor((Math.floor((left * 100) / limit) * limit) / 100);
   return Math.min(...standings.map((standing) => (isCoarse ? inHundredths(standing) : standing.left)));
 }

@@ -4,7 +4,7 @@ import { GadwallError, hasCode, type ErrorCode } from '../errors.ts';
 import type { Scope } from './scope.ts';
 
 /** What was done, and where. It holds no parameter, row or credential. */
-export interface Deed {
+export interface AuditEvent {
   readonly action: string;
   readonly target?: string;
   /** The table that a copy reads. */
@@ -25,7 +25,7 @@ const REFUSALS: readonly ErrorCode[] = [
   'LIMIT_EXCEEDED',
 ];
 
-function log(logger: Logger, kind: string, caller: Partial<Caller>, deed: Deed, result: object): void {
+function log(logger: Logger, kind: string, caller: Partial<Caller>, deed: AuditEvent, result: object): void {
   const { subject, role, via, address } = caller;
   const texts = Object.entries(deed).map(([name, text]) => [
     name,
@@ -38,7 +38,7 @@ function log(logger: Logger, kind: string, caller: Partial<Caller>, deed: Deed, 
 export async function audited<T>(
   { log: output, access, operationName }: Scope,
   kind: 'write' | 'sql',
-  deed: Deed,
+  deed: AuditEvent,
   work: () => Promise<T>,
   detailsOf?: (result: T) => object,
 ): Promise<T> {
@@ -56,7 +56,7 @@ export async function audited<T>(
 }
 
 /** Logs an error on its way to a client, if it is a refusal. Of a caller who is not known, give the address. */
-export function auditRefusal(logger: Logger, caller: Partial<Caller>, deed: Deed, error: unknown): void {
+export function auditRefusal(logger: Logger, caller: Partial<Caller>, deed: AuditEvent, error: unknown): void {
   if (!hasCode(error, ...REFUSALS)) return;
   // An engine's words can quote a value.
   const reason = isEngineWorded(error) ? undefined : error.message;

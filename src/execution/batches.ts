@@ -5,7 +5,7 @@ import { badInput } from '../errors.ts';
 import type { Field } from '../plan/field.ts';
 import { pageSize, type OpenStream, type Read } from './read.ts';
 
-export interface Batch {
+export interface RowBatch {
   readonly fields: readonly Field[];
   readonly rows: TextRows;
   readonly offset: number;
@@ -18,7 +18,7 @@ const DEFAULT_BATCH_SIZE = 5000;
 const MAX_BATCH_BYTES = 32 * 2 ** 20;
 
 /** The whole result in batches, each read only when the one before has been taken. Only a complete result has a `last`. */
-export async function batchesOf(read: Read, batchSize: number | null | undefined): Promise<AsyncGenerator<Batch>> {
+export async function batchesOf(read: Read, batchSize: number | null | undefined): Promise<AsyncGenerator<RowBatch>> {
   const { limits } = read.scope.access;
   const size = pageSize(batchSize ?? Math.min(DEFAULT_BATCH_SIZE, limits.maxPageSize), limits, 'batchSize');
   if (size === 0) throw badInput('batchSize must be at least 1.');
@@ -44,7 +44,7 @@ async function* regroup(
   source: AsyncIterable<TextRows>,
   size: number,
   maxBytes: number,
-): AsyncGenerator<Batch> {
+): AsyncGenerator<RowBatch> {
   const { fields, estimatedRows: estimatedTotal } = stream;
   let held: TextRows[] = [];
   let heldRows = 0;

@@ -1,4 +1,4 @@
-import type { Secrets } from '../auth/access.ts';
+import type { HiddenData } from '../auth/access.ts';
 import type { CallContext, Explanation, Position, Reader } from '../connectors/connector.ts';
 import type { Relation } from '../engine/relation.ts';
 import { GadwallError, type ErrorCode } from '../errors.ts';
@@ -19,7 +19,7 @@ const PLAIN_WORDS: Partial<Record<ErrorCode, string>> = {
 };
 const POSITION_BYTES = 128;
 
-export function concealError(error: unknown, secrets: Secrets | undefined): unknown {
+export function concealError(error: unknown, secrets: HiddenData | undefined): unknown {
   if (!secrets || !(error instanceof GadwallError)) return error;
   const { code, message, details } = error;
   if (code === 'COST_LIMIT' && secrets.rows) return withoutFigures(error);
@@ -44,7 +44,7 @@ function withoutFigures(error: GadwallError): GadwallError {
 }
 
 /** A reader whose plans, sizes, cursors and errors tell nothing that its rows would not. */
-export function concealing<P>(reader: Reader<P>, secrets: Secrets): Reader<P> {
+export function concealing<P>(reader: Reader<P>, secrets: HiddenData): Reader<P> {
   const run = async <T>(context: CallContext, work: (context: CallContext) => Promise<T>): Promise<T> => {
     const usage = secrets.rows ? { servedBy: context.usage.servedBy } : context.usage;
     try {
@@ -71,7 +71,7 @@ export function concealing<P>(reader: Reader<P>, secrets: Secrets): Reader<P> {
   };
 }
 
-function plainPlan({ statementType, fields, location, steps, ...sizes }: Explanation, { rows }: Secrets): Explanation {
+function plainPlan({ statementType, fields, location, steps, ...sizes }: Explanation, { rows }: HiddenData): Explanation {
   const estimatedBytes = rows ? undefined : sizes.estimatedBytes;
   return { statementType, fields, location, estimatedBytes, steps: steps.map(({ servedBy }) => ({ servedBy })) };
 }
@@ -82,7 +82,7 @@ function padded(position: Position): Position {
   return { ...position, padding: ' '.repeat(POSITION_BYTES - (length % POSITION_BYTES)) };
 }
 
-async function* concealParts(parts: AsyncIterable<Relation>, secrets: Secrets): AsyncGenerator<Relation> {
+async function* concealParts(parts: AsyncIterable<Relation>, secrets: HiddenData): AsyncGenerator<Relation> {
   try {
     for await (const part of parts) {
       yield { ...part, explainError: (error) => concealError(part.explainError?.(error) ?? error, secrets) };

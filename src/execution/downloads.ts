@@ -15,7 +15,7 @@ import type { Services } from './services.ts';
 
 export type DownloadFormat = ExportFormat;
 
-interface Link {
+interface DownloadLink {
   readonly caller: Caller;
   readonly plan: ReadPlan;
   readonly options: CallOptions;
@@ -37,7 +37,7 @@ const LINK_LIFETIME_MS = 5 * 60_000;
 /** Reads no rows. The plan is authorised again, as its maker's, when the link is followed. */
 export async function createLink(read: Read, format: DownloadFormat): Promise<string> {
   const { access, services, operationName } = read.scope;
-  const link: Link = { caller: access.caller, plan: await read.plan(), options: read.options, format, operationName };
+  const link: DownloadLink = { caller: access.caller, plan: await read.plan(), options: read.options, format, operationName };
   const token = randomBytes(24).toString('base64url');
   const lifetime = Math.min(LINK_LIFETIME_MS, Math.floor(msLeft(access.caller)));
   if (lifetime <= 0) throw tokenExpired();
@@ -59,7 +59,7 @@ export async function openDownload(
     throw new GadwallError('NOT_FOUND', 'This download link is unknown or has expired.', {
       hint: 'Ask for downloadUrl again.',
     });
-  const link = JSON.parse(text) as Link;
+  const link = JSON.parse(text) as DownloadLink;
   const { caller, plan, format } = link;
   await admitRequest(services, caller);
   return {
@@ -72,7 +72,7 @@ export async function openDownload(
 
 async function* bodyOf(
   services: Services,
-  link: Link,
+  link: DownloadLink,
   signal: AbortSignal,
   log: Scope['log'],
 ): AsyncGenerator<Uint8Array> {

@@ -2,7 +2,7 @@ import { LRUCache } from 'lru-cache';
 import type { Resource } from '../auth/access.ts';
 import type { Epochs } from '../state/epochs.ts';
 
-interface Entry {
+interface MetadataEntry {
   readonly resource: Resource;
   readonly value: Promise<unknown>;
   /** On the `performance.now()` clock. */
@@ -16,7 +16,7 @@ const MAX_ITEMS = 1_000_000;
 
 /** Catalog answers for all callers: bounded, expiring, and fetched once however many ask at the same time. */
 export class MetadataCache {
-  readonly #entries = new LRUCache<string, Entry>({ maxSize: MAX_ITEMS });
+  readonly #entries = new LRUCache<string, MetadataEntry>({ maxSize: MAX_ITEMS });
   readonly #ttlMs: number;
   readonly #epochs: Epochs;
 
@@ -36,7 +36,7 @@ export class MetadataCache {
       return known.value as Promise<T>;
     }
     const value = load();
-    const entry: Entry = { resource, value, askedAt: now, epoch, pending: true };
+    const entry: MetadataEntry = { resource, value, askedAt: now, epoch, pending: true };
     this.#entries.set(key, entry, { size: 1 });
     const settle = (answer: unknown): void => {
       entry.pending = false;

@@ -1,7 +1,7 @@
 import { formatBytes } from '../config/units.ts';
 import type { Meter, Reservation } from '../connectors/connector.ts';
 import { GadwallError } from '../errors.ts';
-import { today, type Account, type Budgets, type Hold } from '../state/budgets.ts';
+import { today, type Account, type Budgets, type BudgetHold } from '../state/budgets.ts';
 import { accountsOf } from './accounts.ts';
 import { reserveBytes } from './reserve.ts';
 import type { Scope } from './scope.ts';
@@ -20,12 +20,12 @@ export class BudgetMeter implements Meter {
   readonly #budgets: Budgets;
   readonly #project: string;
   readonly #signal: AbortSignal;
-  #unsettled: Set<Hold> | undefined;
+  #unsettled: Set<BudgetHold> | undefined;
   #isClosed = false;
   #flowed = 0;
   /** The part of what has flowed that is settled. The rest comes out of `#advance`. */
   #paid = 0;
-  #advance: Hold | undefined;
+  #advance: BudgetHold | undefined;
   #renewing: Promise<void> | undefined;
 
   constructor(scope: Scope, project: string, cap: number, signal: AbortSignal) {

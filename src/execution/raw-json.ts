@@ -43,12 +43,12 @@ export function jsonParts(value: unknown): Uint8Array[] {
     .flatMap((piece, index) => [Buffer.from(piece), ...(state.found[index]?.parts ?? [])]);
 }
 
-interface Placement {
+interface RawJsonPlacement {
   readonly path: readonly string[];
   readonly json: RawJson;
 }
 
-const placements = new WeakMap<object, Placement[]>();
+const placements = new WeakMap<object, RawJsonPlacement[]>();
 
 /** Books `json` for a place in an operation's next result, where its resolver leaves an empty value. */
 export function placeAt(context: object, path: readonly string[], json: RawJson): void {

@@ -1,10 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { today, type Account, type Hold, type Standing } from '../state/budgets.ts';
+import { today, type Account, type BudgetHold, type AccountBalance } from '../state/budgets.ts';
 import { maySee, overBudget } from './accounts.ts';
 import type { Scope } from './scope.ts';
 
-export interface Wish {
+export interface ReservationRequest {
   readonly least: number;
   readonly most: number;
   /** Whether to wait for `most` rather than take less now. A job fails where its hold proves too small. */
@@ -19,9 +19,9 @@ const PATIENCE_MS = 2000;
 export async function reserveBytes(
   scope: Scope,
   accounts: readonly Account[],
-  { least, most, isPatient }: Wish,
+  { least, most, isPatient }: ReservationRequest,
   signal: AbortSignal,
-): Promise<Hold> {
+): Promise<BudgetHold> {
   const startedAt = performance.now();
   for (let bytes = most; ;) {
     signal.throwIfAborted();
@@ -31,7 +31,7 @@ export async function reserveBytes(
     const short = standings.find(({ left, pending }) => left + pending < least);
     if (short) throw overBudget(scope, least, short);
 
-    const tightest = (amount: (standing: Standing) => number): number =>
+    const tightest = (amount: (standing: AccountBalance) => number): number =>
       Math.min(most, ...standings.map((standing) => shown(scope, standing.account, amount(standing), least)));
     const free = tightest(({ left }) => left);
     const possible = tightest(({ left, pending }) => left + pending);

@@ -17,10 +17,10 @@ type ReadPage = (room: PageRoom) => Promise<Page>;
 /** A page of this size is never read twice. */
 const LEAST_SHARE = 2 * 2 ** 20;
 
-const rooms = new WeakMap<Scope, Room>();
+const rooms = new WeakMap<Scope, ResponseBudget>();
 
 /** Shares `maxResponseBytes` among an operation's pages, so that each cannot fill all of it at the same time. */
-export class Room {
+export class ResponseBudget {
   readonly #size: number;
   #left: number;
   #expected = 0;
@@ -32,8 +32,8 @@ export class Room {
     this.#size = this.#left = size;
   }
 
-  static of(scope: Scope): Room {
-    const room = rooms.get(scope) ?? new Room(scope.access.limits.maxResponseBytes);
+  static of(scope: Scope): ResponseBudget {
+    const room = rooms.get(scope) ?? new ResponseBudget(scope.access.limits.maxResponseBytes);
     rooms.set(scope, room);
     return room;
   }

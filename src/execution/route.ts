@@ -7,7 +7,7 @@ import { tableId } from '../plan/ids.ts';
 import { baseOf, projectOf, selectsOf, tablesOf } from '../plan/inspect.ts';
 import type { JobResult } from '../plan/job.ts';
 import type { BaseSource, Plan } from '../plan/plan.ts';
-import { audited, type Deed } from './audit.ts';
+import { audited, type AuditEvent } from './audit.ts';
 import { cachingReader } from './cache/reader.ts';
 import type { CallOptions } from './call.ts';
 import { concealing } from './conceal.ts';
@@ -75,7 +75,7 @@ function guardedReader(scope: Scope, plan: Plan, reader: Reader<ReadPlan>): Read
   return deed ? auditedReader(scope, deed, inner) : inner;
 }
 
-function auditedReader(scope: Scope, deed: Deed, inner: Reader<ReadPlan>): Reader<ReadPlan> {
+function auditedReader(scope: Scope, deed: AuditEvent, inner: Reader<ReadPlan>): Reader<ReadPlan> {
   return {
     explain: (...args) => audited(scope, 'sql', { ...deed, action: 'explain' }, () => inner.explain(...args)),
     page: (...args) => audited(scope, 'sql', deed, () => inner.page(...args)),
@@ -84,7 +84,7 @@ function auditedReader(scope: Scope, deed: Deed, inner: Reader<ReadPlan>): Reade
   };
 }
 
-function rawSqlOf(plan: Plan): Deed | undefined {
+function rawSqlOf(plan: Plan): AuditEvent | undefined {
   if (plan.kind === 'statement') return { action: 'query', target: plan.project, sql: plan.sql };
   const source = tablesOf(plan).find(({ restriction }) => restriction !== undefined);
   return source && { action: 'rowRestriction', target: tableId(source.table.ref), sql: source.restriction };

@@ -6,7 +6,7 @@ import { tableId } from '../plan/ids.ts';
 import type { JobInfo, JobRef, JobSpec } from '../plan/job.ts';
 import type { Place } from '../state/epochs.ts';
 import { writingTo } from './admission.ts';
-import { audited, type Deed } from './audit.ts';
+import { audited, type AuditEvent } from './audit.ts';
 import { beginCall, newUsage, withCall, type CallOptions } from './call.ts';
 import { onlyOnce, type Idempotency } from './idempotency.ts';
 import { encodeJobId, keyOf, type Job } from './job-ids.ts';
@@ -40,7 +40,7 @@ export function runJob(scope: Scope, asked: JobSpec, request: JobRequest): Promi
   );
 }
 
-function deedOf(spec: JobSpec): Deed {
+function deedOf(spec: JobSpec): AuditEvent {
   const action = spec.kind;
   if (spec.kind === 'extract') return { action, source: tableId(spec.source), target: spec.uris.join(' ') };
   return {

@@ -13,7 +13,7 @@ const LONGEST_POLL_MS = 10_000;
 /** Metadata does not show each streamed row, so a table with a streaming buffer counts as changed this often. */
 const POLLS_FOR_A_BUFFER = 6;
 
-interface Sighting {
+interface TableObservation {
   readonly table: TableInfo | undefined;
   readonly epoch: string | undefined;
   /** Counts only the writes that may have touched any table, such as a script. */
@@ -36,7 +36,7 @@ class Watch {
     this.ready = this.#look().then((first) => void this.#follow(first));
   }
 
-  async #follow(first: Sighting): Promise<void> {
+  async #follow(first: TableObservation): Promise<void> {
     const { config, stopping, metadata, logger } = this.#services;
     const { ref } = this.summary;
     const pollMs = Math.max(SHORTEST_POLL_MS, Math.min(config.cache.metadataTtl, LONGEST_POLL_MS));
@@ -69,7 +69,7 @@ class Watch {
     for (const listener of this.listeners) listener();
   }
 
-  #differs(before: Sighting, { table, epoch, wideEpoch }: Sighting): boolean {
+  #differs(before: TableObservation, { table, epoch, wideEpoch }: TableObservation): boolean {
     if (!table || !before.table) return table !== before.table;
     if (stampOf(table) !== stampOf(before.table)) return true;
     if (epoch === undefined || epoch === before.epoch) return false;
@@ -79,7 +79,7 @@ class Watch {
     return wideEpoch === before.wideEpoch || !wouldShow;
   }
 
-  async #look(): Promise<Sighting> {
+  async #look(): Promise<TableObservation> {
     const { ref } = this.summary;
     const [epoch, wideEpoch] = await Promise.all([
       this.#epoch(),

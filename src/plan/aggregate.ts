@@ -6,8 +6,8 @@ import { bindGroupKey, type GroupKeyInput } from './group-keys.ts';
 import { predicateTrails, sourceFields } from './inspect.ts';
 import { thenBy } from './keyset.ts';
 import { bindMeasure, type MeasureInput } from './measures.ts';
-import { columnOf, type AggregateSource, type Link, type Select } from './plan.ts';
-import { columnsOf, filteredRows, splitConditions, type Origin } from './rows.ts';
+import { columnOf, type AggregateSource, type JoinColumns, type Select } from './plan.ts';
+import { columnsOf, filteredRows, splitConditions, type RowSource } from './rows.ts';
 import type { Shape } from './shape.ts';
 
 /** The API's `aggregate`, as a client wrote it. */
@@ -27,7 +27,7 @@ export interface GroupsRequest {
 const MAX_OUTPUTS = 1000;
 
 /** A plan whose fields are the keys and then the measures. For groups that go to `nest`, pass the link as `on`. */
-export function selectGroups(origin: Origin, request: GroupsRequest, on: Link = []): Select {
+export function selectGroups(origin: RowSource, request: GroupsRequest, on: JoinColumns = []): Select {
   if ((request.groupBy?.length ?? 0) + request.measures.length > MAX_OUTPUTS) {
     throw new GadwallError('LIMIT_EXCEEDED', `An aggregate can have at most ${MAX_OUTPUTS} keys and measures.`, {
       hint: 'Group by a column rather than giving each of its values a measure.',

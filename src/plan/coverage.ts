@@ -1,8 +1,8 @@
 import { findField, type Field } from './field.ts';
 import { predicateTrails, selectsOf } from './inspect.ts';
-import type { AggregateSource, BaseSource, Link, Plan, Predicate, Select } from './plan.ts';
+import type { AggregateSource, BaseSource, JoinColumns, Plan, Predicate, Select } from './plan.ts';
 
-type Trail = readonly Field[];
+type FieldPath = readonly Field[];
 
 /** What a plan reads from one of its table nodes or operator's SELECTs. */
 export interface SourceUse {
@@ -11,7 +11,7 @@ export interface SourceUse {
    * Each value that is selected, filtered, ordered, grouped, measured or joined by, as the fields along its path. A
    * struct that is selected appears as its leaves. The key, by which pages are ordered, appears only if it is so used.
    */
-  readonly trails: readonly Trail[];
+  readonly trails: readonly FieldPath[];
   /** The computed columns that are used. What their expressions read is known to the engine alone. */
   readonly computed: readonly string[];
 }
@@ -22,7 +22,7 @@ export function columnsRead(plan: Plan): SourceUse[] {
 }
 
 /** `wanted` are further values that an outer node takes from the source, or from the input of an aggregate. */
-function usesOf(select: Select, wanted: readonly Trail[], computed: readonly string[] = []): SourceUse[] {
+function usesOf(select: Select, wanted: readonly FieldPath[], computed: readonly string[] = []): SourceUse[] {
   const { from, nested = [] } = select;
   const linked = [...nested, ...relatedIn(select.where)];
   const trails = [...ownTrails(select), ...wanted];
@@ -38,12 +38,12 @@ function usesOf(select: Select, wanted: readonly Trail[], computed: readonly str
   return [...own, ...linked.flatMap(({ on, rows }) => usesOf(rows, childTrails(on)))];
 }
 
-export function childTrails(on: Link): Trail[] {
+export function childTrails(on: JoinColumns): FieldPath[] {
   return on.map(({ child }) => child.trail);
 }
 
 /** What a Select itself takes from its source. */
-export function ownTrails({ fields, where, orderBy, nested = [] }: Omit<Select, 'kind' | 'from'>): Trail[] {
+export function ownTrails({ fields, where, orderBy, nested = [] }: Omit<Select, 'kind' | 'from'>): FieldPath[] {
   return [
     ...fields.filter(({ name }) => !nested.some((each) => each.name === name)).flatMap(leafTrails),
     ...predicateTrails(where),
@@ -53,20 +53,20 @@ export function ownTrails({ fields, where, orderBy, nested = [] }: Omit<Select, 
 }
 
 /** What an aggregate takes from its input. */
-export function aggregateTrails({ unnest, where, keys, measures }: Omit<AggregateSource, 'kind' | 'input'>): Trail[] {
+export function aggregateTrails({ unnest, where, keys, measures }: Omit<AggregateSource, 'kind' | 'input'>): FieldPath[] {
   const trails = [
     ...[...keys, ...measures].flatMap(({ column }) => (column ? [column.trail] : [])),
     ...[{ where }, ...measures].flatMap((each) => predicateTrails(each.where)),
   ];
-  const isInList = (trail: Trail): boolean => unnest?.every(({ name }, index) => trail[index]?.name === name) ?? false;
+  const isInList = (trail: FieldPath): boolean => unnest?.every(({ name }, index) => trail[index]?.name === name) ?? false;
   return unnest && !trails.some(isInList) ? [...trails, unnest] : trails;
 }
 
-function leafTrails(field: Field): Trail[] {
+function leafTrails(field: Field): FieldPath[] {
   return field.fields?.length ? field.fields.flatMap(leafTrails).map((trail) => [field, ...trail]) : [[field]];
 }
 
-function relatedIn(predicate: Predicate | undefined): { on: Link; rows: Select }[] {
+function relatedIn(predicate: Predicate | undefined): { on: JoinColumns; rows: Select }[] {
   if (!predicate) return [];
   if ('parts' in predicate) return predicate.parts.flatMap(relatedIn);
   if ('part' in predicate) return relatedIn(predicate.part);

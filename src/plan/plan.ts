@@ -37,10 +37,10 @@ export type Predicate =
   /** `fails` is also true where `part` is NULL. */
   | { readonly kind: 'not' | 'fails'; readonly part: Predicate }
   /** Some row of `rows` is linked to this one. Never NULL, and never inside `any` or `all`. */
-  | { readonly kind: 'related'; readonly on: Link; readonly rows: Select };
+  | { readonly kind: 'related'; readonly on: JoinColumns; readonly rows: Select };
 
 /** Pairs of columns that must be equal. A NULL matches nothing. */
-export type Link = readonly { readonly parent: Column; readonly child: Column }[];
+export type JoinColumns = readonly { readonly parent: Column; readonly child: Column }[];
 
 export interface SortKey {
   readonly column: Column;
@@ -145,7 +145,7 @@ export interface Nested {
   /** That field's name. It is a STRUCT of `rows.fields`, repeated where `many`. */
   readonly name: string;
   /** Where `rows` reads an aggregate, the child columns are those of its input, and each parent is grouped apart. */
-  readonly on: Link;
+  readonly on: JoinColumns;
   readonly rows: Select;
   /** If not, the first match in `rows`' order, or NULL. */
   readonly many: boolean;

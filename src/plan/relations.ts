@@ -3,11 +3,11 @@ import { childTrails } from './coverage.ts';
 import { isOrdered, typeName } from './field.ts';
 import { bindColumn } from './filter.ts';
 import { columnPath, projectOf } from './inspect.ts';
-import type { Link, Nested, Predicate, Select } from './plan.ts';
-import { columnsOf, filteredRows, type Origin } from './rows.ts';
+import type { JoinColumns, Nested, Predicate, Select } from './plan.ts';
+import { columnsOf, filteredRows, type RowSource } from './rows.ts';
 
 /** Checks a relation. `on` maps each of the parent's columns, or dotted paths, to the child's. */
-export function bindLink(parent: Origin, child: Origin, on: Readonly<Record<string, string>>): Link {
+export function bindLink(parent: RowSource, child: RowSource, on: Readonly<Record<string, string>>): JoinColumns {
   const [parents, children] = [columnsOf(parent), columnsOf(child)];
   const relation = `The relation from ${parents.owner} to ${children.owner}`;
   const [home, away] = [parent, child].map((origin) => projectOf(filteredRows(origin, undefined, [])));
@@ -27,7 +27,7 @@ export function bindLink(parent: Origin, child: Origin, on: Readonly<Record<stri
  * `name` must be a plain identifier that no column of the parent has; give each alias of a relation its own.
  * An aggregate with no keys has one row for every parent, also one with no children, so `many: false` suits it.
  */
-export function nest(name: string, on: Link, rows: Select, options: Pick<Nested, 'many' | 'first'>): Nested {
+export function nest(name: string, on: JoinColumns, rows: Select, options: Pick<Nested, 'many' | 'first'>): Nested {
   if ((options.first ?? 0) < 0) throw badInput('first cannot be negative.');
   return { name, on, rows, ...options };
 }
@@ -37,8 +37,8 @@ export function nest(name: string, on: Link, rows: Select, options: Pick<Nested,
  * With no linked rows, `every` and `none` hold. To put it inside a Filter, write `{ bound: relatedTo(...) }`.
  */
 export function relatedTo(
-  child: Origin,
-  on: Link,
+  child: RowSource,
+  on: JoinColumns,
   how: 'some' | 'every' | 'none',
   where: Predicate | undefined,
 ): Predicate {

@@ -3,7 +3,7 @@ import { badInput, quoted } from '../errors.ts';
 import type { TableInfo } from './catalog.ts';
 import { findField, isOrdered, typeName, type Field } from './field.ts';
 import { tableId } from './ids.ts';
-import { Misfit, type Cell } from './values/cell.ts';
+import { ValueError, type Cell } from './values/cell.ts';
 import { misfitError, parseCell } from './values/parse.ts';
 import type { Assignment, RowSet } from './write.ts';
 
@@ -53,7 +53,7 @@ function storedCell(input: unknown, field: Field, row?: number): Cell {
   try {
     return parseCell(input, field);
   } catch (error) {
-    if (!(error instanceof Misfit)) throw error;
+    if (!(error instanceof ValueError)) throw error;
     error.path.unshift(field.name);
     throw misfitError(error, row === undefined ? 'set' : `Row ${row + 1}`);
   }

@@ -7,7 +7,7 @@ import {
   allOf,
   type BaseSource,
   type ComputedColumn,
-  type Link,
+  type JoinColumns,
   type Nested,
   type Predicate,
   type Select,
@@ -16,7 +16,7 @@ import {
 import type { Shape } from './shape.ts';
 
 /** Something to read: a table, perhaps with computed columns, or an operator's SELECT. */
-export interface Origin {
+export interface RowSource {
   readonly source: BaseSource;
   /** For a table only. A plan holds just those that it uses. */
   readonly computed?: readonly ComputedColumn[];
@@ -38,14 +38,14 @@ export interface RowsRequest {
 export const NO_COLUMNS: Field = { name: '_row', type: 'BOOL', mode: 'NULLABLE' };
 
 /** What `bindFilter`, `bindOrder` and `bindColumn` can name in an origin. */
-export function columnsOf({ source, computed = [] }: Origin): Columns {
+export function columnsOf({ source, computed = [] }: RowSource): Columns {
   const stored = sourceFields(source);
   const fields = computed.length === 0 ? stored : [...stored, ...computed.map(({ field }) => field)];
   return { owner: sourceName(source), fields };
 }
 
 /** A plan for an origin's rows. For rows that go to `nest`, pass the link as `on`. */
-export function selectRows(origin: Origin, request: RowsRequest, on: Link = []): Select {
+export function selectRows(origin: RowSource, request: RowsRequest, on: JoinColumns = []): Select {
   const { nested = [], orderBy = [], shape } = request;
   const fields = [...request.fields];
   for (const { name, rows, many } of nested) {
@@ -69,7 +69,7 @@ export function selectRows(origin: Origin, request: RowsRequest, on: Link = []):
 
 /** The rows that pass `where`, with the computed columns that it or `trails` name, and nothing selected yet. */
 export function filteredRows(
-  { source, computed = [] }: Origin,
+  { source, computed = [] }: RowSource,
   where: Predicate | undefined,
   trails: readonly (readonly Field[])[],
 ): Select {

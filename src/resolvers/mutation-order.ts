@@ -3,7 +3,7 @@ import { collectFields } from 'graphql/execution/collectFields.js';
 import { GadwallError } from '../errors.ts';
 import type { Context } from './context.ts';
 
-type Resolver = GraphQLFieldResolver<unknown, Context>;
+type MutationResolver = GraphQLFieldResolver<unknown, Context>;
 
 /** The root fields of each operation that have yet to succeed, in order. */
 const waiting = new WeakMap<Context, string[]>();
@@ -12,7 +12,7 @@ const waiting = new WeakMap<Context, string[]>();
  * Runs a mutation field only where each one before it has succeeded. Successes are counted rather than failures,
  * since a field whose arguments are refused fails before its resolver is reached.
  */
-export function inOrder(resolve: Resolver = defaultFieldResolver): Resolver {
+export function inOrder(resolve: MutationResolver = defaultFieldResolver): MutationResolver {
   return async (source, args, context, info) => {
     const keys = waiting.get(context) ?? rootKeys(info);
     waiting.set(context, keys);

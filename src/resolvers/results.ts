@@ -1,5 +1,5 @@
 import type { GraphQLResolveInfo } from 'graphql';
-import { batchesOf, type Batch } from '../execution/batches.ts';
+import { batchesOf, type RowBatch } from '../execution/batches.ts';
 import { createLink, type DownloadFormat } from '../execution/downloads.ts';
 import { RawJson } from '../execution/raw-json.ts';
 import { pageSize, type PageArguments, type Read, type SealedPage } from '../execution/read.ts';
@@ -9,7 +9,7 @@ import type { Context } from './context.ts';
 import { queryRead, type StatementArguments } from './plans.ts';
 import { Selection } from './selection.ts';
 
-export { batchesOf, type Batch, type DownloadFormat };
+export { batchesOf, type RowBatch, type DownloadFormat };
 export type Explanation = Awaited<ReturnType<Read['explain']>>;
 export type Stats = Omit<Read['usage'], 'asOf'> & {
   readonly project?: string;
@@ -31,7 +31,7 @@ export interface Result {
 }
 
 /** What an operation selects of a result. */
-export interface Asked {
+export interface ResultSelection {
   /** The names of the selected fields. */
   readonly names: ReadonlySet<string>;
   readonly wantsCursors: boolean;
@@ -48,7 +48,7 @@ export async function resultOf(read: Read, args: PageArguments, info: GraphQLRes
 export async function runRead(
   read: Read,
   args: PageArguments,
-  { names, wantsCursors }: Asked,
+  { names, wantsCursors }: ResultSelection,
   rowsOf: (page: SealedPage) => RawJson | void,
 ): Promise<Result> {
   const startedAt = Date.now();
@@ -88,6 +88,6 @@ export async function downloadUrl(read: Read, format: DownloadFormat, context: C
   return context.linkUrl(await createLink(read, format));
 }
 
-export function batchRows(batch: Batch): RawJson {
+export function batchRows(batch: RowBatch): RawJson {
   return RawJson.arrayOf(batch.rows);
 }

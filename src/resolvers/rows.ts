@@ -14,14 +14,14 @@ export interface WriteResult {
   readonly table: TableSummary;
 }
 
-type Target = { readonly table: string };
+type TableArgument = { readonly table: string };
 
 async function resultOf(ref: TableRef, affectedRows: Promise<number>): Promise<WriteResult> {
   return { affectedRows: await affectedRows, table: { ref, kind: 'TABLE' } };
 }
 
 export function insertRows(
-  args: Target & { readonly rows?: unknown; readonly idempotencyKey?: string | null },
+  args: TableArgument & { readonly rows?: unknown; readonly idempotencyKey?: string | null },
   { scope }: Context,
 ): Promise<WriteResult> {
   const ref = parseTableId(args.table);
@@ -34,7 +34,7 @@ export function insertRows(
 }
 
 export function upsertRows(
-  args: Target & { readonly rows?: unknown; readonly key: readonly string[] },
+  args: TableArgument & { readonly rows?: unknown; readonly key: readonly string[] },
   { scope }: Context,
 ): Promise<WriteResult> {
   const ref = parseTableId(args.table);
@@ -46,7 +46,7 @@ export function upsertRows(
 }
 
 export function updateRows(
-  args: Target & { readonly where: Filter; readonly set?: unknown },
+  args: TableArgument & { readonly where: Filter; readonly set?: unknown },
   { scope }: Context,
   info: GraphQLResolveInfo,
 ): Promise<WriteResult> {
@@ -63,7 +63,7 @@ export function updateRows(
 }
 
 export function deleteRows(
-  args: Target & { readonly where: Filter },
+  args: TableArgument & { readonly where: Filter },
   { scope }: Context,
   info: GraphQLResolveInfo,
 ): Promise<WriteResult> {

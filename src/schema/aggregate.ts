@@ -3,7 +3,7 @@ import type { MeasureInput } from '../plan/measures.ts';
 import { MEASURE_FUNCTIONS, TIME_BUCKETS } from '../plan/plan.ts';
 import { aggregateRead } from '../resolvers/aggregate.ts';
 import { resultOf } from '../resolvers/results.ts';
-import { builder, inputRef, type Input } from './builder.ts';
+import { builder, inputRef, type InputRef } from './builder.ts';
 import { pageArgs } from './connection.ts';
 import { FilterInput, OrderInput } from './read-inputs.ts';
 import { optionsArg } from './reads.ts';
@@ -19,7 +19,7 @@ const MeasureFunction = builder.enumType('MeasureFunction', {
   values: MEASURE_FUNCTIONS,
 });
 
-const GroupKey: Input<GroupKeyInput> = inputRef<GroupKeyInput>('GroupKey').implement({
+const GroupKey: InputRef<GroupKeyInput> = inputRef<GroupKeyInput>('GroupKey').implement({
   description: 'A value that the rows of a group share. NULLs make a group of their own.',
   fields: (t) => ({
     column: t.string({ required: true, description: 'A name, or a dotted path into structs.' }),
@@ -35,7 +35,7 @@ const GroupKey: Input<GroupKeyInput> = inputRef<GroupKeyInput>('GroupKey').imple
   }),
 });
 
-const Measure: Input<MeasureInput> = inputRef<MeasureInput>('Measure').implement({
+const Measure: InputRef<MeasureInput> = inputRef<MeasureInput>('Measure').implement({
   description: 'A value worked out over the rows of each group.',
   fields: (t) => ({
     as: t.string({ required: true, description: 'The name of the output column.' }),

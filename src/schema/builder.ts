@@ -1,7 +1,7 @@
 import SchemaBuilder, { type ImplementableInputObjectRef, type InputObjectRef } from '@pothos/core';
 import type { Context } from '../resolvers/context.ts';
 
-export interface Types {
+export interface BuilderTypes {
   Context: Context;
   Scalars: {
     ID: { Input: string; Output: string };
@@ -17,7 +17,7 @@ export interface Types {
 }
 
 /** Holds the catalog API, which is the same for every configuration. Each file beside this adds one domain. */
-export const builder = new SchemaBuilder<Types>({});
+export const builder = new SchemaBuilder<BuilderTypes>({});
 
 builder.queryType({});
 builder.subscriptionType({});
@@ -25,9 +25,9 @@ builder.mutationType({
   description: 'Once a field fails, the later fields of that operation do not run: each is ABORTED.',
 });
 
-export type SchemaTypes = PothosSchemaTypes.ExtendDefaultTypes<Types>;
+export type SchemaTypes = PothosSchemaTypes.ExtendDefaultTypes<BuilderTypes>;
 
-export type Input<Shape> = InputObjectRef<SchemaTypes, Shape>;
+export type InputRef<Shape> = InputObjectRef<SchemaTypes, Shape>;
 
 /** Pothos's own `inputRef` rewrites the shape, and turns an `unknown` member into one that no scalar fits. */
 export function inputRef<Shape extends object>(name: string): ImplementableInputObjectRef<SchemaTypes, Shape> {

@@ -1,5 +1,5 @@
 import { federatedRead, insertFrom } from '../resolvers/federation.ts';
-import { batchesOf, resultOf, type Batch } from '../resolvers/results.ts';
+import { batchesOf, resultOf, type RowBatch } from '../resolvers/results.ts';
 import { builder } from './builder.ts';
 import { pageArgs } from './connection.ts';
 import { batchArgs, optionsArg, sqlArgs } from './reads.ts';
@@ -25,7 +25,7 @@ builder.subscriptionField('federatedQuery', (t) =>
       'Sends the whole result of a federated SELECT in batches, no faster than the client reads, and then completes.',
     args: { ...sqlArgs, ...batchArgs },
     subscribe: (_, args, context) => batchesOf(federatedRead(args, context), args.batchSize),
-    resolve: (batch: Batch) => batch,
+    resolve: (batch: RowBatch) => batch,
   }),
 );
 

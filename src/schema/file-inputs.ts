@@ -1,5 +1,5 @@
 import type { LoadSourceInput } from '../resolvers/job-mutations.ts';
-import { builder, inputRef, type Input } from './builder.ts';
+import { builder, inputRef, type InputRef } from './builder.ts';
 import { FieldInputType, FieldTypeEnum } from './field.ts';
 
 const FileFormat = builder.enumType('FileFormat', {
@@ -7,7 +7,7 @@ const FileFormat = builder.enumType('FileFormat', {
   values: ['CSV', 'NDJSON', 'PARQUET', 'AVRO', 'ORC', 'ARROW'] as const,
 });
 
-export const LoadSource: Input<LoadSourceInput> = inputRef<LoadSourceInput>('LoadSource').implement({
+export const LoadSource: InputRef<LoadSourceInput> = inputRef<LoadSourceInput>('LoadSource').implement({
   description: 'Where a load reads from.',
   isOneOf: true,
   fields: (t) => ({
@@ -45,7 +45,7 @@ const HivePartitioning = builder.inputType('HivePartitioning', {
   }),
 });
 
-export const LoadOptions: Input<object> = builder.inputType('LoadOptions', {
+export const LoadOptions: InputRef<object> = builder.inputType('LoadOptions', {
   description: 'An option that does not apply to the format is an error.',
   fields: (t) => ({
     format: t.field({ type: FileFormat, description: "Taken from the file's name unless given." }),
@@ -80,7 +80,7 @@ const Compression = builder.enumType('Compression', {
   values: ['NONE', 'GZIP', 'DEFLATE', 'SNAPPY', 'ZSTD'] as const,
 });
 
-export const ExtractOptions: Input<object> = builder.inputType('ExtractOptions', {
+export const ExtractOptions: InputRef<object> = builder.inputType('ExtractOptions', {
   description: 'How an extract writes its files.',
   fields: (t) => ({
     format: t.field({

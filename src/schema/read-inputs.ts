@@ -1,7 +1,7 @@
 import type { Filter, Order } from '../plan/filter.ts';
 import type { ParamInput } from '../resolvers/params.ts';
 import type { ReadOptions } from '../resolvers/plans.ts';
-import { builder, inputRef, type Input } from './builder.ts';
+import { builder, inputRef, type InputRef } from './builder.ts';
 import { FieldInputType, FieldTypeEnum } from './field.ts';
 
 export const FilterInput = inputRef<Filter>('Filter');
@@ -42,7 +42,7 @@ const Direction = builder.enumType('Direction', {
 });
 const Nulls = builder.enumType('Nulls', { description: 'Where NULLs sort.', values: ['FIRST', 'LAST'] as const });
 
-export const OrderInput: Input<Order> = inputRef<Order>('Order').implement({
+export const OrderInput: InputRef<Order> = inputRef<Order>('Order').implement({
   description: "One sort key, with BigQuery's defaults on both engines.",
   fields: (t) => ({
     column: t.string({ required: true, description: 'A name, or a dotted path into structs.' }),
@@ -51,7 +51,7 @@ export const OrderInput: Input<Order> = inputRef<Order>('Order').implement({
   }),
 });
 
-export const ParamInputType: Input<ParamInput> = inputRef<ParamInput>('Param').implement({
+export const ParamInputType: InputRef<ParamInput> = inputRef<ParamInput>('Param').implement({
   description: 'A value bound into raw SQL.',
   fields: (t) => ({
     name: t.string({
@@ -73,7 +73,7 @@ const Transport = builder.enumType('Transport', {
   values: ['AUTO', 'REST', 'STORAGE'] as const,
 });
 
-export const ReadOptionsInput: Input<ReadOptions> = inputRef<ReadOptions>('ReadOptions').implement({
+export const ReadOptionsInput: InputRef<ReadOptions> = inputRef<ReadOptions>('ReadOptions').implement({
   description: "Settings for one read. They can lower the caller's limits, never raise them.",
   fields: (t) => ({
     transport: t.field({ type: Transport, description: 'AUTO unless given.' }),

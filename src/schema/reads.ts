@@ -1,5 +1,5 @@
 import { queryRead, scanRead } from '../resolvers/plans.ts';
-import { batchesOf, dryRun, resultOf, type Batch } from '../resolvers/results.ts';
+import { batchesOf, dryRun, resultOf, type RowBatch } from '../resolvers/results.ts';
 import { builder } from './builder.ts';
 import { pageArgs } from './connection.ts';
 import { FilterInput, OrderInput, ParamInputType, ReadOptionsInput } from './read-inputs.ts';
@@ -57,7 +57,7 @@ builder.subscriptionFields((t) => ({
     description: 'Sends a whole table or view in batches, no faster than the client reads, and then completes.',
     args: { ...scanArgs, ...batchArgs },
     subscribe: (_, args, context) => batchesOf(scanRead(args, context), args.batchSize),
-    resolve: (batch: Batch) => batch,
+    resolve: (batch: RowBatch) => batch,
   }),
   query: t.field({
     type: BatchType,
@@ -66,6 +66,6 @@ builder.subscriptionFields((t) => ({
       'Sends the whole result of one SELECT in batches, no faster than the client reads, and then completes.',
     args: { ...statementArgs, ...batchArgs },
     subscribe: (_, args, context) => batchesOf(queryRead(args, context), args.batchSize),
-    resolve: (batch: Batch) => batch,
+    resolve: (batch: RowBatch) => batch,
   }),
 }));

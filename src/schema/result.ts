@@ -1,6 +1,6 @@
 import { placed } from '../resolvers/catalog.ts';
 import type { PageInfo } from '../resolvers/connection.ts';
-import { batchRows, downloadUrl, type Batch, type Explanation, type Result, type Stats } from '../resolvers/results.ts';
+import { batchRows, downloadUrl, type RowBatch, type Explanation, type Result, type Stats } from '../resolvers/results.ts';
 import { builder } from './builder.ts';
 import { PageInfoType } from './connection.ts';
 import { FieldObject } from './field.ts';
@@ -104,7 +104,7 @@ export const ResultType = builder.objectRef<Result>('Result').implement({
   }),
 });
 
-export const BatchType = builder.objectRef<Batch>('Batch').implement({
+export const BatchType = builder.objectRef<RowBatch>('Batch').implement({
   description: 'One piece of a streamed result.',
   fields: (t) => ({
     fields: t.field({

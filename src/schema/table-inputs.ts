@@ -1,6 +1,6 @@
 import type { PartitioningInput, TableOptionsInput } from '../resolvers/options.ts';
 import type { TableChangeInput } from '../resolvers/table-change.ts';
-import { builder, inputRef, type Input } from './builder.ts';
+import { builder, inputRef, type InputRef } from './builder.ts';
 import { FieldInputType, FieldTypeEnum } from './field.ts';
 import { PartitionUnit } from './table.ts';
 
@@ -17,7 +17,7 @@ const Partitioning = inputRef<PartitioningInput>('PartitioningInput').implement(
   }),
 });
 
-export const TableOptions: Input<TableOptionsInput> = inputRef<TableOptionsInput>('TableOptions').implement({
+export const TableOptions: InputRef<TableOptionsInput> = inputRef<TableOptionsInput>('TableOptions').implement({
   description: 'When altering, an option that is left out stays as it is, and null clears it.',
   fields: (t) => ({
     primaryKey: t.stringList({ description: 'Enforced on an embedded project; only declared on BigQuery.' }),
@@ -61,7 +61,7 @@ const ColumnDefault = builder.inputType('ColumnDefaultInput', {
   }),
 });
 
-export const TableChange: Input<TableChangeInput> = inputRef<TableChangeInput>('TableChange').implement({
+export const TableChange: InputRef<TableChangeInput> = inputRef<TableChangeInput>('TableChange').implement({
   description: 'One change to a table.',
   isOneOf: true,
   fields: (t) => ({

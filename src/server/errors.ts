@@ -1,7 +1,7 @@
 import type { ServerResponse } from 'node:http';
 import { GraphQLError, type ExecutionResult, type GraphQLFormattedError } from 'graphql';
 import { GadwallError, messageOf, type ErrorCode } from '../errors.ts';
-import type { Trail } from './trail.ts';
+import type { RequestTrace } from './trail.ts';
 
 export interface ClientResult {
   readonly errors?: readonly GraphQLFormattedError[];
@@ -42,14 +42,14 @@ export function setHeaders(response: ServerResponse | undefined, error: unknown)
 }
 
 /** The one place where errors leave the gateway. What was not written for clients is logged and masked. */
-export function clientError(error: unknown, trail: Trail): GraphQLFormattedError {
+export function clientError(error: unknown, trail: RequestTrace): GraphQLFormattedError {
   const shown = masked(error, trail);
   const code = String(shown.extensions?.code);
   trail.failed(code);
   return code === 'INTERNAL' ? { ...shown, extensions: { ...shown.extensions, requestId: trail.id } } : shown;
 }
 
-function masked(error: unknown, trail: Trail): GraphQLFormattedError {
+function masked(error: unknown, trail: RequestTrace): GraphQLFormattedError {
   const located = error instanceof GraphQLError ? error : undefined;
   const place = { locations: located?.locations, path: located?.path };
   const cause = causeOf(error);
@@ -75,6 +75,6 @@ function masked(error: unknown, trail: Trail): GraphQLFormattedError {
   };
 }
 
-export function clientResult({ data, errors }: ExecutionResult, trail: Trail): ClientResult {
+export function clientResult({ data, errors }: ExecutionResult, trail: RequestTrace): ClientResult {
   return errors?.length ? { errors: errors.map((error) => clientError(error, trail)), data } : { data };
 }

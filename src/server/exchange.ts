@@ -3,8 +3,8 @@ import { Loaders, type Context } from '../resolvers/context.ts';
 import { openScope } from '../execution/scope.ts';
 import type { Services } from '../execution/services.ts';
 import type { Upload } from '../execution/uploads.ts';
-import type { Reply } from './reply.ts';
-import type { Trail } from './trail.ts';
+import type { ResponseWriter } from './reply.ts';
+import type { RequestTrace } from './trail.ts';
 
 /** What a transport knows of one request before its operation is parsed. */
 export interface Exchange {
@@ -13,9 +13,9 @@ export interface Exchange {
   readonly signal: AbortSignal;
   /** The endpoint's URL as this caller reaches it. */
   readonly endpoint: string;
-  readonly trail: Trail;
+  readonly trail: RequestTrace;
   /** Only over HTTP, as is the next. */
-  readonly reply?: Reply;
+  readonly reply?: ResponseWriter;
   readonly uploads?: ReadonlyMap<string, Upload>;
 }
 

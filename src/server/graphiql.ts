@@ -3,7 +3,7 @@ import { ADMIN, NOBODY } from '../auth/policy.ts';
 import { openScope } from '../execution/scope.ts';
 import type { Services } from '../execution/services.ts';
 import { exampleTabs } from './example-tabs.ts';
-import type { Reply } from './reply.ts';
+import type { ResponseWriter } from './reply.ts';
 
 /** The page may reach nothing but this gateway. */
 const CONTENT_POLICY = [
@@ -14,7 +14,7 @@ const CONTENT_POLICY = [
 ].join('; ');
 
 /** One page that holds all its scripts, styles and fonts. */
-export async function sendGraphiQL(reply: Reply, services: Services, signal: AbortSignal): Promise<void> {
+export async function sendGraphiQL(reply: ResponseWriter, services: Services, signal: AbortSignal): Promise<void> {
   // Nine megabytes, so it is loaded on first use.
   const { renderGraphiQL } = await import('@graphql-yoga/render-graphiql');
   const defaultTabs = await exampleTabs(openScope(services, readerOfPage(services), signal));

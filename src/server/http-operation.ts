@@ -4,12 +4,12 @@ import { auditRefusal } from '../execution/audit.ts';
 import { clientResult, httpStatusOf, setHeaders, type ClientResult } from './errors.ts';
 import type { Exchange } from './exchange.ts';
 import { misuse } from './http-params.ts';
-import type { Reply } from './reply.ts';
+import type { ResponseWriter } from './reply.ts';
 import { sendEvents, sendJson } from './responses.ts';
-import type { Trail } from './trail.ts';
-import type { Outcome, Yoga } from './yoga.ts';
+import type { RequestTrace } from './trail.ts';
+import type { OperationResult, Yoga } from './yoga.ts';
 
-type HttpExchange = Exchange & { readonly reply: Reply };
+type HttpExchange = Exchange & { readonly reply: ResponseWriter };
 
 const JSON_TYPES = ['application/graphql-response+json', 'application/json'];
 
@@ -22,7 +22,7 @@ export async function answerOperation(yoga: Yoga, exchange: HttpExchange, read: 
   const { method, headers } = reply.response.req;
   const accept = headers.accept || '*/*';
   let acceptsEvents = false;
-  let result: Outcome;
+  let result: OperationResult;
   try {
     const params = read();
     if (Array.isArray(params)) throw misuse(400, 'Batching is not supported: send one operation in each request.');
@@ -48,7 +48,7 @@ export async function answerOperation(yoga: Yoga, exchange: HttpExchange, read: 
   sendJson(reply, head.status, shown, type, head.headers);
 }
 
-async function* clientResults(results: AsyncIterable<ExecutionResult>, trail: Trail): AsyncGenerator<ClientResult> {
+async function* clientResults(results: AsyncIterable<ExecutionResult>, trail: RequestTrace): AsyncGenerator<ClientResult> {
   for await (const result of results) yield clientResult(result, trail);
 }
 

@@ -4,7 +4,7 @@ import { limits, type Limits } from '../config/limits.ts';
 import { exceeded } from './limits/exceeded.ts';
 
 type JsonLimits = Pick<Limits, 'maxJsonValues' | 'maxNesting'>;
-type Span = readonly [start: number, end: number];
+type TextRange = readonly [start: number, end: number];
 
 const DEFAULT_LIMITS = limits.parse({});
 const BYTES_PER_CHARACTER = 3;
@@ -41,8 +41,8 @@ export function parseJson(
 export function survey(
   text: string,
   { maxJsonValues, maxNesting }: JsonLimits,
-): { values: number; longNumbers: Span[] } {
-  const longNumbers: Span[] = [];
+): { values: number; longNumbers: TextRange[] } {
+  const longNumbers: TextRange[] = [];
   let depth = 0;
   let values = 0;
   for (let at = 0; at < text.length && values <= maxJsonValues; at++) {
@@ -74,7 +74,7 @@ function endOfString(text: string, start: number): number {
   return text.length;
 }
 
-function endOfNumber(text: string, start: number, longNumbers: Span[]): number {
+function endOfNumber(text: string, start: number, longNumbers: TextRange[]): number {
   SHORT_NUMBER.lastIndex = ANY_NUMBER.lastIndex = start;
   if (SHORT_NUMBER.test(text)) return SHORT_NUMBER.lastIndex;
   const digits = ANY_NUMBER.exec(text)?.[0] ?? '';

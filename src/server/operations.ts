@@ -13,7 +13,7 @@ export interface Operation {
   readonly extensions?: Readonly<Record<string, unknown>> | null;
 }
 
-export interface Origin extends Pick<Exchange, 'caller' | 'endpoint' | 'trail'> {
+export interface OperationOrigin extends Pick<Exchange, 'caller' | 'endpoint' | 'trail'> {
   /** For the transport to abort when its caller leaves. It is also aborted when the operation ends. */
   readonly controller: AbortController;
   /** Throws where the operation may not start. */
@@ -24,7 +24,7 @@ export interface Origin extends Pick<Exchange, 'caller' | 'endpoint' | 'trail'> 
 export async function* runOperation(
   { yoga, traffic }: { readonly yoga: Yoga; readonly traffic: Traffic },
   operation: Operation,
-  { caller, endpoint, trail, controller, admit }: Origin,
+  { caller, endpoint, trail, controller, admit }: OperationOrigin,
 ): AsyncGenerator<ClientResult> {
   const { signal } = controller;
   const afterSending: (() => void)[] = [];

@@ -21,7 +21,7 @@ const COMPRESSORS = {
 const ENCODINGS = Object.keys(COMPRESSORS) as (keyof typeof COMPRESSORS)[];
 
 /** Writes one response, compressed where that pays. */
-export class Reply {
+export class ResponseWriter {
   readonly response: ServerResponse;
   readonly #settings: Config['server']['compression'];
   #compressor: Gzip | BrotliCompress | undefined;

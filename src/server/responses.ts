@@ -2,8 +2,8 @@ import type { OutgoingHttpHeaders } from 'node:http';
 import { jsonParts } from '../execution/raw-json.ts';
 import { clientError, httpStatusOf, type ClientResult } from './errors.ts';
 import type { Exchange } from './exchange.ts';
-import type { Reply } from './reply.ts';
-import type { Trail } from './trail.ts';
+import type { ResponseWriter } from './reply.ts';
+import type { RequestTrace } from './trail.ts';
 
 const PING_INTERVAL_MS = 12_000;
 const PING = Buffer.from(':\n\n');
@@ -12,7 +12,7 @@ const EVENT_END = Buffer.from('\n\n');
 const COMPLETE = Buffer.from('event: complete\ndata:\n\n');
 
 export function sendJson(
-  reply: Reply,
+  reply: ResponseWriter,
   status: number,
   body: unknown,
   type: string = 'application/json',
@@ -22,7 +22,7 @@ export function sendJson(
 }
 
 /** Once the head has gone, breaking the connection is the only way to show that the body is incomplete. */
-export function sendError(reply: Reply, error: unknown, trail: Trail): void {
+export function sendError(reply: ResponseWriter, error: unknown, trail: RequestTrace): void {
   const shown = clientError(error, trail);
   if (reply.response.headersSent) reply.response.destroy();
   else sendJson(reply, httpStatusOf(shown), { errors: [shown] });
@@ -30,7 +30,7 @@ export function sendError(reply: Reply, error: unknown, trail: Trail): void {
 
 /** GraphQL over server-sent events, with one connection for each operation. */
 export async function sendEvents(
-  reply: Reply,
+  reply: ResponseWriter,
   results: AsyncIterable<ClientResult> | Iterable<ClientResult>,
   { signal, trail }: Pick<Exchange, 'signal' | 'trail'>,
 ): Promise<void> {

@@ -21,19 +21,19 @@ import { heldUntilClose } from './limits/request-memory.ts';
 import { LIVENESS_PATH, METRICS_PATH, READINESS_PATH, sendHealth, sendMetrics, sendReadiness } from './monitoring.ts';
 import { isMultipart, readMultipart } from './multipart.ts';
 import { applyCors, checkHost, checkOrigin } from './origin-guard.ts';
-import { Reply } from './reply.ts';
+import { ResponseWriter } from './reply.ts';
 import { readBody } from './request-body.ts';
 import { sendError } from './responses.ts';
 import type { Traffic } from './traffic.ts';
-import { requestIdOf, Trail } from './trail.ts';
+import { requestIdOf, RequestTrace } from './trail.ts';
 import { WebSockets } from './websocket.ts';
 import type { Yoga } from './yoga.ts';
 
 /** What is known so far of one request. */
-interface Visit {
+interface RequestState {
   readonly controller: AbortController;
-  readonly reply: Reply;
-  readonly trail: Trail;
+  readonly reply: ResponseWriter;
+  readonly trail: RequestTrace;
   caller?: Caller;
 }
 
@@ -57,14 +57,14 @@ export class Router {
   async handle(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const { server } = this.#services.config;
     const traffic = this.#traffic;
-    const reply = new Reply(response, server.compression);
+    const reply = new ResponseWriter(response, server.compression);
     const path = pathOf(request);
     // Before every check, since a load balancer has no credential and names the gateway by its address.
     if (path === server.path + LIVENESS_PATH) return sendHealth(reply, 'ok');
     if (path === server.path + READINESS_PATH) return sendReadiness(reply, this.#services, traffic);
 
-    const trail = new Trail(this.#services, requestIdOf(request.headers), request.headers);
-    const visit: Visit = { controller: new AbortController(), reply, trail };
+    const trail = new RequestTrace(this.#services, requestIdOf(request.headers), request.headers);
+    const visit: RequestState = { controller: new AbortController(), reply, trail };
     response.setHeader('x-request-id', trail.id);
     if (!traffic.isReady) response.setHeader('connection', 'close');
     this.#open.add(response);
@@ -113,7 +113,7 @@ export class Router {
     await this.#webSockets.close();
   }
 
-  async #route(request: IncomingMessage, path: string, visit: Visit): Promise<void> {
+  async #route(request: IncomingMessage, path: string, visit: RequestState): Promise<void> {
     const { controller, reply, trail } = visit;
     const { signal } = controller;
     const { response } = reply;

@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { GadwallError } from '../errors.ts';
 import type { Services } from '../execution/services.ts';
-import type { Trail } from './trail.ts';
+import type { RequestTrace } from './trail.ts';
 
 const POLL_MS = 10;
 /** For the last errors to reach their clients. */
@@ -18,7 +18,7 @@ export function stopping(): GadwallError {
 /** The requests in hand on every transport, and the orderly end of them. */
 export class Traffic {
   readonly #services: Services;
-  readonly #open = new Map<Trail, AbortController>();
+  readonly #open = new Map<RequestTrace, AbortController>();
   readonly #closed = new AbortController();
   #isReady = true;
 
@@ -37,12 +37,12 @@ export class Traffic {
   }
 
   /** Throws UNAVAILABLE once closed. `controller` is aborted where the request outlasts the drain. */
-  enter(trail: Trail, controller: AbortController): void {
+  enter(trail: RequestTrace, controller: AbortController): void {
     this.closed.throwIfAborted();
     this.#open.set(trail, controller);
   }
 
-  leave(trail: Trail, wasDelivered: boolean): void {
+  leave(trail: RequestTrace, wasDelivered: boolean): void {
     this.#open.delete(trail);
     trail.end(wasDelivered);
   }

@@ -16,7 +16,7 @@ export function requestIdOf(headers: IncomingHttpHeaders): string {
 }
 
 /** What one request leaves in the log, the metrics and the traces. */
-export class Trail {
+export class RequestTrace {
   readonly id: string;
   #type: RequestType = 'other';
   #name: string | undefined;

@@ -23,7 +23,7 @@ import { holdMemory } from './limits/request-memory.ts';
 import { runOperation } from './operations.ts';
 import { tooLarge } from './request-body.ts';
 import type { Traffic } from './traffic.ts';
-import { requestIdOf, Trail } from './trail.ts';
+import { requestIdOf, RequestTrace } from './trail.ts';
 import type { Yoga } from './yoga.ts';
 
 const PING_INTERVAL_MS = 30_000;
@@ -86,7 +86,7 @@ export class WebSockets {
     let identity: Identity | undefined;
     let operations = 0;
     const refuse = (error: unknown): void => {
-      const trail = new Trail(this.#services, id, request.headers);
+      const trail = new RequestTrace(this.#services, id, request.headers);
       const caller = { ...identity?.caller, address: addressOf(request, config.server) };
       auditRefusal(trail.logger, caller, { action: 'connection' }, error);
       const code = String(clientError(error, trail).extensions?.code);
@@ -115,7 +115,7 @@ export class WebSockets {
           caller,
           endpoint,
           controller,
-          trail: new Trail(this.#services, `${id}/${++operations}`, request.headers),
+          trail: new RequestTrace(this.#services, `${id}/${++operations}`, request.headers),
           admit: () => admitRequest(this.#services, caller),
         });
         return abortedOnReturn(results, controller) as AsyncGenerator<ExecutionResult>;

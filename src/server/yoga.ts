@@ -10,9 +10,9 @@ import { useRoleSchema } from './plugins/role-schema.ts';
 import { useTrustedDocuments } from './plugins/trusted-documents.ts';
 import type { Traffic } from './traffic.ts';
 
-export type Outcome = ExecutionResult | AsyncIterable<ExecutionResult>;
+export type OperationResult = ExecutionResult | AsyncIterable<ExecutionResult>;
 
-interface Start {
+interface OperationStart {
   readonly exchange: Exchange;
   /** Outside HTTP: what to release when the last result has been sent. */
   readonly afterSending?: Release[];
@@ -21,12 +21,12 @@ interface Start {
 export interface Yoga {
   readonly fetchAPI: FetchAPI;
   /** By GET, a mutation is refused. */
-  run(params: GraphQLParams, start: Start, method: 'GET' | 'POST'): Outcome | Promise<Outcome>;
+  run(params: GraphQLParams, start: OperationStart, method: 'GET' | 'POST'): OperationResult | Promise<OperationResult>;
 }
 
 /** Parses, validates and executes for every transport. Routing, origins, identity and the body are settled before it. */
 export function createGraphQLServer(services: Services, traffic: Traffic): Yoga {
-  const { fetchAPI, getResultForParams } = createYoga<Start>({
+  const { fetchAPI, getResultForParams } = createYoga<OperationStart>({
     cors: false,
     graphiql: false,
     logging: false,
@@ -51,6 +51,6 @@ export function createGraphQLServer(services: Services, traffic: Traffic): Yoga 
   return {
     fetchAPI,
     run: (params, { exchange, afterSending }, method) =>
-      getResultForParams({ params, request: requests[method] }, { exchange, afterSending }) as Outcome,
+      getResultForParams({ params, request: requests[method] }, { exchange, afterSending }) as OperationResult,
   };
 }

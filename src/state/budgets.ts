@@ -8,7 +8,7 @@ export interface Account {
   readonly limit: number;
 }
 
-export interface Standing {
+export interface AccountBalance {
   readonly account: Account;
   readonly left: number;
   /** Reserved by work that should soon settle, and so may come back. */
@@ -16,7 +16,7 @@ export interface Standing {
 }
 
 /** Bytes set aside in some accounts. They count as spent unless they are settled. */
-export interface Hold {
+export interface BudgetHold {
   readonly id: string;
   readonly day: string;
   readonly accounts: readonly Account[];
@@ -26,12 +26,12 @@ export interface Hold {
 /** Bytes spent for each UTC day. The last three methods never reject: the work that they record has been done. */
 export interface Budgets {
   /** Takes from every account; or, where one falls short, from none, and gives how they all stand. */
-  reserve(hold: Hold): Promise<Standing[] | undefined>;
-  standings(day: string, accounts: readonly Account[]): Promise<Standing[]>;
+  reserve(hold: BudgetHold): Promise<AccountBalance[] | undefined>;
+  standings(day: string, accounts: readonly Account[]): Promise<AccountBalance[]>;
   /** Puts the bill in the place of the hold, whatever the limits. At most once for a hold. */
-  settle(hold: Hold, billed: number): Promise<void>;
+  settle(hold: BudgetHold, billed: number): Promise<void>;
   /** The hold may never be settled: it is pending for a moment more. */
-  abandon(hold: Hold): Promise<void>;
+  abandon(hold: BudgetHold): Promise<void>;
   /** Adds bytes that were never reserved, whatever the limits. */
   charge(day: string, accounts: readonly Account[], bytes: number): Promise<void>;
 }
@@ -56,7 +56,7 @@ export class LocalBudgets implements Budgets {
   readonly #logger: Logger;
   readonly #spending = new Map<string, Spending>();
   /** With the time at which each stops being pending. */
-  readonly #pending = new Map<Hold, number>();
+  readonly #pending = new Map<BudgetHold, number>();
   readonly #unsaved = new Set<Spending>();
   #saving: Promise<void> = Promise.resolve();
   #latestDay = '';
@@ -75,7 +75,7 @@ export class LocalBudgets implements Budgets {
     return budgets;
   }
 
-  async reserve(hold: Hold): Promise<Standing[] | undefined> {
+  async reserve(hold: BudgetHold): Promise<AccountBalance[] | undefined> {
     const { day, accounts, bytes } = hold;
     const standings = this.#standings(day, accounts);
     if (standings.some(({ left }) => left < bytes)) return standings;
@@ -89,16 +89,16 @@ export class LocalBudgets implements Budgets {
     return undefined;
   }
 
-  async standings(day: string, accounts: readonly Account[]): Promise<Standing[]> {
+  async standings(day: string, accounts: readonly Account[]): Promise<AccountBalance[]> {
     return this.#standings(day, accounts);
   }
 
-  settle(hold: Hold, billed: number): Promise<void> {
+  settle(hold: BudgetHold, billed: number): Promise<void> {
     this.#pending.delete(hold);
     return this.charge(hold.day, hold.accounts, billed - hold.bytes);
   }
 
-  async abandon(hold: Hold): Promise<void> {
+  async abandon(hold: BudgetHold): Promise<void> {
     const until = this.#pending.get(hold);
     if (until) this.#pending.set(hold, Math.min(until, Date.now() + ABANDONED_MS));
   }
@@ -121,7 +121,7 @@ export class LocalBudgets implements Budgets {
     await (this.#saving = this.#saving.then(save, save));
   }
 
-  #standings(day: string, accounts: readonly Account[]): Standing[] {
+  #standings(day: string, accounts: readonly Account[]): AccountBalance[] {
     const now = Date.now();
     for (const [hold, until] of this.#pending) if (until <= now) this.#pending.delete(hold);
     const holds = [...this.#pending.keys()].filter((hold) => hold.day === day);

@@ -1,14 +1,14 @@
 import { RateLimiterMemory, RateLimiterRes, type RateLimiterAbstract } from 'rate-limiter-flexible';
 
 /** Puts a shared count in front of this process's own, which remains as its fallback. */
-type Share = (local: RateLimiterMemory) => RateLimiterAbstract;
+type SharedRateLimiter = (local: RateLimiterMemory) => RateLimiterAbstract;
 
 /** Requests for each caller and minute. */
 export class Rates {
   readonly #limiters = new Map<number, RateLimiterAbstract>();
-  readonly #share: Share;
+  readonly #share: SharedRateLimiter;
 
-  constructor(share: Share = (local) => local) {
+  constructor(share: SharedRateLimiter = (local) => local) {
     this.#share = share;
   }
 

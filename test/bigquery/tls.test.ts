@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { bigQueryProject } from '../../src/config/bigquery.ts';
 import { Network } from '../../src/connectors/bigquery/wire/network.ts';
-import { Tokens } from '../../src/connectors/bigquery/wire/tokens.ts';
+import { AccessTokens } from '../../src/connectors/bigquery/wire/tokens.ts';
 import { failureOf, numbered, useBigQuery } from './harness.ts';
 
 const folder = mkdtempSync(join(tmpdir(), 'gadwall-tls-'));
@@ -49,7 +49,7 @@ test('a bundle that is missing or holds no certificate fails at creation', async
 test('default credentials travel in the clear to loopback alone', () => {
   const isSent = (url, credentials) => {
     const config = bigQueryProject.parse({ engine: 'bigquery', credentials });
-    return new Tokens('p', config, new Network('p', undefined)).areSentTo(new URL(url));
+    return new AccessTokens('p', config, new Network('p', undefined)).areSentTo(new URL(url));
   };
   const urls = ['https://a.example', 'http://127.0.0.1:1', 'http://[::1]', 'http://a.example', 'http://127.a.example'];
   expect(urls.map((url) => isSent(url))).toEqual([true, true, true, false, false]);

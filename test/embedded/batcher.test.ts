@@ -1,11 +1,11 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { Batcher } from '../../src/connectors/duckdb/batcher.ts';
-import { Gate } from '../../src/engine/gate.ts';
+import { StatementQueue } from '../../src/engine/gate.ts';
 
 beforeEach(() => void vi.useFakeTimers());
 afterEach(() => void vi.useRealTimers());
 
-const gate = new Gate(10);
+const gate = new StatementQueue(10);
 const doubled = async (items) => items.map((item) => item * 2);
 const endless = (_, signal) => new Promise((_resolve, reject) => signal.addEventListener('abort', reject));
 

@@ -1,10 +1,10 @@
 import { setImmediate as tick } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { Gate } from '../../src/engine/gate.ts';
+import { StatementQueue } from '../../src/engine/gate.ts';
 
 /** Calls that run until they are ended, through a gate with 6 places: 4 for slow calls, 3 of them for one caller. */
 function harness(maxWaiting = 100) {
-  const gate = new Gate(maxWaiting, 8);
+  const gate = new StatementQueue(maxWaiting, 8);
   const started = [];
   const send = (owner, sql = 'slow') => {
     const controller = new AbortController();

@@ -1,16 +1,16 @@
 import { GadwallError } from '../../errors.ts';
 import type { DatasetSummary } from '../../plan/catalog.ts';
 import type { CheckResult } from '../connector.ts';
-import type { Services } from './services.ts';
+import type { BigQueryClients } from './services.ts';
 import { hasReason } from './wire/errors.ts';
 
-type Outcome = Omit<CheckResult, 'name'>;
+type CheckOutcome = Omit<CheckResult, 'name'>;
 
 const STEP_TIMEOUT_MS = 60_000;
 const DATASETS_SEARCHED = 10;
 
 /** Tries each thing that reading needs. Dry runs and unread sessions are free. */
-export async function checkProject(services: Services): Promise<CheckResult[]> {
+export async function checkProject(services: BigQueryClients): Promise<CheckResult[]> {
   const { project, tokens, rest, catalog, jobs } = services;
   const credentials = await step('credentials', 'failed', async (signal) => {
     if (tokens.areSentTo(rest.endpoint))
@@ -40,7 +40,7 @@ export async function checkProject(services: Services): Promise<CheckResult[]> {
 async function step(
   name: string,
   onFailure: CheckResult['status'],
-  attempt: (signal: AbortSignal) => Promise<Outcome>,
+  attempt: (signal: AbortSignal) => Promise<CheckOutcome>,
 ): Promise<CheckResult> {
   const signal = AbortSignal.timeout(STEP_TIMEOUT_MS);
   try {
@@ -53,10 +53,10 @@ async function step(
 }
 
 async function tryReadSession(
-  { catalog, storage }: Services,
+  { catalog, storage }: BigQueryClients,
   datasets: readonly DatasetSummary[],
   signal: AbortSignal,
-): Promise<Outcome> {
+): Promise<CheckOutcome> {
   if (storage.obstacle) return { status: 'warning', detail: `Scans will run as queries: ${storage.obstacle}` };
   for (const { ref } of datasets.slice(0, DATASETS_SEARCHED)) {
     const table = (await catalog.listTables(ref.dataset))?.find(({ kind }) => kind === 'TABLE');

@@ -1,25 +1,25 @@
-import { Catalog } from './catalog/catalog.ts';
+import { BigQueryCatalog } from './catalog/catalog.ts';
 import { Jobs } from './jobs/jobs.ts';
 import { Queries } from './jobs/queries.ts';
 import type { JobServices } from './jobs/query-job.ts';
 import type { Project } from './project.ts';
-import { Replies } from './results/replies.ts';
-import { Monitor } from './runner/monitor.ts';
+import { QueryReplies } from './results/replies.ts';
+import { JobMonitor } from './runner/monitor.ts';
 import { Supervisor } from './runner/supervisor.ts';
 import { StorageConnection } from './storage/connection.ts';
 import { ReadApi } from './storage/read-api.ts';
 import { WriteApi } from './storage/write-api.ts';
 import { Network } from './wire/network.ts';
-import { Rest } from './wire/rest.ts';
-import { Tokens } from './wire/tokens.ts';
+import { RestClient } from './wire/rest.ts';
+import { AccessTokens } from './wire/tokens.ts';
 import { StreamPool } from './write/stream-pool.ts';
 
 /** One project's clients for BigQuery's APIs. */
-export interface Services extends JobServices {
-  readonly tokens: Tokens;
-  readonly catalog: Catalog;
+export interface BigQueryClients extends JobServices {
+  readonly tokens: AccessTokens;
+  readonly catalog: BigQueryCatalog;
   readonly queries: Queries;
-  readonly monitor: Monitor;
+  readonly monitor: JobMonitor;
   readonly supervisor: Supervisor;
   readonly connection: StorageConnection;
   readonly storage: ReadApi;
@@ -29,20 +29,20 @@ export interface Services extends JobServices {
 }
 
 /** Reads the credential and CA files, and makes no network call. */
-export function createServices(project: Project): Services {
+export function createServices(project: Project): BigQueryClients {
   const { id, config, engine } = project;
   const network = new Network(id, config.caBundlePath);
-  const tokens = new Tokens(id, config, network);
-  const rest = new Rest(config, network, tokens);
-  const jobServices = { project, rest, jobs: new Jobs(project, rest), replies: new Replies(rest, engine) };
+  const tokens = new AccessTokens(id, config, network);
+  const rest = new RestClient(config, network, tokens);
+  const jobServices = { project, rest, jobs: new Jobs(project, rest), replies: new QueryReplies(rest, engine) };
   const queries = new Queries(jobServices);
-  const monitor = new Monitor(jobServices.jobs);
+  const monitor = new JobMonitor(jobServices.jobs);
   const supervisor = new Supervisor(jobServices, monitor);
   const connection = new StorageConnection(project, network, tokens);
   return {
     ...jobServices,
     tokens,
-    catalog: new Catalog(rest, id, config.datasets),
+    catalog: new BigQueryCatalog(rest, id, config.datasets),
     queries,
     monitor,
     supervisor,

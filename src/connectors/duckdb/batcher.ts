@@ -1,5 +1,5 @@
 import { availableParallelism } from 'node:os';
-import type { Gate } from '../../engine/gate.ts';
+import type { StatementQueue } from '../../engine/gate.ts';
 
 type RunBatch<Item, Answer> = (items: readonly Item[], signal: AbortSignal) => Promise<(Answer | undefined)[]>;
 
@@ -31,9 +31,9 @@ const MAX_BATCH_MS = 3000;
  */
 export class Batcher<Item, Answer> {
   readonly #kinds = new Map<string, Queue<Item, Answer>>();
-  readonly #gate: Gate;
+  readonly #gate: StatementQueue;
 
-  constructor(gate: Gate) {
+  constructor(gate: StatementQueue) {
     this.#gate = gate;
   }
 

@@ -4,7 +4,7 @@ import { findField, type Field } from '../../plan/field.ts';
 import { DETAILS_TABLE } from './store.ts';
 
 /** A dataset, or one of its tables, spelled as in the catalog. */
-export interface Named {
+export interface CatalogName {
   readonly dataset: string;
   readonly table?: string;
 }
@@ -18,7 +18,7 @@ const IS_NAMED = `dataset = $1 AND "table" = $2`;
 
 export async function readDetails(
   session: Session,
-  { dataset, table = '' }: Named,
+  { dataset, table = '' }: CatalogName,
 ): Promise<TableDetails & DatasetDetails> {
   const sql = `SELECT details FROM ${DETAILS_TABLE} WHERE ${IS_NAMED}`;
   const [row] = await session.all<{ details: string }>({ sql, values: [dataset, table] });
@@ -28,7 +28,7 @@ export async function readDetails(
 /** Notes that it was modified now and, where `details` are given, replaces those. Gives the time. */
 export async function saveDetails(
   session: Session,
-  { dataset, table = '' }: Named,
+  { dataset, table = '' }: CatalogName,
   details?: TableDetails | DatasetDetails,
 ): Promise<number> {
   const now = Date.now();
@@ -44,7 +44,7 @@ export async function saveDetails(
 }
 
 /** For a dataset, its tables' details go too. */
-export async function removeDetails(session: Session, { dataset, table }: Named): Promise<void> {
+export async function removeDetails(session: Session, { dataset, table }: CatalogName): Promise<void> {
   await session.run(
     table === undefined
       ? { sql: `DELETE FROM ${DETAILS_TABLE} WHERE dataset = $1`, values: [dataset] }
@@ -52,7 +52,7 @@ export async function removeDetails(session: Session, { dataset, table }: Named)
   );
 }
 
-export async function moveDetails(session: Session, from: Named, table: string): Promise<void> {
+export async function moveDetails(session: Session, from: CatalogName, table: string): Promise<void> {
   const details = await readDetails(session, from);
   await removeDetails(session, from);
   await saveDetails(session, { dataset: from.dataset, table }, details);

@@ -13,7 +13,7 @@ import { serveFiles } from './served-files.ts';
 import type { Snapshots } from './snapshots.ts';
 import { openStore, storePath } from './store.ts';
 import { createWriter } from './write/index.ts';
-import { Workspace } from './write/workspace.ts';
+import { WritableProject } from './write/workspace.ts';
 
 export interface EmbeddedOptions {
   readonly id: string;
@@ -44,7 +44,7 @@ export async function createEmbeddedConnector({
   const clientSql = new ClientSql({ database, project: id });
   const reads = new EmbeddedReads({ database, catalog, clientSql, snapshots });
   const walPath = `${storePath(settings.dataDir, id)}.wal`;
-  const workspace = new Workspace({
+  const workspace = new WritableProject({
     project: id,
     database,
     catalog,

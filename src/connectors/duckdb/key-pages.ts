@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import type { Gate } from '../../engine/gate.ts';
+import type { StatementQueue } from '../../engine/gate.ts';
 import type { JsonPage } from '../../engine/json-rows.ts';
 import type { KeyedRows } from '../../engine/keyed-rows.ts';
 import { digestOf } from '../../plan/digest.ts';
@@ -17,13 +17,13 @@ export interface PageRunner {
   keyed(plan: Select, atMost: number, signal: AbortSignal): Promise<KeyedRows>;
 }
 
-interface Span {
+interface KeySpan {
   readonly from: bigint;
   readonly to: bigint;
 }
 
 /** A plan apart from what it says of its key. */
-interface Question {
+interface KeyedRead {
   readonly plan: Select;
   readonly column: Column;
   readonly rest: Predicate | undefined;
@@ -47,11 +47,11 @@ const MAX_TOP_N = 5000;
  */
 export class KeyPages {
   readonly #lookUps: Batcher<Cell, JsonPage>;
-  readonly #spans: Batcher<Span, JsonPage>;
+  readonly #spans: Batcher<KeySpan, JsonPage>;
   /** How far apart matching keys have lain, for each table and filter. */
   readonly #strides = new LRUCache<string, number>({ maxSize: 2 ** 20, sizeCalculation: (_, key) => key.length + 100 });
 
-  constructor(gate: Gate) {
+  constructor(gate: StatementQueue) {
     this.#lookUps = new Batcher(gate);
     this.#spans = new Batcher(gate);
   }
@@ -110,7 +110,7 @@ export class KeyPages {
 }
 
 async function lookUp(
-  { plan, column, rest, run }: Question,
+  { plan, column, rest, run }: KeyedRead,
   keys: readonly Cell[],
   signal: AbortSignal,
 ): Promise<(JsonPage | undefined)[]> {
@@ -134,8 +134,8 @@ async function lookUp(
 }
 
 function readSpan(
-  { plan, column, rest, run }: Question,
-  { from, to }: Span,
+  { plan, column, rest, run }: KeyedRead,
+  { from, to }: KeySpan,
   window: Window & { limit: number },
   signal: AbortSignal,
 ): Promise<JsonPage> {
@@ -150,8 +150,8 @@ function readSpan(
 }
 
 async function readSpans(
-  { plan, column, rest, run }: Question,
-  spans: readonly Span[],
+  { plan, column, rest, run }: KeyedRead,
+  spans: readonly KeySpan[],
   keysToScan: number,
   signal: AbortSignal,
 ): Promise<JsonPage[]> {

@@ -3,7 +3,7 @@ import { TextRows } from '../../engine/text-rows.ts';
 import { checkPageSize } from '../../engine/json-rows.ts';
 import { cursorExpired } from '../../errors.ts';
 
-interface Block {
+interface SpoolBlock {
   readonly firstRow: number;
   readonly count: number;
   /** In the file: the rows' ends, then their text. */
@@ -31,7 +31,7 @@ export class Spool {
   readonly #abort = new AbortController();
   readonly #removal = new AbortController();
   readonly #source: AsyncIterator<TextRows>;
-  readonly #blocks: Block[] = [];
+  readonly #blocks: SpoolBlock[] = [];
   #path: string;
   #pulling: Promise<void> | undefined;
   #rows = 0;
@@ -163,7 +163,7 @@ export class Spool {
     }
   }
 
-  async #read(blocks: readonly Block[], start: number, end: number, maxBytes: number): Promise<TextRows> {
+  async #read(blocks: readonly SpoolBlock[], start: number, end: number, maxBytes: number): Promise<TextRows> {
     if (blocks.length === 0) return TextRows.EMPTY;
     const parts: TextRows[] = [];
     const file = await open(this.#path).catch((error: unknown) => Promise.reject(this.removed.reason ?? error));

@@ -1,4 +1,4 @@
-import { Misfit } from '../../plan/values/cell.ts';
+import { ValueError } from '../../plan/values/cell.ts';
 
 // Arrow's decimal is a little-endian two's complement integer, in units of 10^-scale.
 
@@ -21,6 +21,6 @@ export function writeDecimal256(text: string, scale: number, longs: BigUint64Arr
   const [whole = '', fraction = ''] = text.split('.');
   let units = BigInt(whole + fraction.padEnd(scale, '0'));
   if (BigInt.asIntN(256, units) !== units)
-    throw new Misfit('a number is outside the range of BIGNUMERIC', 'Cast it to text.');
+    throw new ValueError('a number is outside the range of BIGNUMERIC', 'Cast it to text.');
   for (let at = start; at < start + 4; at++, units >>= 64n) longs[at] = units;
 }

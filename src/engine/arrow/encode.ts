@@ -6,7 +6,7 @@ import { GadwallError, quoted } from '../../errors.ts';
 import type { ValueType } from '../../plan/field.ts';
 import { toText } from '../../plan/sql/duckdb-encode.ts';
 import { duckDbType } from '../../plan/sql/duckdb-types.ts';
-import { Misfit } from '../../plan/values/cell.ts';
+import { ValueError } from '../../plan/values/cell.ts';
 import { columnAt, selectFrom, type Relation } from '../relation.ts';
 import { portable } from '../reshape.ts';
 import { readVector } from './read-vectors.ts';
@@ -60,7 +60,7 @@ function batchOf({ chunk, rowCount }: DuckDBDataChunk, schema: Schema): RecordBa
     try {
       return readVector(duckdb.data_chunk_get_vector(chunk, index), type, { size: rowCount });
     } catch (error) {
-      if (!(error instanceof Misfit)) throw error;
+      if (!(error instanceof ValueError)) throw error;
       const message = `Arrow cannot hold column ${quoted(name)}: ${error.message}.`;
       throw new GadwallError('UNSUPPORTED', message, { hint: error.hint });
     }

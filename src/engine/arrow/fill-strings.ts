@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import duckdb, { type Vector } from '@duckdb/node-bindings';
 import { DataType, type Data } from 'apache-arrow';
-import { Misfit } from '../../plan/values/cell.ts';
+import { ValueError } from '../../plan/values/cell.ts';
 import { MAX_INLINE_LENGTH, STRING_SIZE } from '../read-strings.ts';
 import {
   checkIntact,
@@ -39,7 +39,7 @@ function checkUtf8({ bytes, offsets }: Strings): void {
   for (let row = 0; (offsets[row] as number) < end; row++) {
     isValid &&= ((bytes[offsets[row] as number] as number) & 0xc0) !== 0x80;
   }
-  if (!isValid) throw new Misfit('its text is not UTF-8');
+  if (!isValid) throw new ValueError('its text is not UTF-8');
 }
 
 /** Takes three native calls for a whole vector, where DuckDB's own way takes one for each row. */
@@ -125,7 +125,7 @@ function dictionaryEntry({ values, dictionary }: Data, row: number): [part: Data
     if (index < part.length) return [part, index];
     index -= part.length;
   }
-  throw new Misfit('a row names an entry that its dictionary lacks');
+  throw new ValueError('a row names an entry that its dictionary lacks');
 }
 
 function within(bytes: Uint8Array, start: number, end: number): Uint8Array {

@@ -5,7 +5,7 @@ import { badInput, GadwallError, quoted } from '../../errors.ts';
 import { elementOf, rangeBounds, typeName, type Field, type ValueType } from '../../plan/field.ts';
 import { toText } from '../../plan/sql/duckdb-encode.ts';
 import { boundName, duckDbType, mapList, memberOf, structOf, unlessNull } from '../../plan/sql/duckdb-types.ts';
-import { Misfit } from '../../plan/values/cell.ts';
+import { ValueError } from '../../plan/values/cell.ts';
 import { importScalar, type Import } from './import-scalars.ts';
 import { decimalDigits, elementOfArrow, namedMembers, typeOfArrow } from './schema.ts';
 import { checkIntact, copyInto, fillVector, markNulls, offsetsOf, validityBytes, type Fill } from './vectors.ts';
@@ -24,7 +24,7 @@ export function importMembers(sources: readonly ArrowField[], fields: readonly F
       try {
         fillVector(vector, rowsOf(holder.children[position] as Data, 0, holder.length), member.fill, validity);
       } catch (error) {
-        if (error instanceof Misfit) throw badInput(`Column ${quoted(field.name)}: ${error.message}.`, error.hint);
+        if (error instanceof ValueError) throw badInput(`Column ${quoted(field.name)}: ${error.message}.`, error.hint);
         throw error;
       }
     };

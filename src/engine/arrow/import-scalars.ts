@@ -3,7 +3,7 @@ import { DataType, DateUnit, IntervalUnit, Precision, TimeUnit, type Data, type 
 import type { ValueType } from '../../plan/field.ts';
 import { fromText } from '../../plan/sql/duckdb-decode.ts';
 import { duckDbType } from '../../plan/sql/duckdb-types.ts';
-import { Misfit } from '../../plan/values/cell.ts';
+import { ValueError } from '../../plan/values/cell.ts';
 import { decimalText } from './decimals.ts';
 import { fillStrings, joinStrings, writeStrings } from './fill-strings.ts';
 import { decimalDigits } from './schema.ts';
@@ -123,9 +123,9 @@ function fillIntervals(unit: IntervalUnit): Fill {
 
 function microsOf(nanos: bigint): bigint {
   if (nanos % 1000n !== 0n) {
-    throw new Misfit('a time is finer than a microsecond', 'Round the column to microseconds.');
+    throw new ValueError('a time is finer than a microsecond', 'Round the column to microseconds.');
   }
   const micros = nanos / 1000n;
-  if (BigInt.asIntN(64, micros) !== micros) throw new Misfit('a time is out of range');
+  if (BigInt.asIntN(64, micros) !== micros) throw new ValueError('a time is out of range');
   return micros;
 }

@@ -1,18 +1,18 @@
 import duckdb, { type Vector } from '@duckdb/node-bindings';
 import { DataType, makeData, type Data, type Decimal, type Field as ArrowField, type List } from 'apache-arrow';
-import { Misfit } from '../../plan/values/cell.ts';
+import { ValueError } from '../../plan/values/cell.ts';
 import { writeDecimal256 } from './decimals.ts';
 import { readStrings, STRING_SIZE } from '../read-strings.ts';
 import { bitAt, isNull, setBit, validityBytes, type Validity } from './vectors.ts';
 
 /** The rows to take from a vector of `size`: those in `picked`, or else all. */
-export interface Selection {
+export interface SelectionVector {
   readonly size: number;
   readonly picked?: Uint32Array;
 }
 
 /** Copies a DuckDB vector, which holds the layout closest to `type`, into Arrow buffers. */
-export function readVector(vector: Vector, type: DataType, selection: Selection): Data {
+export function readVector(vector: Vector, type: DataType, selection: SelectionVector): Data {
   const length = selection.picked?.length ?? selection.size;
   const nullBitmap = readValidity(vector, selection);
   const shared = { length, nullBitmap };
@@ -35,7 +35,7 @@ export function readVector(vector: Vector, type: DataType, selection: Selection)
   return makeData({ ...shared, type, data: slots(DataType.isDate(type) ? 4 : 8) } as Parameters<typeof makeData>[0]);
 }
 
-function readValidity(vector: Vector, { size, picked }: Selection): Validity {
+function readValidity(vector: Vector, { size, picked }: SelectionVector): Validity {
   const bits: Uint8Array | null = size > 0 ? duckdb.vector_get_validity(vector, validityBytes(size)) : null;
   if (!bits) return undefined;
   const validity = new Uint8Array(validityBytes(picked?.length ?? size));
@@ -47,7 +47,7 @@ function readValidity(vector: Vector, { size, picked }: Selection): Validity {
 function readSlots(
   vector: Vector,
   width: number,
-  { size, picked }: Selection,
+  { size, picked }: SelectionVector,
   validity: Validity,
 ): Uint8Array<ArrayBuffer> {
   const count = picked?.length ?? size;
@@ -73,7 +73,7 @@ function readList(vector: Vector, type: List, slots: Uint8Array): { valueOffsets
     inOrder &&= length === 0 || entries[row * 4] === total;
     valueOffsets[row + 1] = total += length;
   }
-  let selection: Selection = { size: total };
+  let selection: SelectionVector = { size: total };
   if (!inOrder) {
     const picked = new Uint32Array(total);
     for (let row = 0, at = 0; at < total; row++) {
@@ -95,7 +95,7 @@ function withNanoseconds(intervals: Uint8Array): Int32Array {
   for (let at = 1; at < longs.length; at += 2) {
     const nanos = (longs[at] as bigint) * 1000n;
     longs[at] = nanos;
-    if (longs[at] !== nanos) throw new Misfit('an interval has more than 2,562,047 hours', 'Use another format.');
+    if (longs[at] !== nanos) throw new ValueError('an interval has more than 2,562,047 hours', 'Use another format.');
   }
   return new Int32Array(intervals.buffer);
 }

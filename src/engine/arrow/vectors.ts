@@ -1,6 +1,6 @@
 import duckdb, { type Vector } from '@duckdb/node-bindings';
 import type { Data } from 'apache-arrow';
-import { Misfit } from '../../plan/values/cell.ts';
+import { ValueError } from '../../plan/values/cell.ts';
 
 /** A bit for each row, set where it has a value. Both formats lay it out alike. Absent where no row is NULL. */
 export type Validity = Uint8Array | undefined;
@@ -27,7 +27,7 @@ export function validityBytes(rows: number): number {
 
 /** A file's own lengths and offsets are checked before they reach native memory. */
 export function checkIntact(isIntact: boolean): void {
-  if (!isIntact) throw new Misfit('its Arrow buffers are damaged');
+  if (!isIntact) throw new ValueError('its Arrow buffers are damaged');
 }
 
 /** DuckDB needs the members of a NULL struct to be NULL too, so `parent` is merged in. */

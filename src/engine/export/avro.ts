@@ -13,10 +13,10 @@ import { digitsOf } from '../files/numbers.ts';
 import { jsonRows } from '../json-rows.ts';
 import { columnAt, selectFrom, type Relation } from '../relation.ts';
 import { portable } from '../reshape.ts';
-import type { Encoding } from './extract.ts';
+import type { BlockEncoding } from './extract.ts';
 
 /** An Avro type, and how to make its values from what DuckDB wrote: the same nesting with text at the leaves. */
-type Mapping = readonly [schema: unknown, convert: (value: never) => unknown];
+type AvroWriteMapping = readonly [schema: unknown, convert: (value: never) => unknown];
 
 const SYNC_BYTES = 16;
 const LONG = avro.Type.forSchema('long');
@@ -33,7 +33,7 @@ const CODECS: Record<string, (block: Buffer) => Promise<Buffer>> = {
 };
 
 /** The types are those of BigQuery's own extracts. Each block stands by itself, so a file can end after any. */
-export function avroEncoding(relation: Relation, options: ExtractOptions, signal: AbortSignal): Encoding {
+export function avroEncoding(relation: Relation, options: ExtractOptions, signal: AbortSignal): BlockEncoding {
   const { fields } = relation;
   const ticksOf = (sql: string, { type }: ValueType): string | undefined => {
     if (type === 'TIMESTAMP') return `epoch_us(${sql})`;
@@ -62,7 +62,7 @@ export function avroEncoding(relation: Relation, options: ExtractOptions, signal
     'avro.codec': Buffer.from(codec),
   });
 
-  async function* blocks(): Encoding['blocks'] {
+  async function* blocks(): BlockEncoding['blocks'] {
     for await (const { bytes, count } of jsonRows([texts], ',', { signal })) {
       const rows = JSON.parse(`[${bytes.toString('utf8', 0, bytes.length - 1)}]`) as never[];
       const block = await (CODECS[codec] as (typeof CODECS)[string])(
@@ -74,7 +74,7 @@ export function avroEncoding(relation: Relation, options: ExtractOptions, signal
   return { head: Buffer.concat([Buffer.from('Obj\x01'), metadata, sync]), blocks: blocks() };
 }
 
-function recordOf(fields: readonly Field[], name: string, logical: boolean): Mapping {
+function recordOf(fields: readonly Field[], name: string, logical: boolean): AvroWriteMapping {
   const members = fields.map((field, index) => [field, ...mappingOf(field, `${name}_${index}`, logical)] as const);
   const schema = {
     type: 'record',
@@ -88,7 +88,7 @@ function recordOf(fields: readonly Field[], name: string, logical: boolean): Map
   ];
 }
 
-function mappingOf(field: Field, name: string, logical: boolean): Mapping {
+function mappingOf(field: Field, name: string, logical: boolean): AvroWriteMapping {
   const [schema, convert] = field.fields ? recordOf(field.fields, name, logical) : scalarOf(elementOf(field), logical);
   const present = (value: never): unknown => {
     if (value !== null) return convert(value);
@@ -100,8 +100,8 @@ function mappingOf(field: Field, name: string, logical: boolean): Mapping {
   return [['null', schema], (value: never) => (value === null ? null : { [branch]: convert(value) })];
 }
 
-function scalarOf(type: ValueType, logical: boolean): Mapping {
-  const text = (schema: unknown): Mapping => [schema, String];
+function scalarOf(type: ValueType, logical: boolean): AvroWriteMapping {
+  const text = (schema: unknown): AvroWriteMapping => [schema, String];
   switch (type.type) {
     case 'BOOL':
       return ['boolean', (value: string) => value === 'true'];

@@ -23,12 +23,12 @@ export interface ExtractTarget {
 }
 
 /** A format whose files are a head and any run of blocks. */
-export interface Encoding {
+export interface BlockEncoding {
   readonly head: Uint8Array;
   readonly blocks: AsyncGenerator<{ readonly bytes: Uint8Array; readonly count: number }>;
 }
 
-export interface Extracted {
+export interface ExtractResult {
   readonly files: number;
   readonly rows: number;
 }
@@ -54,7 +54,7 @@ export async function writeExtract(
   relation: Relation,
   options: ExtractOptions,
   target: ExtractTarget,
-): Promise<Extracted> {
+): Promise<ExtractResult> {
   checkExtractable(relation.fields, options.format);
   if (options.format === 'PARQUET') return writeParquetFiles(relation, options, target);
   const { signal, fileBytes = Infinity } = target;
@@ -81,7 +81,7 @@ export async function writeExtract(
   return { files, rows };
 }
 
-async function encodingOf(relation: Relation, options: ExtractOptions, signal: AbortSignal): Promise<Encoding> {
+async function encodingOf(relation: Relation, options: ExtractOptions, signal: AbortSignal): Promise<BlockEncoding> {
   if (options.format === 'AVRO') return (await import('./avro.ts')).avroEncoding(relation, options, signal);
   if (options.format === 'NDJSON') return { head: Buffer.alloc(0), blocks: jsonRows([relation], '\n', { signal }) };
   // An extract is for loading again, so no text is changed for the sake of spreadsheets.
@@ -95,7 +95,7 @@ async function writeParquetFiles(
   relation: Relation,
   options: ExtractOptions,
   target: ExtractTarget,
-): Promise<Extracted> {
+): Promise<ExtractResult> {
   const { engine, signal, fileBytes } = target;
   const compression = (
     options.compression === 'NONE' ? 'uncompressed' : options.compression.toLowerCase()

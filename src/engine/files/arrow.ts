@@ -6,7 +6,7 @@ import { duckDbType, quoteName } from '../../plan/sql/duckdb-types.ts';
 import '../arrow/decode.ts';
 import { inGroups } from '../arrow/groups.ts';
 import { fieldsOfArrow, stageArrow } from '../arrow/stage.ts';
-import { unreadable, type Reading } from './source.ts';
+import { unreadable, type FileRead } from './source.ts';
 import type { FastSource } from './survey.ts';
 import { typedSource } from './typed.ts';
 
@@ -14,7 +14,7 @@ import { typedSource } from './typed.ts';
 const GROUP_BYTES = 32 * 2 ** 20;
 
 /** Copies an IPC file or stream into a table that DuckDB can spill to disk. */
-export async function arrowSource(reading: Reading): Promise<FastSource> {
+export async function arrowSource(reading: FileRead): Promise<FastSource> {
   const { database, signal } = reading;
   const file = await open(reading.path);
   reading.defer(() => file.close());

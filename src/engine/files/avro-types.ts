@@ -19,7 +19,7 @@ interface AvroNode {
   readonly scale?: number;
 }
 
-interface Mapping {
+interface AvroReadMapping {
   readonly type: ValueType;
   /** What the decoder calls it as the branch of a union. */
   readonly branch: string;
@@ -27,15 +27,15 @@ interface Mapping {
   readonly convert: (value: unknown) => unknown;
 }
 
-type Leaf = readonly [ValueType, (value: never) => unknown];
+type AvroScalar = readonly [ValueType, (value: never) => unknown];
 
 const same = (value: unknown): unknown => value;
 const exact = (value: bigint | number): unknown => new LosslessNumber(String(value));
 const real = (value: number): unknown => (Number.isFinite(value) ? new LosslessNumber(cellText(value)) : String(value));
 const base64 = (bytes: Buffer): string => bytes.toString('base64');
-const leaf = (type: FieldType, convert: Leaf[1]): Leaf => [scalar(type), convert];
+const leaf = (type: FieldType, convert: AvroScalar[1]): AvroScalar => [scalar(type), convert];
 
-const PRIMITIVES = new Map<unknown, Leaf>(
+const PRIMITIVES = new Map<unknown, AvroScalar>(
   Object.entries({
     null: leaf('STRING', same),
     boolean: leaf('BOOL', same),
@@ -53,10 +53,10 @@ const PRIMITIVES = new Map<unknown, Leaf>(
 const FRACTION_DIGITS: Record<string, number> = { millis: 3, micros: 6, nanos: 9 };
 
 /** The nearest of BigQuery's types to an Avro schema. Throws where it has none. */
-export function avroMapping(root: AvroSchema, useLogicalTypes: boolean): Mapping {
-  const named = new Map<string, Mapping>();
+export function avroMapping(root: AvroSchema, useLogicalTypes: boolean): AvroReadMapping {
+  const named = new Map<string, AvroReadMapping>();
 
-  function map(schema: AvroSchema, outer: string, depth: number): Mapping {
+  function map(schema: AvroSchema, outer: string, depth: number): AvroReadMapping {
     if (depth > MAX_DEPTH * 3) throw new Error('its schema is nested too deeply');
     if (Array.isArray(schema)) return union(schema.map((branch) => map(branch, outer, depth + 1)));
     const node = typeof schema === 'string' ? { type: schema } : schema;
@@ -65,7 +65,7 @@ export function avroMapping(root: AvroSchema, useLogicalTypes: boolean): Mapping
       name.includes('.') || !space ? name : `${space}.${name}`;
     const name = node.name && qualified(node.name, node.namespace ?? outer);
     const space = name ? name.slice(0, Math.max(0, name.lastIndexOf('.'))) : outer;
-    const inner = (child: AvroSchema): Mapping => map(child, space, depth + 1);
+    const inner = (child: AvroSchema): AvroReadMapping => map(child, space, depth + 1);
 
     const found =
       (node.fields && struct(node.fields.map((field) => [field.name, inner(field.type)]))) ??
@@ -73,7 +73,7 @@ export function avroMapping(root: AvroSchema, useLogicalTypes: boolean): Mapping
       logical(node, useLogicalTypes) ??
       PRIMITIVES.get(node.type);
     const mapping = found
-      ? { type: found[0], convert: found[1] as Mapping['convert'], branch: name || node.type }
+      ? { type: found[0], convert: found[1] as AvroReadMapping['convert'], branch: name || node.type }
       : (named.get(qualified(node.type, outer)) ?? named.get(node.type));
     if (!mapping) throw new Error(`the type ${node.type} is unknown, or holds itself`);
     if (name) named.set(name, mapping);
@@ -83,7 +83,7 @@ export function avroMapping(root: AvroSchema, useLogicalTypes: boolean): Mapping
   return map(root, '', 0);
 }
 
-function struct(members: readonly (readonly [key: string, Mapping, name?: string])[]): Leaf {
+function struct(members: readonly (readonly [key: string, AvroReadMapping, name?: string])[]): AvroScalar {
   if (members.length === 0) return leaf('JSON', () => '{}');
   const names = distinctNames(members.map(([key, , name]) => name ?? key));
   const fields = members.map(([, { type }], index) => ({ name: names[index] as string, ...type }));
@@ -97,24 +97,24 @@ function struct(members: readonly (readonly [key: string, Mapping, name?: string
   return [{ ...scalar('STRUCT'), fields }, convert];
 }
 
-function list({ type, convert }: Omit<Mapping, 'branch'>): Leaf {
+function list({ type, convert }: Omit<AvroReadMapping, 'branch'>): AvroScalar {
   if (type.mode !== 'REPEATED') return [{ ...type, mode: 'REPEATED' }, (items: unknown[]) => items.map(convert)];
   return [{ type: 'JSON', mode: 'REPEATED' }, (items: unknown[]) => items.map((item) => stringify(convert(item)))];
 }
 
-function entries(value: Mapping): Leaf {
+function entries(value: AvroReadMapping): AvroScalar {
   const [type, entry] = struct([
     ['0', { type: scalar('STRING'), branch: '', convert: same }, 'key'],
     ['1', value, 'value'],
   ]);
-  return [{ ...type, mode: 'REPEATED' }, (map: object) => Object.entries(map).map(entry as Mapping['convert'])];
+  return [{ ...type, mode: 'REPEATED' }, (map: object) => Object.entries(map).map(entry as AvroReadMapping['convert'])];
 }
 
 /** A choice between several types becomes a struct with a member for each. */
-function union(branches: readonly Mapping[]): Mapping {
+function union(branches: readonly AvroReadMapping[]): AvroReadMapping {
   const choices = branches.filter(({ branch }) => branch !== 'null');
   const [only] = choices;
-  const [type, convert]: Leaf =
+  const [type, convert]: AvroScalar =
     only && choices.length === 1
       ? [only.type, (wrapped: Record<string, unknown>) => only.convert(wrapped[only.branch])]
       : struct(choices.map((choice) => [choice.branch, choice, `${choice.branch.split('.').at(-1)}_value`]));
@@ -124,7 +124,7 @@ function union(branches: readonly Mapping[]): Mapping {
 function logical(
   { type, logicalType = '', sqlType, precision = 0, scale = 0 }: AvroNode,
   useTimes: boolean,
-): Leaf | undefined {
+): AvroScalar | undefined {
   if (type === 'string' && (sqlType === 'JSON' || sqlType === 'GEOGRAPHY')) return leaf(sqlType, same);
   if (logicalType === 'decimal' && (type === 'bytes' || type === 'fixed')) {
     const decimal = scale <= 9 && precision - scale <= 29 ? 'NUMERIC' : 'BIGNUMERIC';

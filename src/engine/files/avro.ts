@@ -5,7 +5,7 @@ import { crc32, inflateRaw } from 'node:zlib';
 import avro from 'avsc';
 import { uncompress } from 'snappyjs';
 import { avroMapping, type AvroSchema } from './avro-types.ts';
-import { unreadable, type FileRecord, type Reading, type Source } from './source.ts';
+import { unreadable, type FileRecord, type FileRead, type RecordSource } from './source.ts';
 import { bytesAt } from './text.ts';
 import { withDecimalTargets } from './typed.ts';
 
@@ -41,7 +41,7 @@ const EXACT_LONG = avro.types.LongType.__with({
   compare: (a: bigint, b: bigint) => Math.sign(Number(a - b)),
 });
 
-export async function avroSource(reading: Reading): Promise<Source> {
+export async function avroSource(reading: FileRead): Promise<RecordSource> {
   try {
     const schema = await schemaOf(reading);
     const { type, convert } = avroMapping(schema, reading.options.avroUseLogicalTypes ?? true);
@@ -81,7 +81,7 @@ function decode(path: string): avro.streams.BlockDecoder {
   return pipeline(createReadStream(path), new avro.streams.BlockDecoder({ codecs: CODECS, parseHook }), () => {});
 }
 
-async function schemaOf({ path }: Reading): Promise<AvroSchema> {
+async function schemaOf({ path }: FileRead): Promise<AvroSchema> {
   if ((await bytesAt(path, 0, 4)).toString() !== 'Obj\x01') throw new Error('it does not start as one');
   const header = avro.extractFileHeader(path) as { meta: Record<string, unknown>; sync: Buffer } | null;
   // The decoder ends quietly at a block that is cut short.

@@ -3,8 +3,8 @@ import { quoted } from '../../errors.ts';
 import { distinctNames, elementOf, rangeBounds, scalar, type Field } from '../../plan/field.ts';
 import { fieldFor } from '../../plan/names.ts';
 import { boundName, UNITS, WKT } from '../../plan/sql/duckdb-types.ts';
-import { Misfit } from '../../plan/values/cell.ts';
-import { Guess } from './guess.ts';
+import { ValueError } from '../../plan/values/cell.ts';
+import { TypeGuesser } from './guess.ts';
 import { isObject, parseJson } from './json-values.ts';
 import { MAX_COLUMNS, MAX_DEPTH } from './source.ts';
 import { NUMBER_TYPES, rangeOfText, readScalar, type Spelling } from './spelling.ts';
@@ -15,14 +15,14 @@ const MAX_MEMBERS = 500;
 const RESERVED_NAMES = [UNITS, WKT, boundName('start')];
 
 /** A column or a member of one. It is shown values, then settles on its field, then reads values. */
-export class Column {
+export class FileColumn {
   readonly given: Field | undefined;
   readonly spelling: Spelling;
   /** By the file's keys, in the order first seen. Undefined for a key that the schema lacks. */
-  readonly members = new Map<string, Column | undefined>();
+  readonly members = new Map<string, FileColumn | undefined>();
   field: Field;
   /** The members that `field` has. */
-  columns: Column[] = [];
+  columns: FileColumn[] = [];
   continental = false;
   /** The first of its values that could be a number or a date. */
   example: string | undefined;
@@ -30,11 +30,11 @@ export class Column {
   isOpen: boolean;
   readonly #depth: number;
   readonly #fields: readonly Field[];
-  readonly #declared = new Map<Field, Column>();
+  readonly #declared = new Map<Field, FileColumn>();
   readonly #kinds = new Set<string>();
   readonly #modes = new Set<Field['mode']>();
   #element: Field;
-  #guess: Guess | undefined;
+  #guess: TypeGuesser | undefined;
 
   constructor(given: Field | undefined, spelling: Spelling, depth: number) {
     this.given = given;
@@ -44,7 +44,7 @@ export class Column {
     this.field = given ?? { name: '', ...scalar('STRING') };
     this.#element = elementOf(this.field);
     this.#fields = given?.type === 'RANGE' ? rangeBounds(given) : (given?.fields ?? []);
-    for (const field of this.#fields) this.#declared.set(field, new Column(field, spelling, depth + 1));
+    for (const field of this.#fields) this.#declared.set(field, new FileColumn(field, spelling, depth + 1));
   }
 
   /** Whether nothing tells its type. */
@@ -61,12 +61,12 @@ export class Column {
     return this.field.mode !== 'REPEATED' && (this.field.type === 'STRING' || this.field.type === 'BYTES');
   }
 
-  member(key: string): Column | undefined {
+  member(key: string): FileColumn | undefined {
     if (this.members.has(key)) return this.members.get(key);
     const field = fieldFor(this.#fields, key);
     const declared = field && this.#declared.get(field);
     if (this.members.size > MAX_COLUMNS) return declared;
-    const column = declared ?? (this.isOpen ? new Column(undefined, this.spelling, this.#depth + 1) : undefined);
+    const column = declared ?? (this.isOpen ? new FileColumn(undefined, this.spelling, this.#depth + 1) : undefined);
     this.members.set(key, column);
     return column;
   }
@@ -93,7 +93,7 @@ export class Column {
     if (!type) this.#kinds.add(isNumber ? 'number' : Array.isArray(value) ? 'other' : typeof value);
     if (text === undefined || (type && (isNumber || !(NUMBER_TYPES.includes(type) || isTimeType(type))))) return;
     this.example ??= text;
-    (this.#guess ??= new Guess(this.given && this.#element, this.spelling, isNumber)).see(text, at);
+    (this.#guess ??= new TypeGuesser(this.given && this.#element, this.spelling, isNumber)).see(text, at);
   }
 
   get evidence(): (string | undefined)[] {
@@ -109,7 +109,7 @@ export class Column {
     const found = isMixed
       ? []
       : [...this.members].filter(
-          (entry): entry is [string, Column] => entry[1]?.given === undefined && entry[1] !== undefined,
+          (entry): entry is [string, FileColumn] => entry[1]?.given === undefined && entry[1] !== undefined,
         );
     const declared = [...this.#declared.values()];
     const names = distinctNames([
@@ -143,28 +143,28 @@ export class Column {
     if (jsonAsText && type !== 'STRING' && typeof value === 'string' && /^'[-+]/.test(value)) value = value.slice(1);
     if (value === '' && !this.keepsEmptyText && (jsonAsText || type !== 'JSON')) value = null;
     if (value === null || value === undefined) {
-      if (mode === 'REQUIRED') throw new Misfit('a value is required');
+      if (mode === 'REQUIRED') throw new ValueError('a value is required');
       return null;
     }
     if (mode !== 'REPEATED') return this.#readElement(value, jsonAsText);
     const list = jsonAsText && typeof value === 'string' ? parseJson(value) : value;
-    if (!Array.isArray(list)) throw new Misfit(`${quoted(value)} is not a list`);
+    if (!Array.isArray(list)) throw new ValueError(`${quoted(value)} is not a list`);
     return list.map((item, index) =>
       item === null ? null : within(index, () => this.#readElement(item, jsonAsText && list === value)),
     );
   }
 
   /** What is wrong with a cell of a declared column, however the rest of the file writes its numbers and dates. */
-  certainMisfit(cell: unknown): Misfit | undefined {
+  certainMisfit(cell: unknown): ValueError | undefined {
     const settled = this.continental;
-    let misfit: Misfit | undefined;
+    let misfit: ValueError | undefined;
     for (const continental of this.given ? [!settled, settled] : []) {
       this.continental = continental;
       try {
         within(this.field.name, () => this.read(cell, true));
         return undefined;
       } catch (error) {
-        if (!(error instanceof Misfit)) throw error;
+        if (!(error instanceof ValueError)) throw error;
         misfit = error;
       } finally {
         this.continental = settled;
@@ -182,26 +182,26 @@ export class Column {
     const parsed =
       (isText && type === 'RANGE' && rangeOfText(value)) || (isText && jsonAsText ? parseJson(value) : value);
     if (type === 'JSON') return stringify(parsed);
-    if (!isObject(parsed)) throw new Misfit(`${quoted(value)} is not ${type === 'RANGE' ? 'a RANGE' : 'an object'}`);
+    if (!isObject(parsed)) throw new ValueError(`${quoted(value)} is not ${type === 'RANGE' ? 'a RANGE' : 'an object'}`);
     const values = this.readMembers(Object.keys(parsed), Object.values(parsed), jsonAsText && !isText);
     const [start, end] = values as (string | null)[];
     if (type === 'RANGE' && start && end && start >= end)
-      throw new Misfit(`${quoted(value)} does not start before it ends`);
+      throw new ValueError(`${quoted(value)} does not start before it ends`);
     return Object.fromEntries(this.columns.map(({ field }, index) => [field.name, values[index]]));
   }
 
   /** A value for each of `columns`. */
   readMembers(keys: readonly string[], values: readonly unknown[], jsonAsText: boolean): unknown[] {
-    const inputs = new Map<Column, unknown>();
+    const inputs = new Map<FileColumn, unknown>();
     keys.forEach((key, index) => {
       const column = this.member(key);
       const value = values[index] ?? null;
-      if (column && inputs.has(column)) throw new Misfit(`the column ${quoted(column.field.name)} is given twice`);
+      if (column && inputs.has(column)) throw new ValueError(`the column ${quoted(column.field.name)} is given twice`);
       if (column) inputs.set(column, value);
       else if (value !== null && !this.spelling.ignoreUnknown) {
         const hint =
           'Add it to the schema, set the option ignoreUnknownValues, or replace the schema with WRITE_TRUNCATE and autodetect: true.';
-        throw new Misfit(`the schema has no column ${quoted(key)} for the value ${quoted(value)}`, hint);
+        throw new ValueError(`the schema has no column ${quoted(key)} for the value ${quoted(value)}`, hint);
       }
     });
     return this.columns.map((column) => within(column.field.name, () => column.read(inputs.get(column), jsonAsText)));
@@ -227,7 +227,7 @@ function within<T>(step: string | number, work: () => T): T {
   try {
     return work();
   } catch (error) {
-    if (error instanceof Misfit && step !== '') error.path.unshift(step);
+    if (error instanceof ValueError && step !== '') error.path.unshift(step);
     throw error;
   }
 }

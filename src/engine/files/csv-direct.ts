@@ -1,20 +1,20 @@
 import { quoteName, quoteText } from '../../plan/sql/duckdb-types.ts';
-import type { Column } from './column.ts';
+import type { FileColumn } from './column.ts';
 import { TOTALS } from './csv-header.ts';
-import type { Table } from './csv-layout.ts';
+import type { CsvTable } from './csv-layout.ts';
 import { hasOnlyBarePadding, unpadded } from './csv-padding.ts';
 import type { Skim } from './csv-rows.ts';
 import { soundRowSkim } from './csv-skim.ts';
 import { dateForm, leavesOrderOpen, orderWitnesses } from './csv-times.ts';
 import { fileArguments, GIVE_UP, nullOf, plainCheck, plainValue } from './plain.ts';
-import type { Direct, FileRecord, Reading } from './source.ts';
-import type { Survey } from './survey.ts';
+import type { DirectRead, FileRecord, FileRead } from './source.ts';
+import type { SchemaDetector } from './survey.ts';
 import { isTimeType } from './times.ts';
 
 const MAX_DIRECT_DELIMITER_BYTES = 4;
 
 /** The file's cells as the text columns c0, c1 and so on, where DuckDB splits it as the records do. */
-function cellsSql(reading: Reading, table: Table): string | undefined {
+function cellsSql(reading: FileRead, table: CsvTable): string | undefined {
   const { keys, sample, skip, markers } = table;
   const { allowQuotedNewlines, preserveAsciiControlCharacters } = reading.options.csv ?? {};
   if (allowQuotedNewlines === false || preserveAsciiControlCharacters === false) return undefined;
@@ -37,8 +37,8 @@ function unlessOneOf(cell: string, nulls: readonly string[]): string {
 
 /** Makes a record of each list of aggregates. */
 async function aggregated(
-  reading: Reading,
-  { keys }: Table,
+  reading: FileRead,
+  { keys }: CsvTable,
   from: string,
   lists: readonly string[][],
 ): Promise<FileRecord[]> {
@@ -49,9 +49,9 @@ async function aggregated(
 
 /** Records that tell whether the day or the month comes first, for the columns in which those `seen` do not. */
 export async function orderRecords(
-  reading: Reading,
-  table: Table,
-  survey: Survey,
+  reading: FileRead,
+  table: CsvTable,
+  survey: SchemaDetector,
   seen: readonly FileRecord[],
 ): Promise<FileRecord[]> {
   const from = cellsSql(reading, table);
@@ -75,17 +75,17 @@ export async function orderRecords(
 
 /** DuckDB reads every cell as text, and casts a row only once each of its cells has passed a check. */
 export function directCsv(
-  reading: Reading,
-  table: Table,
-  survey: Survey,
+  reading: FileRead,
+  table: CsvTable,
+  survey: SchemaDetector,
   recordsPast: (skim: Skim) => AsyncIterable<FileRecord[]>,
-): Direct | undefined {
+): DirectRead | undefined {
   const { keys, sample, skip, markers } = table;
   const from = cellsSql(reading, table);
   if (!from) return undefined;
   const forms = new Map(survey.columns.map((column) => [column, dateForm(column)]));
   const hasQuotedEmpty = table.keepsEmpty || sample.slice(skip).some((row) => row.cells.includes(''));
-  const cells = new Map<Column, string>();
+  const cells = new Map<FileColumn, string>();
   const checks = keys.map((key, index) => {
     const column = survey.root.member(key);
     if (!column) return reading.options.ignoreUnknownValues ? 'true' : `c${index} IS NULL`;
@@ -108,7 +108,7 @@ export function directCsv(
     const ends = (pick: string): string[] =>
       keys.map(
         (key, index) =>
-          `${pick}(CASE WHEN NOT (${checks[index]}) THEN ${cells.get(survey.root.member(key) as Column) ?? 'NULL'} END)`,
+          `${pick}(CASE WHEN NOT (${checks[index]}) THEN ${cells.get(survey.root.member(key) as FileColumn) ?? 'NULL'} END)`,
       );
     const records = await aggregated(reading, table, from, [ends('min'), ends('max')]);
     if (records.some((record) => record.values.some((cell) => /^ | $/.test(String(cell)))))

@@ -1,7 +1,7 @@
 import { quoted } from '../../errors.ts';
 import type { Field } from '../../plan/field.ts';
 import { fieldFor } from '../../plan/names.ts';
-import { Misfit } from '../../plan/values/cell.ts';
+import { ValueError } from '../../plan/values/cell.ts';
 import { isFilled, type CsvRow } from './csv-rows.ts';
 import { NUMBER_TYPES } from './spelling.ts';
 import { isTimeType } from './times.ts';
@@ -80,21 +80,21 @@ export function isHeader(row: CsvRow, next: CsvRow | undefined, schema: readonly
 }
 
 /** A fault for a first row that names no field, and has a word where the schema has numbers or dates. */
-export function foreignHeader(row: CsvRow, schema: readonly Field[], markers: readonly string[]): Misfit | undefined {
+export function foreignHeader(row: CsvRow, schema: readonly Field[], markers: readonly string[]): ValueError | undefined {
   const isMisplaced = (cell: string | null, index: number): boolean => {
     const type = schema[index]?.type ?? 'STRING';
     const isWord = cell !== null && WORDS.test(cell) && !NO_VALUE.test(cell) && !/^inf/i.test(cell);
     return isWord && !markers.includes(cell) && (NUMBER_TYPES.includes(type) || isTimeType(type));
   };
   if (hasValues(row) || row.cells.length < 2 || !row.cells.some(isMisplaced)) return undefined;
-  return new Misfit(
+  return new ValueError(
     `the row looks like a header, but ${quoted(row.cells[0])} and its other names are not the schema's`,
     'Rename the columns, or set the option csv.skipLeadingRows to take them by position.',
   );
 }
 
 /** Faults for rows that would turn columns of values into text, and spoil their sums: units and totals. */
-export function strayFinder(data: readonly CsvRow[]): (row: CsvRow) => Misfit | undefined {
+export function strayFinder(data: readonly CsvRow[]): (row: CsvRow) => ValueError | undefined {
   const [first, ...rest] = data.filter((row) => hasCells(row) && !TOTALS.test(row.cells[0] ?? ''));
   const holdsValues = (index: number): boolean => {
     const cells = rest.map((row) => row.cells[index]).filter(isFilled);
@@ -105,8 +105,8 @@ export function strayFinder(data: readonly CsvRow[]): (row: CsvRow) => Misfit | 
   const hasUnits =
     first && first.cells.length > 1 && units.length > 0 && !hasValues(first) && first.cells.every(isUnit);
   const mayHaveTotals = holdsValues(0);
-  const stray = (cell: unknown, what: string): Misfit =>
-    new Misfit(
+  const stray = (cell: unknown, what: string): ValueError =>
+    new ValueError(
       `${quoted(cell)} makes this look like a row of ${what}, not of data`,
       'Remove the row, skip it with the option maxBadRecords, or keep it by giving the option fields.',
     );

@@ -2,11 +2,11 @@ import type { Field } from '../../plan/field.ts';
 import { delimiterOf, extensionOf } from '../../plan/load.ts';
 import { fieldFor } from '../../plan/names.ts';
 import { evenness, foreignHeader, hasCells, isHeader, tableStart } from './csv-header.ts';
-import { csvSplitter, type CsvRow, type Dialect } from './csv-rows.ts';
-import { fileError, recordError, type Reading } from './source.ts';
+import { csvSplitter, type CsvRow, type CsvDialect } from './csv-rows.ts';
+import { fileError, recordError, type FileRead } from './source.ts';
 import { ENCODING_HINT, firstOf, split } from './text.ts';
 
-export interface Layout extends Dialect {
+export interface CsvLayout extends CsvDialect {
   /** How many rows come before the data. */
   readonly skip: number;
   /** The column of each cell: its header, or the field at its position. Empty where it has no name. */
@@ -15,7 +15,7 @@ export interface Layout extends Dialect {
   readonly sample: readonly CsvRow[];
 }
 
-export interface Table extends Layout {
+export interface CsvTable extends CsvLayout {
   readonly keys: readonly string[];
   /** The texts that stand for NULL. An unquoted empty cell does unless `keepsEmpty`. */
   readonly markers: readonly string[];
@@ -28,7 +28,7 @@ const SAMPLE_ROWS = 60;
 /** Rarest in text first, which settles a tie. */
 const DELIMITERS = ['\t', ';', ',', '|'];
 
-export async function findLayout(reading: Reading): Promise<Layout> {
+export async function findLayout(reading: FileRead): Promise<CsvLayout> {
   const { schema, options } = reading;
   const { quote = '"', skipLeadingRows, nullMarkers = [] } = options.csv ?? {};
   const sampleOf = (delimiter: string, trim: boolean = true): Promise<CsvRow[]> =>

@@ -1,6 +1,6 @@
 import { quoteText } from '../../plan/sql/duckdb-types.ts';
-import type { Dialect } from './csv-rows.ts';
-import type { Reading } from './source.ts';
+import type { CsvDialect } from './csv-rows.ts';
+import type { FileRead } from './source.ts';
 import { escapeRegExp, split } from './text.ts';
 
 // Spaces around a cell are padding unless they are inside its quotes, and DuckDB does not tell which.
@@ -9,7 +9,7 @@ import { escapeRegExp, split } from './text.ts';
 const SPACE = String.raw`[\t-\r\p{Z}\x{feff}]`;
 
 /** Whether no quote at the edge of a cell has a space beside it, so that all spaces around cells are padding. */
-export async function hasOnlyBarePadding(reading: Reading, { delimiter, quote }: Dialect): Promise<boolean> {
+export async function hasOnlyBarePadding(reading: FileRead, { delimiter, quote }: CsvDialect): Promise<boolean> {
   if (delimiter.includes(' ')) return false;
   if (!quote) return true;
   const [mark, q] = [escapeRegExp(delimiter), escapeRegExp(quote)];

@@ -1,9 +1,9 @@
 import { quoted } from '../../errors.ts';
-import { Misfit } from '../../plan/values/cell.ts';
+import { ValueError } from '../../plan/values/cell.ts';
 import { MAX_COLUMNS } from './source.ts';
 import { escapeRegExp, lineBreaksIn, type Splitter } from './text.ts';
 
-export interface Dialect {
+export interface CsvDialect {
   readonly delimiter: string;
   readonly quote: string;
   /** Whether spaces around an unquoted cell are padding. */
@@ -15,7 +15,7 @@ export interface CsvRow {
   /** An empty cell is null, unless it is in quotes. */
   readonly cells: (string | null)[];
   quotedCells: number;
-  fault?: Misfit;
+  fault?: ValueError;
 }
 
 /** Gives the end of the rows from `start` on that are of no interest. */
@@ -24,7 +24,7 @@ export type Skim = (text: string, start: number, line: number) => number;
 const QUOTE_HINT = 'Write a quote inside quotes twice, or set the option csv.quote to "" if the file has no quoting.';
 
 /** DuckDB's reader tells neither a row's line nor which of its cells were quoted. This does, and takes any line ends. */
-export function csvSplitter({ delimiter, quote, trim }: Dialect, skim?: Skim): Splitter<CsvRow> {
+export function csvSplitter({ delimiter, quote, trim }: CsvDialect, skim?: Skim): Splitter<CsvRow> {
   const space = delimiter.startsWith(' ') ? '' : trim ? ' *' : ' ?';
   const opening = new RegExp(quote ? space + escapeRegExp(quote) : '(?!)', 'y');
   const cellEnd = new RegExp(`${escapeRegExp(delimiter)}|[\r\n]`, 'g');
@@ -54,7 +54,7 @@ export function csvSplitter({ delimiter, quote, trim }: Dialect, skim?: Skim): S
           const close = closingQuote(text, opening.lastIndex);
           if (close < 0 && !isLast) return used;
           if (close < 0)
-            row.fault ??= new Misfit(`the quote of cell ${row.cells.length + 1} is never closed`, QUOTE_HINT);
+            row.fault ??= new ValueError(`the quote of cell ${row.cells.length + 1} is never closed`, QUOTE_HINT);
           else {
             inQuotes = text.slice(opening.lastIndex, close);
             breaks += lineBreaksIn(inQuotes);
@@ -73,11 +73,11 @@ export function csvSplitter({ delimiter, quote, trim }: Dialect, skim?: Skim): S
           if (rest.trim()) {
             const problem = `${quoted(rest)} follows the closing quote of cell ${row.cells.length}`;
             // With a line break inside, the quote may have swallowed other rows.
-            row.fault ??= new (breaks > 1 ? LostRows : Misfit)(problem, QUOTE_HINT);
+            row.fault ??= new (breaks > 1 ? LostRows : ValueError)(problem, QUOTE_HINT);
           }
         }
         if (row.cells.length > MAX_COLUMNS) {
-          row.fault ??= new Misfit(`the row has more than ${MAX_COLUMNS} cells`);
+          row.fault ??= new ValueError(`the row has more than ${MAX_COLUMNS} cells`);
           row.cells.pop();
         }
         at = ends ? cellEnd.lastIndex : text.length;
@@ -92,7 +92,7 @@ export function csvSplitter({ delimiter, quote, trim }: Dialect, skim?: Skim): S
 }
 
 /** A fault that cannot be skipped as one bad record. */
-export class LostRows extends Misfit {}
+export class LostRows extends ValueError {}
 
 export function isFilled(cell: string | null | undefined): cell is string {
   return Boolean(cell?.trim());

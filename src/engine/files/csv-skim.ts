@@ -1,5 +1,5 @@
-import type { Column } from './column.ts';
-import type { Table } from './csv-layout.ts';
+import type { FileColumn } from './column.ts';
+import type { CsvTable } from './csv-layout.ts';
 import type { Skim } from './csv-rows.ts';
 import { dateForm } from './csv-times.ts';
 import { plainPattern } from './plain.ts';
@@ -12,7 +12,7 @@ const SAFE_INT64_LENGTH = 18;
 const LONG_FLOAT = String.raw`-?\d{1,17}\.\d{1,20}(?:e-?\d\d?)?`;
 
 /** Passes over the rows that are plainly sound, many times faster than they could be split and read. */
-export function soundRowSkim({ delimiter, quote, markers, skip }: Table, columns: (Column | undefined)[]): Skim {
+export function soundRowSkim({ delimiter, quote, markers, skip }: CsvTable, columns: (FileColumn | undefined)[]): Skim {
   const [mark, q] = [escapeRegExp(delimiter), escapeRegExp(quote)];
   const stops = Array.from(`${delimiter}${quote}\r\n`, (stop) => `\\u{${stop.codePointAt(0)?.toString(16)}}`).join('');
   const anyQuoted = `[^${q}]*(?:${q}${q}[^${q}]*){0,${MAX_SKIMMED_QUOTES}}`;
@@ -41,13 +41,13 @@ export function soundRowSkim({ delimiter, quote, markers, skip }: Table, columns
   };
 }
 
-function patternOf(column: Column): string | undefined {
+function patternOf(column: FileColumn): string | undefined {
   const pattern = dateForm(column)?.pattern ?? plainPattern(column);
   return column.field.type === 'FLOAT64' ? `${pattern}|${LONG_FLOAT}` : pattern;
 }
 
 /** For what no pattern tells: whether a day exists, or a number fits. */
-function rangeCheck(column: Column): ((cell: string) => boolean) | undefined {
+function rangeCheck(column: FileColumn): ((cell: string) => boolean) | undefined {
   const type = column.given?.type;
   if (type === 'INT64') return (cell) => cell.length <= SAFE_INT64_LENGTH || !column.certainMisfit(cell);
   if (type !== 'DATE' && type !== 'DATETIME' && type !== 'TIMESTAMP') return undefined;

@@ -1,5 +1,5 @@
 import { quoteText } from '../../plan/sql/duckdb-types.ts';
-import type { Column } from './column.ts';
+import type { FileColumn } from './column.ts';
 import { plainPattern, type CellForm } from './plain.ts';
 import { formatTokens, MONTHS } from './time-format.ts';
 import { DAY_ORDER } from './times.ts';
@@ -30,7 +30,7 @@ function inUsualCases(name: string): string {
 }
 
 /** The spelling of a column's dates: that of its option, else that of its first value. */
-export function dateForm(column: Column): CellForm | undefined {
+export function dateForm(column: FileColumn): CellForm | undefined {
   const { type } = column.field;
   const { times } = column.spelling;
   if (type !== 'DATE' && type !== 'DATETIME' && (type !== 'TIMESTAMP' || times.zone)) return undefined;
@@ -58,7 +58,7 @@ export function dateForm(column: Column): CellForm | undefined {
 }
 
 /** A format that the column's first value would match, unless that is plain already. */
-function formatLike(column: Column): string | undefined {
+function formatLike(column: FileColumn): string | undefined {
   const { example = '', continental } = column;
   if (new RegExp(`^(?:${plainPattern(column)})$`).test(example)) return undefined;
   const [, day = '', gap = '', clock = ''] = /^(.{8,20}?)(?:(T|,? )(\d\d?:.*))?$/.exec(example) ?? [];

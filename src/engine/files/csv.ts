@@ -1,26 +1,26 @@
 import { quoted } from '../../errors.ts';
 import { distinctNames } from '../../plan/field.ts';
 import type { CsvLoadOptions } from '../../plan/load.ts';
-import { Misfit } from '../../plan/values/cell.ts';
+import { ValueError } from '../../plan/values/cell.ts';
 import { unnamedKey } from './column.ts';
 import { directCsv, orderRecords } from './csv-direct.ts';
 import { strayFinder } from './csv-header.ts';
-import { findLayout, type Table } from './csv-layout.ts';
+import { findLayout, type CsvTable } from './csv-layout.ts';
 import { csvSplitter, isFilled, LostRows, type CsvRow, type Skim } from './csv-rows.ts';
-import { faulty, recordError, type FileRecord, type Reading } from './source.ts';
+import { faulty, recordError, type FileRecord, type FileRead } from './source.ts';
 import type { FastSource } from './survey.ts';
 import { split } from './text.ts';
 
 // oxlint-disable-next-line no-control-regex
 const CONTROL = /[\0-\x08\v\f\x0e-\x1f]/;
 
-export async function csvSource(reading: Reading): Promise<FastSource> {
+export async function csvSource(reading: FileRead): Promise<FastSource> {
   const layout = await findLayout(reading);
   const { nullMarkers = [] } = reading.options.csv ?? {};
   // Where every cell is in quotes, they cannot tell empty text from NULL.
   const quotesAll = layout.sample.every((row) => !row.cells.some(isFilled) || row.quotedCells === row.cells.length);
   const keepsEmpty = nullMarkers.length > 0 && !nullMarkers.includes('');
-  const table: Table = {
+  const table: CsvTable = {
     ...layout,
     keys: distinctNames(layout.names.map((name, index) => name || unnamedKey(index))),
     markers: [...nullMarkers.filter(Boolean), ...(quotesAll && !reading.schema && !keepsEmpty ? [''] : [])],
@@ -36,7 +36,7 @@ export async function csvSource(reading: Reading): Promise<FastSource> {
   };
 }
 
-async function* records(reading: Reading, table: Table, skim?: Skim): AsyncGenerator<FileRecord[]> {
+async function* records(reading: FileRead, table: CsvTable, skim?: Skim): AsyncGenerator<FileRecord[]> {
   const { keys, markers, keepsEmpty } = table;
   const { csv = {}, ignoreUnknownValues = false } = reading.options;
   const valueOf = (cell: string | null): string | null =>
@@ -59,24 +59,24 @@ async function* records(reading: Reading, table: Table, skim?: Skim): AsyncGener
   }
 }
 
-function faultOf(row: CsvRow, keys: readonly string[], csv: CsvLoadOptions, ignoreExtra: boolean): Misfit | undefined {
+function faultOf(row: CsvRow, keys: readonly string[], csv: CsvLoadOptions, ignoreExtra: boolean): ValueError | undefined {
   const { cells } = row;
   if (cells.length < keys.length && !csv.allowJaggedRows) {
-    return new Misfit(
+    return new ValueError(
       `the row has ${cells.length} of ${keys.length} cells, and ends with ${quoted(cells.at(-1) ?? '')}`,
       'Mend the row, or set the option csv.allowJaggedRows to read missing cells as NULL.',
     );
   }
   const extra = cells.length > keys.length && !ignoreExtra && cells.slice(keys.length).find(isFilled);
   if (extra) {
-    return new Misfit(
+    return new ValueError(
       `the row has ${cells.length} cells for ${keys.length} columns, which leaves ${quoted(extra)} over`,
       'Quote cells that hold the delimiter, or set the option csv.delimiter, csv.skipLeadingRows or ignoreUnknownValues.',
     );
   }
-  const holding = (pattern: RegExp, option: string): Misfit | undefined => {
+  const holding = (pattern: RegExp, option: string): ValueError | undefined => {
     const cell = cells.find((text) => text !== null && pattern.test(text));
-    return cell ? new Misfit(`${quoted(cell)} holds a character that csv.${option}: false refuses`) : undefined;
+    return cell ? new ValueError(`${quoted(cell)} holds a character that csv.${option}: false refuses`) : undefined;
   };
   return (
     (csv.allowQuotedNewlines === false ? holding(/[\r\n]/, 'allowQuotedNewlines') : undefined) ??

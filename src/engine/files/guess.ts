@@ -1,12 +1,12 @@
 import { quoted } from '../../errors.ts';
 import { scalar, type FieldType, type ValueType } from '../../plan/field.ts';
-import { Misfit } from '../../plan/values/cell.ts';
+import { ValueError } from '../../plan/values/cell.ts';
 import { exactNumber, isNonFinite, looksLikeNumber, plainNumber, survivesAsFloat } from './numbers.ts';
 import { NUMBER_TYPES, readScalar, type Spelling } from './spelling.ts';
 import { DAY_ORDER, FORMAT_OPTIONS, isTimeType } from './times.ts';
 
 /** A value that reads as two different ones. */
-export class Ambiguity extends Misfit {
+export class AmbiguousValueError extends ValueError {
   at = 0;
 }
 
@@ -16,7 +16,7 @@ const SMALL_NUMBER = /^-?(?:0|[1-9]\d{0,8})(?:\.(?:\d\d?|\d{4,6}))?$/;
  * What a column's values leave possible: its type, unless that is given, and whether it is written in the
  * continental way. Each value can only rule things out, so their order does not matter.
  */
-export class Guess {
+export class TypeGuesser {
   readonly #given: ValueType | undefined;
   readonly #spelling: Spelling;
   readonly #isJsonNumber: boolean;
@@ -115,11 +115,11 @@ export class Guess {
     if (!this.#doubt || this.#spelling.times.hasFormat(type)) return false;
     if (forIt !== against) return forIt;
     const ambiguity = isTimeType(type)
-      ? new Ambiguity(
+      ? new AmbiguousValueError(
           `${quoted(this.#doubt.text)} may have the day or the month first`,
           `Write the year first, or set the option ${FORMAT_OPTIONS[type]}, in which a date is "DD/MM/YYYY" or "MM/DD/YYYY".`,
         )
-      : new Ambiguity(
+      : new AmbiguousValueError(
           `${quoted(this.#doubt.text)} may have a decimal mark or a thousands mark`,
           'Write numbers with a decimal point and no thousands marks, or make the column a STRING in the option fields.',
         );
@@ -134,7 +134,7 @@ export class Guess {
         const value = this.#read(text, type, continental);
         if (value !== undefined) readings.set(type, value);
       } catch (error) {
-        if (!(error instanceof Misfit)) throw error;
+        if (!(error instanceof ValueError)) throw error;
       }
     }
     return readings;

@@ -3,12 +3,12 @@ import { badInput, GadwallError, quoted } from '../../errors.ts';
 import type { Field } from '../../plan/field.ts';
 import { checkLoadOptions, type FileFormat, type LoadOptions } from '../../plan/load.ts';
 import { csvSource } from './csv.ts';
-import { Ambiguity } from './guess.ts';
+import { AmbiguousValueError } from './guess.ts';
 import { jsonSource } from './json.ts';
 import { parquetSource } from './parquet.ts';
-import { isAboutData, recordError, type Direct, type FileContext, type FileRows, type Reading } from './source.ts';
+import { isAboutData, recordError, type DirectRead, type FileContext, type FileRows, type FileRead } from './source.ts';
 import { stageRecords } from './stage.ts';
-import { Survey, type FastSource } from './survey.ts';
+import { SchemaDetector, type FastSource } from './survey.ts';
 import { asPlainText, firstOf } from './text.ts';
 
 export type { FileContext, FileRows };
@@ -25,7 +25,7 @@ const DIRECT_TRIES = 4;
 /** With more sound records than this among the suspects, the file is simply not plain. */
 const MAX_SUSPECTS = 10_000;
 
-const SOURCES: Record<Exclude<FileFormat, 'ORC'>, (reading: Reading) => Promise<FastSource>> = {
+const SOURCES: Record<Exclude<FileFormat, 'ORC'>, (reading: FileRead) => Promise<FastSource>> = {
   CSV: async (reading) => csvSource(await asPlainText(reading)),
   NDJSON: async (reading) => jsonSource(await asPlainText(reading)),
   PARQUET: parquetSource,
@@ -54,7 +54,7 @@ export async function readFile<T>(
     cleanUps.push(() => rm(path, { force: true }));
     return path;
   };
-  const reading: Reading = { ...context, ...file, options, schema, tempPath, defer: (work) => cleanUps.push(work) };
+  const reading: FileRead = { ...context, ...file, options, schema, tempPath, defer: (work) => cleanUps.push(work) };
   try {
     const source = await SOURCES[format](reading);
     const direct = await readDirectly(reading, source, consume);
@@ -74,14 +74,14 @@ export function detectFields(file: NamedFile, options: LoadOptions, context: Fil
 
 /** Lets DuckDB read the file by itself, with the columns that its first records suggest. */
 async function readDirectly<T>(
-  reading: Reading,
+  reading: FileRead,
   source: FastSource,
   consume: (rows: FileRows) => Promise<T>,
 ): Promise<{ result: T } | undefined> {
   if (!source.direct) return undefined;
-  const survey = new Survey(reading, source);
+  const survey = new SchemaDetector(reading, source);
   let records = source.fields ? [] : await firstOf(source.records(), SAMPLE_RECORDS);
-  let failed: Direct | undefined;
+  let failed: DirectRead | undefined;
   try {
     for (let tries = 0; tries < DIRECT_TRIES && !records.some((record) => record.fault); tries++) {
       survey.see(records);
@@ -100,14 +100,14 @@ async function readDirectly<T>(
       records = await direct.misfits();
     }
   } catch (error) {
-    if (!(error instanceof Ambiguity) && !isAboutData(error)) throw error;
+    if (!(error instanceof AmbiguousValueError) && !isAboutData(error)) throw error;
   }
   if (failed && !reading.options.maxBadRecords) await refuseBadRecord(reading, survey, failed);
   return undefined;
 }
 
 /** Names a bad line long before a reading record by record would. Finding none proves nothing. */
-async function refuseBadRecord(reading: Reading, { root }: Survey, failed: Direct): Promise<void> {
+async function refuseBadRecord(reading: FileRead, { root }: SchemaDetector, failed: DirectRead): Promise<void> {
   let seen = 0;
   for await (const records of failed.suspects?.() ?? []) {
     for (const { at, keys, values, fault } of records) {

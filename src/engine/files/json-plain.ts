@@ -1,5 +1,5 @@
 import { quoteText } from '../../plan/sql/duckdb-types.ts';
-import type { Column } from './column.ts';
+import type { FileColumn } from './column.ts';
 import { FRACTIONAL, matches, plainPattern, survivesSql } from './plain.ts';
 import { escapeRegExp } from './text.ts';
 
@@ -8,7 +8,7 @@ const MAX_PATTERN_LENGTH = 20_000;
 const STRING = String.raw`"(?:[^"\\]|\\.)*"`;
 
 /** What a pattern lets by, and leaves to be checked in SQL. */
-interface Latitude {
+interface PatternOptions {
   /** Whether FLOAT64 values may be of any length. */
   readonly longFloats: boolean;
   /** Where the object is, if its keys may come in any order, and the checks that this calls for. */
@@ -16,7 +16,7 @@ interface Latitude {
 }
 
 /** SQL for whether the text `json` is an object that DuckDB reads just as the records do. The cheapest test is first. */
-export function plainObjectCheck(root: Column): string | undefined {
+export function plainObjectCheck(root: FileColumn): string | undefined {
   const checks: string[] = [];
   const strict = objectPattern(root, { longFloats: false });
   const ordered = objectPattern(root, { longFloats: true });
@@ -31,7 +31,7 @@ export function plainObjectCheck(root: Column): string | undefined {
 }
 
 /** Matches the keys seen so far, each at most once. DuckDB's parser checks the commas. */
-function objectPattern(object: Column, { longFloats, anyOrder }: Latitude): string | undefined {
+function objectPattern(object: FileColumn, { longFloats, anyOrder }: PatternOptions): string | undefined {
   const seen = new Set(object.members.values());
   const required = object.columns.filter((column) => column.field.mode === 'REQUIRED');
   if (required.some((column) => !seen.has(column))) return undefined;
@@ -64,7 +64,7 @@ function keyPattern(key: string): string {
   return ascii === text ? escapeRegExp(text) : `(?:${escapeRegExp(text)}|${escapeRegExp(ascii)})`;
 }
 
-function valuePattern(column: Column, latitude: Latitude): string | undefined {
+function valuePattern(column: FileColumn, latitude: PatternOptions): string | undefined {
   const isList = column.field.mode === 'REPEATED';
   const element = column.isBlank
     ? 'null'
@@ -75,7 +75,7 @@ function valuePattern(column: Column, latitude: Latitude): string | undefined {
   return String.raw`\[\s*(?:(?:${element})\s*,\s*)*(?:(?:${element})\s*)?\]`;
 }
 
-function elementPattern(column: Column, latitude: Latitude): string | undefined {
+function elementPattern(column: FileColumn, latitude: PatternOptions): string | undefined {
   const { type } = column.field;
   if (type === 'STRUCT') return objectPattern(column, latitude);
   if (type === 'STRING') return STRING;

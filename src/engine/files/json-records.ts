@@ -1,7 +1,7 @@
 import { quoted } from '../../errors.ts';
-import { Misfit } from '../../plan/values/cell.ts';
+import { ValueError } from '../../plan/values/cell.ts';
 import { isObject, parseJson } from './json-values.ts';
-import { faulty, recordError, type FileRecord, type Reading } from './source.ts';
+import { faulty, recordError, type FileRecord, type FileRead } from './source.ts';
 import { lineBreaksIn, split, type Splitter } from './text.ts';
 
 interface JsonText {
@@ -20,7 +20,7 @@ export function jsonLayout(start: string): JsonLayout {
 }
 
 export async function* jsonRecords(
-  reading: Reading,
+  reading: FileRead,
   layout: JsonLayout,
   geoJson: boolean,
 ): AsyncGenerator<FileRecord[]> {
@@ -35,24 +35,24 @@ export function recordsOf({ line, text }: JsonText, geoJson: boolean): FileRecor
     const rows = geoJson ? featuresOf(object) : [object];
     return rows.map((row) => ({ at: line, keys: Object.keys(row), values: Object.values(row) }));
   } catch (error) {
-    if (error instanceof Misfit) return [faulty(line, error)];
+    if (error instanceof ValueError) return [faulty(line, error)];
     throw error;
   }
 }
 
 function objectOf(value: unknown): Record<string, unknown> {
   if (isObject(value)) return value;
-  throw new Misfit(`${quoted(value)} is not an object`, 'Each row is a JSON object, whose keys are its columns.');
+  throw new ValueError(`${quoted(value)} is not an object`, 'Each row is a JSON object, whose keys are its columns.');
 }
 
 function featuresOf(object: Record<string, unknown>): Record<string, unknown>[] {
   const { type, features, geometry, id, properties } = object;
   if (type === 'FeatureCollection' && Array.isArray(features)) return features.map(objectOf).flatMap(featuresOf);
-  if (type !== 'Feature') throw new Misfit(`${quoted(object)} is not a GeoJSON Feature`);
+  if (type !== 'Feature') throw new ValueError(`${quoted(object)} is not a GeoJSON Feature`);
   const own: Record<string, unknown> = { geometry, ...(id === undefined ? {} : { id }) };
   const rest = objectOf(properties ?? {});
   const clash = Object.keys(own).find((key) => key in rest && quoted(rest[key]) !== quoted(own[key]));
-  if (clash) throw new Misfit(`the feature and its properties each have their own ${quoted(clash)}`);
+  if (clash) throw new ValueError(`the feature and its properties each have their own ${quoted(clash)}`);
   return [{ ...own, ...rest }];
 }
 
@@ -69,11 +69,11 @@ function lineSplitter(): Splitter<JsonText> {
   };
 }
 
-function valueSplitter(reading: Reading, layout: JsonLayout): Splitter<JsonText> {
+function valueSplitter(reading: FileRead, layout: JsonLayout): Splitter<JsonText> {
   let line = 1;
   let isFirst = true;
   const refuse = (problem: string): never => {
-    throw recordError(reading, `line ${line}`, new Misfit(problem, 'Give an array of objects, or one object a line.'));
+    throw recordError(reading, `line ${line}`, new ValueError(problem, 'Give an array of objects, or one object a line.'));
   };
   return (text, isLast, texts) => {
     for (let used = 0; ;) {

@@ -1,6 +1,6 @@
 import { LosslessNumber, parse } from 'lossless-json';
 import { messageOf, quoted } from '../../errors.ts';
-import { Misfit } from '../../plan/values/cell.ts';
+import { ValueError } from '../../plan/values/cell.ts';
 
 export function isObject(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value) && !(value instanceof LosslessNumber);
@@ -12,6 +12,6 @@ export function parseJson(text: string): unknown {
     return parse(text);
   } catch (error) {
     const cause = error instanceof RangeError ? 'it is nested too deeply' : messageOf(error).slice(0, 200);
-    throw new Misfit(`${quoted(text.slice(0, 200))} is not valid JSON: ${cause}`);
+    throw new ValueError(`${quoted(text.slice(0, 200))} is not valid JSON: ${cause}`);
   }
 }

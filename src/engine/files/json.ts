@@ -1,19 +1,19 @@
 import { extensionOf } from '../../plan/load.ts';
 import { fromText } from '../../plan/sql/duckdb-decode.ts';
 import { memberOf, quoteName, quoteText } from '../../plan/sql/duckdb-types.ts';
-import type { Column } from './column.ts';
+import type { FileColumn } from './column.ts';
 import { plainObjectCheck } from './json-plain.ts';
 import { jsonLayout, jsonRecords, recordsOf, type JsonLayout } from './json-records.ts';
 import { fileArguments, GIVE_UP } from './plain.ts';
-import type { Direct, Reading } from './source.ts';
-import type { FastSource, Survey } from './survey.ts';
+import type { DirectRead, FileRead } from './source.ts';
+import type { FastSource, SchemaDetector } from './survey.ts';
 import { bytesAt } from './text.ts';
 
 const START_BYTES = 65_536;
 const MISFITS_SEEN = 500;
 const MAX_MISFIT_BYTES = 100_000;
 
-export async function jsonSource(reading: Reading): Promise<FastSource> {
+export async function jsonSource(reading: FileRead): Promise<FastSource> {
   const layout = jsonLayout((await bytesAt(reading.path, 0, START_BYTES)).toString());
   const geoJson = reading.options.geoJson ?? extensionOf(reading.name).startsWith('geojson');
   return {
@@ -25,7 +25,7 @@ export async function jsonSource(reading: Reading): Promise<FastSource> {
 }
 
 /** DuckDB's parser rounds long numbers and passes over unknown keys, so each object's text is matched first. */
-function direct({ path, database, signal }: Reading, layout: JsonLayout, survey: Survey): Direct | undefined {
+function direct({ path, database, signal }: FileRead, layout: JsonLayout, survey: SchemaDetector): DirectRead | undefined {
   const isPlain = plainObjectCheck(survey.root);
   if (isPlain === undefined) return undefined;
   const fields = survey.columns.map((column) => column.field);
@@ -46,7 +46,7 @@ function direct({ path, database, signal }: Reading, layout: JsonLayout, survey:
   };
 }
 
-function structureOf(column: Column): unknown {
+function structureOf(column: FileColumn): unknown {
   const members =
     ['STRUCT', 'RANGE'].includes(column.field.type) &&
     column.columns.map((member) => [member.field.name, structureOf(member)]);

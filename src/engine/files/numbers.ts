@@ -1,6 +1,6 @@
 import { quoted } from '../../errors.ts';
 import { scalar, type ValueType } from '../../plan/field.ts';
-import { cellText, Misfit } from '../../plan/values/cell.ts';
+import { cellText, ValueError } from '../../plan/values/cell.ts';
 import { parseDecimal, parseFloat64, parseInt64 } from '../../plan/values/numbers.ts';
 
 const GROUPED = /^[+-]?[1-9]\d{0,2}(?:([,'’\u00a0\u202f ])\d{3}(?:\1\d{3})*|(?:,\d\d)+,\d{3})(?:\.\d+)?$/;
@@ -42,7 +42,7 @@ export function exactNumber(plain: string, type: ValueType): string {
   if (value !== 0 && digits.length <= MAX_PRINTED_DIGITS && significant(value.toPrecision(digits.length)) === digits) {
     return cellText(value);
   }
-  throw new Misfit(`${quoted(plain)} has more digits than FLOAT64 holds`, 'Use BIGNUMERIC, or round it first.');
+  throw new ValueError(`${quoted(plain)} has more digits than FLOAT64 holds`, 'Use BIGNUMERIC, or round it first.');
 }
 
 /** Whether a number reads back from a FLOAT64 with the digits that it was written with. */

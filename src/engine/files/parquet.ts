@@ -3,14 +3,14 @@ import { quoteName } from '../../plan/sql/duckdb-types.ts';
 import { converted, mapColumns } from '../native-types.ts';
 import type { NativeColumn } from '../session.ts';
 import { fileArguments, globFree } from './plain.ts';
-import { unreadable, type Reading } from './source.ts';
+import { unreadable, type FileRead } from './source.ts';
 import type { FastSource } from './survey.ts';
 import { typedSource } from './typed.ts';
 
 /** Quoted member names are matched too, so that they can be left as they are. */
 const NANOSECOND_TYPE = /"(?:[^"]|"")*"|\b(TIMESTAMP|TIMESTAMPTZ|TIME)_NS\b/g;
 
-export async function parquetSource(reading: Reading): Promise<FastSource> {
+export async function parquetSource(reading: FileRead): Promise<FastSource> {
   const explainError = (error: unknown): unknown => unreadable(reading, 'Parquet', error);
   try {
     await refuseWideDecimals(reading);
@@ -28,12 +28,12 @@ export async function parquetSource(reading: Reading): Promise<FastSource> {
   }
 }
 
-function describe({ database, signal }: Reading, sql: string): Promise<NativeColumn[]> {
+function describe({ database, signal }: FileRead, sql: string): Promise<NativeColumn[]> {
   return database.session((session) => session.describe(sql), signal);
 }
 
 /** DuckDB would read them as FLOAT64. */
-async function refuseWideDecimals({ database, path, name, signal }: Reading): Promise<void> {
+async function refuseWideDecimals({ database, path, name, signal }: FileRead): Promise<void> {
   const sql = `SELECT name FROM parquet_schema(${globFree(path)}) WHERE precision > 38`;
   const [wide] = await database.all<{ name: string }>(sql, signal);
   if (!wide) return;
@@ -42,7 +42,7 @@ async function refuseWideDecimals({ database, path, name, signal }: Reading): Pr
 }
 
 /** Times in nanoseconds become microseconds where that loses nothing, and text where it would. */
-async function withMicroseconds(reading: Reading, sql: string): Promise<string> {
+async function withMicroseconds(reading: FileRead, sql: string): Promise<string> {
   const values: string[] = [];
   for (const column of await describe(reading, sql)) {
     const [name, type] = [quoteName(column.name), column.type.toString()];

@@ -1,7 +1,7 @@
 import type { FieldType, ValueType } from '../../plan/field.ts';
 import { fromText } from '../../plan/sql/duckdb-decode.ts';
 import { duckDbType, quoteText } from '../../plan/sql/duckdb-types.ts';
-import type { Column } from './column.ts';
+import type { FileColumn } from './column.ts';
 import { digitsOf } from './numbers.ts';
 
 // DuckDB's casts round, and take text such as `0x1F` and `24:00:00`. So it reads a file by itself only while every
@@ -48,7 +48,7 @@ export function nullOf(type: ValueType): string {
 }
 
 /** A regular expression for the plain text of a column's values, where they have one. */
-export function plainPattern({ field, continental, given, spelling }: Column): string | undefined {
+export function plainPattern({ field, continental, given, spelling }: FileColumn): string | undefined {
   const point = continental ? ',' : String.raw`\.`;
   const decimal = (whole: number, fraction: number): string =>
     String.raw`-?(?:0${whole > 0 ? String.raw`|[1-9]\d{0,${whole - 1}}` : ''})` +
@@ -81,7 +81,7 @@ export function survivesSql(number: string): string {
 }
 
 /** A number without its thousands marks, in a column that is known to have them. */
-function ungrouped(cell: string, { isGrouped, continental }: Column): string {
+function ungrouped(cell: string, { isGrouped, continental }: FileColumn): string {
   if (!isGrouped) return cell;
   const [mark, point] = continental ? '.,' : ',.';
   const grouped = String.raw`-?[1-9]\d{0,2}(?:[${mark}]\d{3})+(?:[${point}]\d+)?`;
@@ -89,7 +89,7 @@ function ungrouped(cell: string, { isGrouped, continental }: Column): string {
 }
 
 /** SQL for whether a cell of text is plainly a value of its column. */
-export function plainCheck(cell: string, column: Column, trims: boolean, form?: CellForm): string | undefined {
+export function plainCheck(cell: string, column: FileColumn, trims: boolean, form?: CellForm): string | undefined {
   const { type, mode } = column.field;
   if (column.isBlank) return `${cell} IS NULL`;
   if (mode === 'REPEATED') return undefined;
@@ -114,7 +114,7 @@ export function plainCheck(cell: string, column: Column, trims: boolean, form?: 
 }
 
 /** Passes the commonest values in half the time of a regular expression. The cast refuses what else these let by. */
-function quickChecks(cell: string, { field, given, continental }: Column): string[] {
+function quickChecks(cell: string, { field, given, continental }: FileColumn): string[] {
   // Each bracket costs time, so there is none where the cast takes only a digit.
   const day = '[1-9][0-9][0-9]?-??-?[0-9]';
   if (field.type === 'BOOL') return [`(${cell} = 'true' OR ${cell} = 'false')`];
@@ -126,7 +126,7 @@ function quickChecks(cell: string, { field, given, continental }: Column): strin
   return field.type === 'FLOAT64' ? [`(strlen(${cell}) <= 15 AND NOT ${cell} GLOB '*[!0-9.]*')`] : [];
 }
 
-export function plainValue(cell: string, column: Column, form?: CellForm): string {
+export function plainValue(cell: string, column: FileColumn, form?: CellForm): string {
   const { field, continental } = column;
   // The check has left only the spellings of true and false.
   if (field.type === 'BOOL') return `(strlen(${cell}) = 4)`;

@@ -1,7 +1,7 @@
 import { badInput, GadwallError, messageOf, quoted } from '../../errors.ts';
 import type { Field } from '../../plan/field.ts';
 import type { LoadOptions } from '../../plan/load.ts';
-import type { Misfit } from '../../plan/values/cell.ts';
+import type { ValueError } from '../../plan/values/cell.ts';
 import type { Database } from '../database.ts';
 import type { Engine } from '../engine.ts';
 import { explainRunning, faultOf, reasonOf } from '../errors.ts';
@@ -26,7 +26,7 @@ export interface FileRows {
 }
 
 /** One reading of one file. */
-export interface Reading extends FileContext {
+export interface FileRead extends FileContext {
   readonly path: string;
   /** The user's name for the file. Only this appears in messages. */
   readonly name: string;
@@ -44,11 +44,11 @@ export interface FileRecord {
   readonly at: number;
   readonly keys: readonly string[];
   readonly values: readonly unknown[];
-  readonly fault?: Misfit;
+  readonly fault?: ValueError;
 }
 
 /** A file of any format, as records. */
-export interface Source {
+export interface RecordSource {
   /** Cells are all text; JSON tells text from numbers; typed formats bring their own `fields`. */
   readonly kind: 'cells' | 'json' | 'typed';
   readonly fields?: readonly Field[];
@@ -59,7 +59,7 @@ export interface Source {
   records(): AsyncIterable<readonly FileRecord[]>;
 }
 
-export interface Direct {
+export interface DirectRead {
   /** A SELECT with which DuckDB reads the file itself, and which fails at anything that is not plainly right. */
   readonly sql: string;
   /** Records of the values that made `sql` fail. */
@@ -73,16 +73,16 @@ export const MAX_RECORD_LENGTH = 100_000_000;
 export const MAX_COLUMNS = 10_000;
 export const MAX_DEPTH = 15;
 
-export function faulty(at: number, fault: Misfit): FileRecord {
+export function faulty(at: number, fault: ValueError): FileRecord {
   return { at, keys: [], values: [], fault };
 }
 
-export function fileError({ name }: Pick<Reading, 'name'>, problem: string, hint?: string): GadwallError {
+export function fileError({ name }: Pick<FileRead, 'name'>, problem: string, hint?: string): GadwallError {
   return badInput(`${quoted(name)} ${problem}.`, hint);
 }
 
 /** `place` is such as "line 3". */
-export function recordError({ name }: Pick<Reading, 'name'>, place: string, misfit: Misfit): GadwallError {
+export function recordError({ name }: Pick<FileRead, 'name'>, place: string, misfit: ValueError): GadwallError {
   const path = misfit.path.map((step) => (typeof step === 'number' ? `[${step}]` : `.${step}`)).join('');
   const column = path && `, column ${quoted(path.slice(1))}`;
   return badInput(`${quoted(name)}, ${place}${column}: ${misfit.message}.`, misfit.hint);
@@ -95,7 +95,7 @@ export function isAboutData(error: unknown): boolean {
 }
 
 /** Blames the file for a decoder's error. Any other is given back as it is. */
-export function unreadable(reading: Reading, format: string, error: unknown): unknown {
+export function unreadable(reading: FileRead, format: string, error: unknown): unknown {
   const fault = faultOf(error);
   const isSystem = error instanceof Error && 'syscall' in error;
   if (error instanceof GadwallError || reading.signal?.aborted || isSystem || (fault && !isAboutData(error)))

@@ -1,15 +1,15 @@
 import { LosslessNumber } from 'lossless-json';
 import { quoted } from '../../errors.ts';
 import type { FieldType, ValueType } from '../../plan/field.ts';
-import { cellText, Misfit } from '../../plan/values/cell.ts';
+import { cellText, ValueError } from '../../plan/values/cell.ts';
 import { parseGeography } from '../../plan/values/geography.ts';
 import { parseCell } from '../../plan/values/parse.ts';
 import { exactNumber, plainNumber } from './numbers.ts';
-import type { Source } from './source.ts';
+import type { RecordSource } from './source.ts';
 import { isTimeType, plainInterval, type Times } from './times.ts';
 
 /** What all the columns of one file share. */
-export interface Spelling extends Pick<Source, 'kind' | 'delimiter'> {
+export interface Spelling extends Pick<RecordSource, 'kind' | 'delimiter'> {
   readonly times: Times;
   readonly ignoreUnknown: boolean;
 }
@@ -23,7 +23,7 @@ export const NUMBER_TYPES: readonly FieldType[] = ['INT64', 'FLOAT64', 'NUMERIC'
 export function readScalar(value: unknown, type: ValueType, continental: boolean, times: Times): string {
   if (type.type === 'GEOGRAPHY') return parseGeography(value);
   const isNumber = value instanceof LosslessNumber;
-  if (typeof value === 'object' && !isNumber) throw new Misfit(`${quoted(value)} is not a single ${type.type}`);
+  if (typeof value === 'object' && !isNumber) throw new ValueError(`${quoted(value)} is not a single ${type.type}`);
   const text = String(value);
   try {
     if (isTimeType(type.type)) return times.read(text, type.type, continental, false);
@@ -31,7 +31,7 @@ export function readScalar(value: unknown, type: ValueType, continental: boolean
     return cellText(parseCell(respelled(text, type.type), type));
   } catch (error) {
     // Name the value as the file has it, not as it was respelled.
-    if (error instanceof Misfit) error.message = error.message.replace(/^"(?:[^"\\]|\\.){0,118}"/, () => quoted(text));
+    if (error instanceof ValueError) error.message = error.message.replace(/^"(?:[^"\\]|\\.){0,118}"/, () => quoted(text));
     throw error;
   }
 }

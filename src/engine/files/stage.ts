@@ -3,22 +3,22 @@ import { pipeline } from 'node:stream/promises';
 import type { GadwallError } from '../../errors.ts';
 import { fromText, textType } from '../../plan/sql/duckdb-decode.ts';
 import { duckDbType, quoteName, quoteText } from '../../plan/sql/duckdb-types.ts';
-import { Misfit } from '../../plan/values/cell.ts';
-import { Ambiguity } from './guess.ts';
+import { ValueError } from '../../plan/values/cell.ts';
+import { AmbiguousValueError } from './guess.ts';
 import { fileArguments } from './plain.ts';
-import { recordError, type FileRecord, type FileRows, type Reading, type Source } from './source.ts';
-import { Survey } from './survey.ts';
+import { recordError, type FileRecord, type FileRows, type FileRead, type RecordSource } from './source.ts';
+import { SchemaDetector } from './survey.ts';
 
 const WARNINGS_KEPT = 10;
 const MIN_OBJECT_BYTES = 2 ** 24;
 
 /** Reads a file record by record, twice: to settle its columns, then to check each value and write its one spelling. */
-export async function stageRecords(reading: Reading, source: Source): Promise<FileRows> {
+export async function stageRecords(reading: FileRead, source: RecordSource): Promise<FileRows> {
   const { maxBadRecords = 0 } = reading.options;
-  const errorAt = (at: number, misfit: Misfit): GadwallError =>
+  const errorAt = (at: number, misfit: ValueError): GadwallError =>
     recordError(reading, `${source.kind === 'typed' ? 'row' : 'line'} ${at}`, misfit);
 
-  const survey = new Survey(reading, source);
+  const survey = new SchemaDetector(reading, source);
   let firstFault: GadwallError | undefined;
   for await (const records of source.fields && !reading.schema ? [] : source.records()) {
     survey.see(records);
@@ -29,7 +29,7 @@ export async function stageRecords(reading: Reading, source: Source): Promise<Fi
   try {
     survey.settle();
   } catch (error) {
-    throw error instanceof Ambiguity ? errorAt(error.at, error) : error;
+    throw error instanceof AmbiguousValueError ? errorAt(error.at, error) : error;
   }
   survey.checkColumns();
 
@@ -44,7 +44,7 @@ export async function stageRecords(reading: Reading, source: Source): Promise<Fi
       longest = Math.max(longest, line.length);
       return line;
     } catch (error) {
-      if (!(error instanceof Misfit)) throw error;
+      if (!(error instanceof ValueError)) throw error;
       if (++badRecords > maxBadRecords) {
         if (maxBadRecords > 0) error.message += `, and maxBadRecords allows only ${maxBadRecords} such`;
         throw errorAt(at, error);

@@ -1,24 +1,24 @@
 import { GadwallError, quoted } from '../../errors.ts';
 import { findField, scalar, type Field } from '../../plan/field.ts';
 import type { FieldDefinition } from '../../plan/write.ts';
-import { Column, unnamedKey } from './column.ts';
-import { fileError, MAX_COLUMNS, type Direct, type FileRecord, type Reading, type Source } from './source.ts';
+import { FileColumn, unnamedKey } from './column.ts';
+import { fileError, MAX_COLUMNS, type DirectRead, type FileRecord, type FileRead, type RecordSource } from './source.ts';
 import { Times } from './times.ts';
 
 /** Its records say what a file means. `direct` is a faster way to the same rows, where its columns allow one. */
-export interface FastSource extends Source {
-  readonly direct?: (survey: Survey) => Direct | undefined;
+export interface FastSource extends RecordSource {
+  readonly direct?: (survey: SchemaDetector) => DirectRead | undefined;
   /** Records from anywhere in the file that decide what those `seen` leave open, and `direct` would not notice. */
-  readonly witnesses?: (survey: Survey, seen: readonly FileRecord[]) => Promise<FileRecord[]>;
+  readonly witnesses?: (survey: SchemaDetector, seen: readonly FileRecord[]) => Promise<FileRecord[]>;
 }
 
 /** Matches a file's columns to the schema, and finds the types of those that it does not give. */
-export class Survey {
-  readonly root: Column;
-  readonly #reading: Reading;
-  readonly #source: Source;
+export class SchemaDetector {
+  readonly root: FileColumn;
+  readonly #reading: FileRead;
+  readonly #source: RecordSource;
 
-  constructor(reading: Reading, source: Source) {
+  constructor(reading: FileRead, source: RecordSource) {
     this.#reading = reading;
     this.#source = source;
     const { schema = [], options } = reading;
@@ -28,14 +28,14 @@ export class Survey {
       : (source.fields ?? []);
     const fields = isOpen ? [...schema, ...own.filter(({ name }) => !findField(schema, name))] : schema;
     const spelling = { ...source, times: new Times(options), ignoreUnknown: options.ignoreUnknownValues ?? false };
-    this.root = new Column({ name: '', ...scalar('STRUCT'), fields }, spelling, 0);
+    this.root = new FileColumn({ name: '', ...scalar('STRUCT'), fields }, spelling, 0);
     this.root.isOpen = isOpen;
     for (const key of source.keys ?? []) this.root.member(key);
     this.#checkWidth();
   }
 
   /** The columns of the result, once settled. */
-  get columns(): readonly Column[] {
+  get columns(): readonly FileColumn[] {
     return this.root.columns;
   }
 

@@ -5,8 +5,8 @@ import { pipeline } from 'node:stream/promises';
 import { TextDecoder } from 'node:util';
 import { createGunzip } from 'node:zlib';
 import { badInput, GadwallError, messageOf, quoted } from '../../errors.ts';
-import { Misfit } from '../../plan/values/cell.ts';
-import { fileError, MAX_RECORD_LENGTH, recordError, type Reading } from './source.ts';
+import { ValueError } from '../../plan/values/cell.ts';
+import { fileError, MAX_RECORD_LENGTH, recordError, type FileRead } from './source.ts';
 
 const CHUNK_BYTES = 256 * 1024;
 /** Real data shrinks far less than the 1,000 times that gzip can. */
@@ -21,7 +21,7 @@ export function bytesAt(path: string, start: number, length: number): Promise<Bu
 }
 
 /** The same reading, of a file that is uncompressed UTF-8. */
-export async function asPlainText(reading: Reading): Promise<Reading> {
+export async function asPlainText(reading: FileRead): Promise<FileRead> {
   const isGzip = (await bytesAt(reading.path, 0, 2)).toString('hex') === '1f8b';
   const inflated = isGzip ? await inflate(reading) : reading;
   const encoding = reading.options.csv?.encoding;
@@ -31,7 +31,7 @@ export async function asPlainText(reading: Reading): Promise<Reading> {
   return { ...reading, path };
 }
 
-async function inflate(reading: Reading): Promise<Reading> {
+async function inflate(reading: FileRead): Promise<FileRead> {
   const path = reading.tempPath();
   let room = Math.max(ALWAYS_INFLATED_BYTES, (await stat(reading.path)).size * MAX_INFLATION);
   async function* bounded(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
@@ -62,7 +62,7 @@ function decoderFor(encoding: string): TextDecoder {
   }
 }
 
-async function* textOf(reading: Reading, encoding: string = 'UTF-8'): AsyncGenerator<string> {
+async function* textOf(reading: FileRead, encoding: string = 'UTF-8'): AsyncGenerator<string> {
   const decoder = decoderFor(encoding);
   let line = 1;
   let isFirst = true;
@@ -73,7 +73,7 @@ async function* textOf(reading: Reading, encoding: string = 'UTF-8'): AsyncGener
       // A later chunk may start inside a character.
       const badByte = isFirst ? /\uFFFD/ : /(?<!^\uFFFD{0,2})\uFFFD/;
       const [readable = ''] = new TextDecoder(encoding).decode(bytes).split(badByte, 1);
-      const misfit = new Misfit(`the text is not in the encoding ${encoding}`, ENCODING_HINT);
+      const misfit = new ValueError(`the text is not in the encoding ${encoding}`, ENCODING_HINT);
       throw recordError(reading, `line ${line + lineBreaksIn(readable)}`, misfit);
     }
   };
@@ -98,7 +98,7 @@ export function lineBreaksIn(text: string): number {
 export type Splitter<T> = (text: string, isLast: boolean, into: T[]) => number;
 
 /** A file's records, in batches. */
-export async function* split<T>(reading: Reading, splitter: Splitter<T>): AsyncGenerator<T[]> {
+export async function* split<T>(reading: FileRead, splitter: Splitter<T>): AsyncGenerator<T[]> {
   let pending = '';
   let unfinished = 0;
   const take = (isLast: boolean): T[] => {

@@ -1,7 +1,7 @@
 import { badInput, quoted } from '../../errors.ts';
 import type { FieldType } from '../../plan/field.ts';
 import type { LoadOptions } from '../../plan/load.ts';
-import { Misfit } from '../../plan/values/cell.ts';
+import { ValueError } from '../../plan/values/cell.ts';
 import { parseDate, parseDatetime, parseTime, parseTimestamp } from '../../plan/values/times.ts';
 import { formatPattern, MONTHS, type TimeParts } from './time-format.ts';
 
@@ -60,11 +60,11 @@ export class Times {
   read(text: string, type: TimeType, dayFirst: boolean, isGuess: boolean): string {
     const parts = this.#partsOf(text, type, isGuess);
     const { year = '', hour = '0', minute = '0', second = '0', fraction, half, zone } = parts;
-    if (half && Number(hour) > 12) throw new Misfit(`${quoted(text)} names a time of day that does not exist`);
+    if (half && Number(hour) > 12) throw new ValueError(`${quoted(text)} names a time of day that does not exist`);
     const hours = half ? (Number(hour) % 12) + (half.toUpperCase() === 'P' ? 12 : 0) : hour;
     const clock = `${hours}:${minute.padStart(2, '0')}:${second.padStart(2, '0')}${fraction ? `.${fraction}` : ''}`;
     // "12:30" may as well be a duration or a score.
-    if (type === 'TIME' && isGuess && !parts.second && !half && !this.hasFormat(type)) throw new Misfit('not a time');
+    if (type === 'TIME' && isGuess && !parts.second && !half && !this.hasFormat(type)) throw new ValueError('not a time');
     if (type === 'TIME') return parseTime(clock);
 
     // Nobody puts the month first in a date with points.
@@ -72,14 +72,14 @@ export class Times {
       dayFirst || parts.mark === '.' ? [parts.first, parts.then] : [parts.then, parts.first];
     const named = MONTHS.findIndex((name) => name.startsWith(month.toLowerCase())) + 1;
     const date = `${fullYear(year, parts)}-${named || month}-${day}`;
-    if (type !== 'TIMESTAMP' && zone) throw new Misfit(`${quoted(text)} has a time zone, which a ${type} cannot hold`);
+    if (type !== 'TIMESTAMP' && zone) throw new ValueError(`${quoted(text)} has a time zone, which a ${type} cannot hold`);
     if (type === 'DATE' && parts.hour && (isGuess || /[1-9]/.test(clock))) {
-      throw new Misfit(`${quoted(text)} has a time of day, which a DATE cannot hold`);
+      throw new ValueError(`${quoted(text)} has a time of day, which a DATE cannot hold`);
     }
     if (type === 'DATE') return parseDate(date);
     const local = `${date} ${clock}`;
     if (type === 'DATETIME') return parseDatetime(local);
-    if (isGuess && !zone && !this.zone && !this.hasFormat(type)) throw new Misfit('no time zone');
+    if (isGuess && !zone && !this.zone && !this.hasFormat(type)) throw new ValueError('no time zone');
     const place = zone ?? this.zone ?? 'Z';
     if (!zone && /^[a-z]./i.test(place)) return `${parseDatetime(local)} ${place}`;
     return parseTimestamp(local + (/^[+-]/.test(place) ? place : 'Z'));
@@ -92,10 +92,10 @@ export class Times {
       // "2024.1.2" is more often a version.
       if (parts && !(isGuess && /^\d{4}\.(?:\d\.|\d\d\.\d$)/.test(text) && !format)) return parts;
     }
-    if (format) throw new Misfit(`${quoted(text)} does not match the ${format.option} ${quoted(format.text)}`);
+    if (format) throw new ValueError(`${quoted(text)} does not match the ${format.option} ${quoted(format.text)}`);
     const example = type === 'DATE' ? '2024-01-31' : type === 'TIME' ? '13:45:00' : '2024-01-31 13:45:00';
     const hint = `Write it as in "${example}", or set the option ${FORMAT_OPTIONS[type]}.`;
-    throw new Misfit(`${quoted(text)} is not a valid ${type}`, hint);
+    throw new ValueError(`${quoted(text)} is not a valid ${type}`, hint);
   }
 }
 

@@ -5,12 +5,12 @@ import { jsonRows } from '../json-rows.ts';
 import { parseJson } from './json-values.ts';
 import { digitsOf } from './numbers.ts';
 import { GIVE_UP, nullOf } from './plain.ts';
-import type { Direct, FileRecord, Reading } from './source.ts';
-import type { FastSource, Survey } from './survey.ts';
+import type { DirectRead, FileRecord, FileRead } from './source.ts';
+import type { FastSource, SchemaDetector } from './survey.ts';
 
 /** A source for rows that DuckDB can select already: `sql` gives `fields` by name, in stored types. */
 export function typedSource(
-  reading: Reading,
+  reading: FileRead,
   sql: string,
   fields: readonly Field[],
   explainError?: (error: unknown) => unknown,
@@ -89,7 +89,7 @@ function widens(source: ValueType, target: ValueType): boolean {
   );
 }
 
-function direct({ options }: Reading, sql: string, fields: readonly Field[], survey: Survey): Direct | undefined {
+function direct({ options }: FileRead, sql: string, fields: readonly Field[], survey: SchemaDetector): DirectRead | undefined {
   const values: string[] = [];
   const unknown = options.ignoreUnknownValues ? [] : fields.filter(({ name }) => !survey.root.member(name));
   const checks = unknown.map(({ name }) => `${quoteName(name)} IS NULL`);

@@ -5,17 +5,17 @@ import { builtinsOf } from './functions.ts';
 import { guard, leastStable, type Findings } from './guard.ts';
 import { isQuery, isWrite, outline, verbOf } from './outline-statement.ts';
 import type { Fragment, Outline } from './outline.ts';
-import { numberParameters, type Numbered } from './parameters.ts';
+import { numberParameters, type NumberedStatement } from './parameters.ts';
 import { checkSyntax, parseAll, requireSelect, type Parsed } from './syntax.ts';
 import { errorAt, SqlText } from './text.ts';
 import { piecesOf, splitStatements, type Token } from './tokens.ts';
 
 /** One statement that has passed the guard. Its tables have yet to be resolved. */
-export interface Analysis extends Numbered, Omit<Outline, 'fragments'>, Findings {
+export interface Analysis extends NumberedStatement, Omit<Outline, 'fragments'>, Findings {
   readonly text: SqlText;
 }
 
-export type Submitted = Pick<Statement, 'sql' | 'params' | 'useLegacySql'>;
+export type SubmittedSql = Pick<Statement, 'sql' | 'params' | 'useLegacySql'>;
 
 const MAX_STATEMENTS = 10_000;
 const MAX_CHECKED_LENGTH = 16 * 1024 * 1024;
@@ -23,7 +23,7 @@ const MAX_CHECKED_LENGTH = 16 * 1024 * 1024;
 /** Checks all of a script that can be checked without a catalog. */
 export async function analyseScript(
   session: Session,
-  submitted: Submitted,
+  submitted: SubmittedSql,
   statements: Token[][] = statementsOf(submitted),
 ): Promise<Analysis[]> {
   const analyses: Analysis[] = [];
@@ -36,7 +36,7 @@ export async function analyseScript(
 /** The same for a text that must be one SELECT. `respell` may replace tokens before they are parsed. */
 export async function analyseRead(
   session: Session,
-  submitted: Submitted,
+  submitted: SubmittedSql,
   respell: (tokens: Token[]) => Token[] = (tokens) => tokens,
 ): Promise<Analysis> {
   const { sql } = submitted;
@@ -58,7 +58,7 @@ export function textOf(source: string, parts: Fragment['parts']): SqlText {
   );
 }
 
-function statementsOf({ sql, useLegacySql }: Submitted): Token[][] {
+function statementsOf({ sql, useLegacySql }: SubmittedSql): Token[][] {
   if (useLegacySql) {
     throw new GadwallError('UNSUPPORTED', 'An embedded project has no legacy SQL.', { hint: 'Write DuckDB SQL.' });
   }
@@ -71,7 +71,7 @@ function statementsOf({ sql, useLegacySql }: Submitted): Token[][] {
   return statements;
 }
 
-async function analyse(session: Session, source: string, statement: Numbered): Promise<Analysis> {
+async function analyse(session: Session, source: string, statement: NumberedStatement): Promise<Analysis> {
   const text = textOf(source, [statement.tokens]);
   if (!isQuery(verbOf(statement.tokens))) checkSyntax(((await parseAll(session, [text.sql])) as [Parsed])[0], text);
   const { fragments, ...rest } = outline(source, statement.tokens);

@@ -46,7 +46,7 @@ export function leastStable(a: Stability, b: Stability): Stability {
  * database. `write` is the one INSERT, UPDATE or DELETE node that is allowed.
  */
 export function guard(tree: SyntaxNode, text: SqlText, builtins: Builtins, write?: SyntaxNode): Findings {
-  const walk = new Walk(text, builtins, write);
+  const walk = new SyntaxWalker(text, builtins, write);
   walk.visit(tree, { shaping: true, depth: 0 });
   return walk.findings;
 }
@@ -56,14 +56,14 @@ interface Ctes {
   readonly outer?: Ctes;
 }
 
-interface Scope {
+interface NameScope {
   readonly ctes?: Ctes;
   readonly shaping: boolean;
   readonly depth: number;
   readonly lambdas?: number;
 }
 
-class Walk {
+class SyntaxWalker {
   readonly findings: Findings = { tables: [], stability: 'repeatable', shapingParameters: new Set() };
   readonly #text: SqlText;
   readonly #builtins: Builtins;
@@ -80,7 +80,7 @@ class Walk {
   }
 
   /** Goes into every member, known or not, so that no clause can carry something past the lists. */
-  visit(value: unknown, outer: Scope): void {
+  visit(value: unknown, outer: NameScope): void {
     if (typeof value !== 'object' || value === null) return;
     if (Array.isArray(value)) {
       for (const item of value) this.visit(item, outer);
@@ -102,7 +102,7 @@ class Walk {
     }
   }
 
-  #scopeOf(node: SyntaxNode, member: string, scope: Scope): Scope {
+  #scopeOf(node: SyntaxNode, member: string, scope: NameScope): NameScope {
     // `->` on JSON parses as a lambda too, and chains through its left side.
     if (node.class === 'LAMBDA' && member === 'expr') return { ...scope, lambdas: (scope.lambdas ?? 0) + 1 };
     if (ROW_CHOOSERS.has(member)) return { ...scope, shaping: false };
@@ -114,7 +114,7 @@ class Walk {
   }
 
   /** Each CTE sees those before it. */
-  #defineCtes(node: SyntaxNode, outer: Scope): Scope {
+  #defineCtes(node: SyntaxNode, outer: NameScope): NameScope {
     let scope = outer;
     for (const { key, value } of node.cte_map?.map ?? []) {
       // With these names ruled out, a CTE cannot be taken for a file or a system view wherever it is used.
@@ -127,7 +127,7 @@ class Walk {
     return scope;
   }
 
-  #clause(node: SyntaxNode, type: string, scope: Scope): void {
+  #clause(node: SyntaxNode, type: string, scope: NameScope): void {
     if (node === this.#write && WRITES.has(type)) return;
     if (WRITES.has(type) || type === 'COPY_QUERY_NODE') {
       this.#refuse(node, 'READ_ONLY', 'A WITH clause cannot write.', 'Send each write as a statement to execute.');
@@ -141,7 +141,7 @@ class Walk {
     if (picksRows(node, type)) this.#note('orderDependent');
   }
 
-  #table(node: SyntaxNode, { ctes }: Scope): void {
+  #table(node: SyntaxNode, { ctes }: NameScope): void {
     if (++this.#tableCount > MAX_TABLE_USES) {
       this.#refuse(node, 'LIMIT_EXCEEDED', `The statement names tables more than ${MAX_TABLE_USES} times.`);
     }
@@ -161,7 +161,7 @@ class Walk {
     this.#refuse(node, 'FORBIDDEN', `The table function ${quoted(path.join('.'))} is not allowed.`, hint);
   }
 
-  #expression(node: SyntaxNode, scope: Scope): void {
+  #expression(node: SyntaxNode, scope: NameScope): void {
     if (!EXPRESSIONS.has(node.class ?? '')) this.#unsupported(node, node.class ?? '');
     if (node.class === 'FUNCTION' || node.class === 'WINDOW') this.#call(node);
     if ((scope.lambdas ?? 0) > MAX_NESTED_LAMBDAS) {
@@ -209,7 +209,7 @@ class Walk {
   /** A macro's stability, or undefined where it does anything that the caller could not. */
   #expand(name: string, bodies: readonly SyntaxNode[]): Stability | undefined {
     if (this.#macros.includes(name)) return undefined;
-    const walk = new Walk(this.#text, this.#builtins, undefined, [...this.#macros, name]);
+    const walk = new SyntaxWalker(this.#text, this.#builtins, undefined, [...this.#macros, name]);
     try {
       walk.visit(bodies, { shaping: false, depth: 0 });
     } catch (error) {
@@ -232,7 +232,7 @@ class Walk {
   }
 }
 
-function withCte(scope: Scope, name: string): Scope {
+function withCte(scope: NameScope, name: string): NameScope {
   return { ...scope, ctes: { name: folded(name), outer: scope.ctes } };
 }
 

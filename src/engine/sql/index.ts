@@ -13,10 +13,10 @@ import { bindings, signatureOf } from './parameters.ts';
 import { checkRestriction } from './restriction.ts';
 import { storedSelect, type StoredSelect } from './result.ts';
 import { ScriptStatement, type CheckedStatement } from './script.ts';
-import { noSuchDataset, Tables, type Namespace, type Reach } from './tables.ts';
+import { noSuchDataset, TableResolver, type Namespace, type TablesRead } from './tables.ts';
 import type { SqlText } from './text.ts';
 
-export type { Change, CheckedStatement, ScriptStatement } from './script.ts';
+export type { ChangedObject, CheckedStatement, ScriptStatement } from './script.ts';
 
 export interface ReadTraits {
   /** Every table and view that is read, through views too. */
@@ -31,12 +31,12 @@ export interface PreparedRead extends ReadTraits {
   readonly relation: Relation;
 }
 
-export interface DryRun {
+export interface StatementDescription {
   readonly statementType: string;
   readonly fields?: readonly Field[];
 }
 
-interface Verdict {
+interface GuardVerdict {
   readonly traits: ReadTraits;
   readonly text: SqlText;
   readonly slots: readonly number[];
@@ -121,7 +121,7 @@ export class ClientSql {
   }
 
   /** Runs nothing. So in a script, names are resolved only as far as the first statement that changes the catalog. */
-  async dryRun(statement: Statement, signal?: AbortSignal): Promise<DryRun> {
+  async dryRun(statement: Statement, signal?: AbortSignal): Promise<StatementDescription> {
     const script = await this.split(statement, signal);
     return this.#database.exclusive(async (session) => {
       await this.enter(statement, session);
@@ -135,10 +135,10 @@ export class ClientSql {
     }, signal);
   }
 
-  async #judge(statement: Statement, session: Session): Promise<Verdict> {
+  async #judge(statement: Statement, session: Session): Promise<GuardVerdict> {
     const { text, slots, shapingParameters, ...found } = await analyseRead(session, statement);
     await this.#requireDefaultDataset(statement, session);
-    const tables = new Tables(session, this.#namespace(statement));
+    const tables = new TableResolver(session, this.#namespace(statement));
     const reach = await tables.reach(await tables.require(statement.sql, found.tables), found.stability);
     const shaping = slots.filter((_, index) => shapingParameters.has(String(index + 1)));
     return { traits: traitsOf(reach), text, slots, shaping };
@@ -157,7 +157,7 @@ export class ClientSql {
   async #requireDefaultDataset(statement: Statement, session: Session): Promise<void> {
     const names = this.#namespace(statement);
     const name = names.defaultDataset;
-    if (name !== undefined && !(await new Tables(session, names).dataset(name))) throw noSuchDataset(name);
+    if (name !== undefined && !(await new TableResolver(session, names).dataset(name))) throw noSuchDataset(name);
   }
 
   #searchPath(statement: Statement): string[] {
@@ -180,18 +180,18 @@ async function bind(session: Session, { query, explainError: explain }: CheckedS
   }
 }
 
-function traitsOf({ tables, stability }: Reach): ReadTraits {
+function traitsOf({ tables, stability }: TablesRead): ReadTraits {
   return { tables, deterministic: stability !== 'volatile', repeatable: stability === 'repeatable' };
 }
 
-interface Memory {
-  readonly verdicts: LRUCache<string, Verdict>;
+interface GuardCache {
+  readonly verdicts: LRUCache<string, GuardVerdict>;
   readonly selects: LRUCache<string, StoredSelect>;
   readonly restrictions: LRUCache<string, ReadTraits>;
 }
 
 /** Sizes are in characters. */
-function newMemory(): Memory {
+function newMemory(): GuardCache {
   const bounds = { maxSize: 1024 * 1024 };
   return {
     verdicts: new LRUCache({ ...bounds, sizeCalculation: ({ text }, key) => key.length + text.sql.length + 200 }),

@@ -1,16 +1,16 @@
-import { expression, readName, type Fragment, type Outline, type Target } from './outline.ts';
-import { Reader } from './reader.ts';
+import { expression, readName, type Fragment, type Outline, type StatementTarget } from './outline.ts';
+import { TokenReader } from './reader.ts';
 
-const KINDS: Record<string, Target['kind']> = { SCHEMA: 'dataset', TABLE: 'table', VIEW: 'view' };
+const KINDS: Record<string, StatementTarget['kind']> = { SCHEMA: 'dataset', TABLE: 'table', VIEW: 'view' };
 const TABLE_CONSTRAINTS = ['CONSTRAINT', 'PRIMARY KEY', 'UNIQUE', 'CHECK', 'FOREIGN KEY'];
 const CONSTRAINTS = [...TABLE_CONSTRAINTS, 'NOT NULL', 'DEFAULT', 'REFERENCES', 'COLLATE', 'GENERATED', 'AS', 'USING'];
 
 interface Definitions {
   readonly fragments: Fragment[];
-  readonly references: Pick<Target, 'path' | 'at'>[];
+  readonly references: Pick<StatementTarget, 'path' | 'at'>[];
 }
 
-export function outlineCreate(reader: Reader): Outline {
+export function outlineCreate(reader: TokenReader): Outline {
   const replaces = Boolean(reader.take('OR REPLACE'));
   const temporary = Boolean(reader.take('TEMP', 'TEMPORARY'));
   const object = temporary ? reader.expect('TABLE') : reader.expect('SCHEMA', 'TABLE', 'VIEW');
@@ -20,9 +20,9 @@ export function outlineCreate(reader: Reader): Outline {
   ];
   const found: Definitions = { fragments: [], references: [] };
   if (object !== 'SCHEMA' && reader.sees('(')) {
-    const list = new Reader(reader.source, reader.group());
+    const list = new TokenReader(reader.source, reader.group());
     while (list.next) {
-      definition(new Reader(reader.source, list.until(',')), found);
+      definition(new TokenReader(reader.source, list.until(',')), found);
       list.take(',');
     }
   }
@@ -35,13 +35,13 @@ export function outlineCreate(reader: Reader): Outline {
   return { statementType, targets, ...found };
 }
 
-export function outlineDrop(reader: Reader): Outline {
+export function outlineDrop(reader: TokenReader): Outline {
   const { object, target } = existing(reader, 'drop', 'SCHEMA', 'TABLE', 'VIEW');
   reader.take('CASCADE', 'RESTRICT');
   return { statementType: `DROP_${object}`, fragments: [], targets: [target] };
 }
 
-export function outlineAlter(reader: Reader): Outline {
+export function outlineAlter(reader: TokenReader): Outline {
   const { object, target } = existing(reader, 'alter', 'TABLE', 'VIEW');
   const targets = [target];
   const found: Definitions = { fragments: [], references: [] };
@@ -70,23 +70,23 @@ export function outlineAlter(reader: Reader): Outline {
   return { statementType: `ALTER_${object}`, targets, ...found };
 }
 
-function kindOf(object: string): Target['kind'] {
-  return KINDS[object] as Target['kind'];
+function kindOf(object: string): StatementTarget['kind'] {
+  return KINDS[object] as StatementTarget['kind'];
 }
 
-function existing(reader: Reader, action: Target['action'], ...objects: string[]): { object: string; target: Target } {
+function existing(reader: TokenReader, action: StatementTarget['action'], ...objects: string[]): { object: string; target: StatementTarget } {
   const object = reader.expect(...objects);
   const lenient = Boolean(reader.take('IF EXISTS'));
   return { object, target: { action, kind: kindOf(object), lenient, ...readName(reader) } };
 }
 
-function column(reader: Reader): void {
+function column(reader: TokenReader): void {
   reader.take('COLUMN');
   reader.take('IF EXISTS');
   reader.path();
 }
 
-function alterColumn(reader: Reader, found: Definitions): void {
+function alterColumn(reader: TokenReader, found: Definitions): void {
   if (reader.take('DROP DEFAULT', 'SET NOT NULL', 'DROP NOT NULL')) return;
   if (!reader.take('SET DEFAULT')) {
     reader.expect('SET DATA TYPE', 'SET TYPE', 'TYPE');
@@ -96,13 +96,13 @@ function alterColumn(reader: Reader, found: Definitions): void {
   found.fragments.push(expression(reader.until()));
 }
 
-function columnType(reader: Reader, { fragments }: Definitions): void {
+function columnType(reader: TokenReader, { fragments }: Definitions): void {
   const type = reader.until(...CONSTRAINTS, 'NULL');
   if (type.length > 0) fragments.push({ parts: ['SELECT CAST(NULL AS\n', type, '\n)'] });
 }
 
 /** A column with its constraints, or a constraint of the table. */
-function definition(reader: Reader, found: Definitions): void {
+function definition(reader: TokenReader, found: Definitions): void {
   if (!reader.sees(...TABLE_CONSTRAINTS)) {
     reader.path();
     columnType(reader, found);

@@ -1,6 +1,6 @@
 import { outlineAlter, outlineCreate, outlineDrop } from './outline-ddl.ts';
-import { readName, type Fragment, type Outline, type Target } from './outline.ts';
-import { Reader } from './reader.ts';
+import { readName, type Fragment, type Outline, type StatementTarget } from './outline.ts';
+import { TokenReader } from './reader.ts';
 import { errorAt } from './text.ts';
 import type { Token } from './tokens.ts';
 
@@ -8,7 +8,7 @@ const QUERIES = 'SELECT FROM VALUES TABLE ( PIVOT UNPIVOT PIVOT_WIDER PIVOT_LONG
   ' ',
 );
 const WRITES = ['INSERT', 'UPDATE', 'DELETE', 'TRUNCATE', 'MERGE'];
-const DDL: Record<string, (reader: Reader) => Outline> = {
+const DDL: Record<string, (reader: TokenReader) => Outline> = {
   CREATE: outlineCreate,
   ALTER: outlineAlter,
   DROP: outlineDrop,
@@ -45,7 +45,7 @@ export function outline(source: string, tokens: readonly Token[]): Outline {
   const verb = verbOf(tokens);
   if (isQuery(verb)) return { statementType: 'SELECT', fragments: [{ parts: [tokens] }], targets: [] };
   const start = tokens.indexOf(verb);
-  const reader = new Reader(source, tokens.slice(start + 1));
+  const reader = new TokenReader(source, tokens.slice(start + 1));
   if (verb.key === 'MERGE') return outlineMerge(reader, tokens.slice(0, start));
   if (WRITES.includes(verb.key)) {
     reader.take('OR REPLACE', 'OR IGNORE');
@@ -58,7 +58,7 @@ export function outline(source: string, tokens: readonly Token[]): Outline {
   return result;
 }
 
-function outlineTransaction(reader: Reader, { key, at }: Token): Outline {
+function outlineTransaction(reader: TokenReader, { key, at }: Token): Outline {
   const statementType = TRANSACTIONS[key];
   if (!statementType) {
     const hint = 'SQL can query, and change datasets, tables, views and rows. For files, use load and extract.';
@@ -68,7 +68,7 @@ function outlineTransaction(reader: Reader, { key, at }: Token): Outline {
   return { statementType, fragments: [], targets: [] };
 }
 
-function written(reader: Reader): Target {
+function written(reader: TokenReader): StatementTarget {
   return { action: 'write', kind: 'table', ...readName(reader) };
 }
 
@@ -76,10 +76,10 @@ function write(...parts: Fragment['parts']): Fragment {
   return { parts: ['WITH "$write" AS (\n', ...parts, '\n) SELECT 1'], role: 'write' };
 }
 
-function outlineMerge(reader: Reader, ctes: readonly Token[]): Outline {
+function outlineMerge(reader: TokenReader, ctes: readonly Token[]): Outline {
   reader.expect('INTO');
   const table = reader.until('USING');
-  const targets = [written(new Reader(reader.source, table))];
+  const targets = [written(new TokenReader(reader.source, table))];
   const select = (...parts: Fragment['parts']): Fragment => ({ parts: [ctes, '\nSELECT\n', ...parts] });
   const clauseEnds = ['WHEN', 'RETURNING'];
   reader.expect('USING');

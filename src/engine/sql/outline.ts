@@ -1,4 +1,4 @@
-import type { Reader } from './reader.ts';
+import type { TokenReader } from './reader.ts';
 import type { Token } from './tokens.ts';
 
 // DuckDB gives syntax trees for SELECT, INSERT, UPDATE and DELETE alone. Any other statement is read as fixed
@@ -11,7 +11,7 @@ export interface Fragment {
 }
 
 /** An object that a statement names in order to change it. */
-export interface Target {
+export interface StatementTarget {
   readonly action: 'create' | 'alter' | 'drop' | 'write';
   readonly kind: 'dataset' | 'table' | 'view';
   readonly path: readonly string[];
@@ -26,12 +26,12 @@ export interface Outline {
   /** BigQuery's name for this kind of statement. */
   readonly statementType: string;
   readonly fragments: readonly Fragment[];
-  readonly targets: readonly Target[];
+  readonly targets: readonly StatementTarget[];
   /** Tables named by foreign keys. */
-  readonly references?: readonly Pick<Target, 'path' | 'at'>[];
+  readonly references?: readonly Pick<StatementTarget, 'path' | 'at'>[];
 }
 
-export function readName(reader: Reader): Pick<Target, 'path' | 'at'> {
+export function readName(reader: TokenReader): Pick<StatementTarget, 'path' | 'at'> {
   return { at: reader.next?.at, path: reader.path() };
 }
 

@@ -10,7 +10,7 @@ import { errorAt } from './text.ts';
 import { folded, type Token } from './tokens.ts';
 
 /** A statement whose placeholders have become $1, $2 and so on. */
-export interface Numbered {
+export interface NumberedStatement {
   readonly tokens: readonly Token[];
   /** For each of those numbers, an index into the caller's parameters. */
   readonly slots: readonly number[];
@@ -26,7 +26,7 @@ const NATIVE_TYPES: Partial<Record<FieldType, DuckDBType>> = {
 const LAMBDA_DEPTH = 50;
 
 /** Matches parameters to placeholders. Each `?` of a script takes the next value, whichever statement it is in. */
-export function numberParameters(source: string, statements: readonly Token[][], params: readonly Param[]): Numbered[] {
+export function numberParameters(source: string, statements: readonly Token[][], params: readonly Param[]): NumberedStatement[] {
   const names = indexByName(params);
   const unused = new Set(params.keys());
   let style: string | undefined;

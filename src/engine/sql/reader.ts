@@ -3,7 +3,7 @@ import { errorAt } from './text.ts';
 import type { Token } from './tokens.ts';
 
 /** Steps through a statement's tokens. What it does not recognise is UNSUPPORTED. */
-export class Reader {
+export class TokenReader {
   readonly source: string;
   readonly #tokens: readonly Token[];
   #index = 0;

@@ -5,12 +5,12 @@ import { builtinsOf } from './functions.ts';
 import { guard } from './guard.ts';
 import { storedSelect } from './result.ts';
 import { parseAll, requireSelect, type Parsed } from './syntax.ts';
-import { Tables, type Reach } from './tables.ts';
+import { TableResolver, type TablesRead } from './tables.ts';
 import { errorAt, SqlText } from './text.ts';
 import { splitStatements } from './tokens.ts';
 
 /** Throws unless `sql` is one safe expression over the table, which can stand as it is in `WHERE (<sql>\n)`. */
-export async function checkRestriction(session: Session, sql: string, ref: TableRef): Promise<Reach> {
+export async function checkRestriction(session: Session, sql: string, ref: TableRef): Promise<TablesRead> {
   const tokens = splitStatements(sql).flat();
   if (tokens.length === 0) throw errorAt(sql, 0, 'INVALID_QUERY', 'The rowRestriction is empty.', 'Leave it out.');
   const parameter = tokens.find(({ kind }) => kind === 'parameter');
@@ -25,7 +25,7 @@ export async function checkRestriction(session: Session, sql: string, ref: Table
   const found = guard(requireSelect(parsed[0], inBrackets), inBrackets, await builtinsOf(session));
   requireSelect(parsed[1], bare);
 
-  const tables = new Tables(session, { project: ref.project });
+  const tables = new TableResolver(session, { project: ref.project });
   const reach = await tables.reach(await tables.require(sql, found.tables), found.stability);
   await storedSelect(session, inBrackets, []);
   return reach;

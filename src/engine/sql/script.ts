@@ -9,15 +9,15 @@ import { textOf, type Analysis } from './analyse.ts';
 import { withoutLambdas } from './bounds.ts';
 import { explainError } from './explain.ts';
 import type { TableUse } from './guard.ts';
-import type { Target } from './outline.ts';
+import type { StatementTarget } from './outline.ts';
 import { bindings } from './parameters.ts';
 import { storedSelect } from './result.ts';
-import { noSuchDataset, noSuchTable, qualify, Tables, type Entry, type Namespace } from './tables.ts';
-import { errorAt, positionIn, type Position, type SqlText } from './text.ts';
+import { noSuchDataset, noSuchTable, qualify, TableResolver, type NamedTable, type Namespace } from './tables.ts';
+import { errorAt, positionIn, type TextPosition, type SqlText } from './text.ts';
 import { folded } from './tokens.ts';
 
 /** An object that a statement changes. A rename is an `alter` of the old name and a `create` of the new. */
-export interface Change extends Pick<Target, 'action' | 'kind'> {
+export interface ChangedObject extends Pick<StatementTarget, 'action' | 'kind'> {
   readonly dataset: string;
   readonly table?: string;
 }
@@ -27,7 +27,7 @@ export interface CheckedStatement {
   readonly query: Query;
   readonly fields?: readonly Field[];
   /** Spelled as in the catalog. Temporary tables are left out, and so is what IF [NOT] EXISTS skips. */
-  readonly changes: readonly Change[];
+  readonly changes: readonly ChangedObject[];
   readonly tables: readonly TableRef[];
   readonly explainError: (error: unknown) => unknown;
 }
@@ -58,7 +58,7 @@ export class ScriptStatement {
     for (const target of targets) this.#nameOf(target);
   }
 
-  get position(): Position {
+  get position(): TextPosition {
     return positionIn(this.#source, this.#analysis.tokens[0]?.at ?? 0);
   }
 
@@ -72,8 +72,8 @@ export class ScriptStatement {
 
   /** Call just before running it, since earlier statements decide what its names mean. */
   async check(session: Session): Promise<CheckedStatement> {
-    const tables = new Tables(session, this.#names);
-    const changes: Change[] = [];
+    const tables = new TableResolver(session, this.#names);
+    const changes: ChangedObject[] = [];
     for (const target of this.#analysis.targets) {
       const change = await this.#resolve(target, tables);
       // Left to DuckDB, IF EXISTS could find something that is hidden from callers.
@@ -109,7 +109,7 @@ export class ScriptStatement {
   }
 
   /** Throws for a name that callers can never use. */
-  #nameOf(target: Target): { dataset?: string; table?: string } {
+  #nameOf(target: StatementTarget): { dataset?: string; table?: string } {
     const { kind, path, action, at, temporary } = target;
     const name = qualify(kind === 'dataset' ? [...path, '_'] : path, this.#names);
     if (name && !(temporary && path.length > 1)) return kind === 'dataset' ? { dataset: name.dataset } : name;
@@ -121,7 +121,7 @@ export class ScriptStatement {
     throw errorAt(this.#source, at, 'BAD_INPUT', `A ${kind} cannot be named ${quoted(path.join('.'))}.`, hint);
   }
 
-  async #resolve(target: Target, tables: Tables): Promise<Change | 'needless' | 'temporary'> {
+  async #resolve(target: StatementTarget, tables: TableResolver): Promise<ChangedObject | 'needless' | 'temporary'> {
     const { action, kind, path, at, lenient, replaces, temporary } = target;
     const name = this.#nameOf(target);
     const dataset = name.dataset === undefined ? undefined : await tables.dataset(name.dataset);
@@ -152,7 +152,7 @@ export class ScriptStatement {
   }
 
   /** DuckDB binds a view afresh for each reader, so a bare name in it must not be left to their default dataset. */
-  #qualified(uses: readonly TableUse[], entries: readonly Entry[]): SqlText {
+  #qualified(uses: readonly TableUse[], entries: readonly NamedTable[]): SqlText {
     const datasets = new Map<number, string>();
     for (const [index, use] of uses.entries()) {
       if (use.path.length > 1) continue;
@@ -171,6 +171,6 @@ export class ScriptStatement {
   }
 }
 
-function useOf({ path, at }: Pick<Target, 'path' | 'at'>): TableUse {
+function useOf({ path, at }: Pick<StatementTarget, 'path' | 'at'>): TableUse {
   return { path, offset: () => at };
 }

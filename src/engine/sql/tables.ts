@@ -14,14 +14,14 @@ export interface Namespace {
 }
 
 /** A table or view that callers may name. A temporary one has no dataset. */
-export interface Entry {
+export interface NamedTable {
   readonly dataset: string | null;
   readonly name: string;
   readonly viewSql: string | null;
 }
 
 /** What a statement reads, through its views too. */
-export interface Reach {
+export interface TablesRead {
   readonly tables: TableRef[];
   readonly stability: Stability;
 }
@@ -63,7 +63,7 @@ export function noSuchDataset(name: string): GadwallError {
 }
 
 /** Resolves names in one project's catalog, as one session sees it. */
-export class Tables {
+export class TableResolver {
   readonly #session: Session;
   readonly #names: Namespace;
 
@@ -79,12 +79,12 @@ export class Tables {
     return rows.find((row) => folded(row.name) === folded(name))?.name;
   }
 
-  async find(paths: readonly (readonly string[])[], names: Namespace = this.#names): Promise<(Entry | undefined)[]> {
+  async find(paths: readonly (readonly string[])[], names: Namespace = this.#names): Promise<(NamedTable | undefined)[]> {
     if (paths.length === 0) return [];
     const { views } = await builtinsOf(this.#session);
     const wanted = Buffer.from([...new Set(paths.map((path) => path.at(-1)))].join('\0')).toString();
     const values = [names.project, JSON.stringify(wanted.split('\0'))];
-    const rows = await this.#session.all<Entry>({ sql: ENTRIES, values });
+    const rows = await this.#session.all<NamedTable>({ sql: ENTRIES, values });
     const keyOf = (dataset: string | null | undefined, table: string): string => folded(`${dataset ?? ''}.${table}`);
     const entries = new Map(rows.map((entry) => [keyOf(entry.dataset, entry.name), entry]));
     return paths.map((path) => {
@@ -98,7 +98,7 @@ export class Tables {
   }
 
   /** Throws unless every name is a table or view that callers may use. */
-  async require(source: string, uses: readonly TableUse[]): Promise<Entry[]> {
+  async require(source: string, uses: readonly TableUse[]): Promise<NamedTable[]> {
     const entries = await this.find(uses.map(({ path }) => path));
     return uses.map((use, index) => {
       const entry = entries[index];
@@ -108,7 +108,7 @@ export class Tables {
   }
 
   /** Follows views down to their tables, and holds each view's SQL to the same rules as a caller's. */
-  async reach(entries: readonly Entry[], own: Stability): Promise<Reach> {
+  async reach(entries: readonly NamedTable[], own: Stability): Promise<TablesRead> {
     const { project } = this.#names;
     const seen = new Set<string>();
     const tables: TableRef[] = [];

@@ -1,9 +1,9 @@
 import { GadwallError, type ErrorCode, type ErrorDetails } from '../../errors.ts';
 
-export type Position = NonNullable<ErrorDetails['position']>;
+export type TextPosition = NonNullable<ErrorDetails['position']>;
 
 /** A stretch of the caller's text, and what stands for it. */
-export interface Piece {
+export interface TextSegment {
   readonly text: string;
   /** Where it starts in the caller's text. Absent for the gateway's own SQL. */
   readonly at?: number;
@@ -11,7 +11,7 @@ export interface Piece {
   readonly replaced?: boolean;
 }
 
-export function positionIn(source: string, offset: number): Position {
+export function positionIn(source: string, offset: number): TextPosition {
   const lines = source.slice(0, offset).split(/\r\n?|\n/);
   return { line: lines.length, column: Array.from(lines.at(-1) ?? '').length + 1 };
 }
@@ -32,9 +32,9 @@ export class SqlText {
   readonly sql: string;
   /** All that the caller sent. */
   readonly source: string;
-  readonly #pieces: readonly Piece[];
+  readonly #pieces: readonly TextSegment[];
 
-  constructor(source: string, pieces: readonly (Piece | string)[]) {
+  constructor(source: string, pieces: readonly (TextSegment | string)[]) {
     this.source = source;
     this.#pieces = pieces.map((piece) => (typeof piece === 'string' ? { text: piece } : piece));
     this.sql = this.#pieces.map(({ text }) => text).join('');

@@ -1,5 +1,5 @@
 import { badInput, GadwallError } from '../../errors.ts';
-import { errorAt, type Piece } from './text.ts';
+import { errorAt, type TextSegment } from './text.ts';
 
 // DuckDB's own sql_tokenize hangs on a long run of unclosed brackets, so text is measured here before DuckDB sees it.
 
@@ -76,8 +76,8 @@ export function splitStatements(source: string): Token[][] {
   return statements.filter((tokens) => tokens.length > 0);
 }
 
-export function piecesOf(tokens: readonly Token[]): Piece[] {
-  return tokens.flatMap(({ text, at, gap, replacement }, index): Piece[] => {
+export function piecesOf(tokens: readonly Token[]): TextSegment[] {
+  return tokens.flatMap(({ text, at, gap, replacement }, index): TextSegment[] => {
     const before = index === 0 ? '' : gap;
     if (replacement === undefined) return [{ text: before + text, at: at - before.length }];
     return [{ text: before }, { text: replacement, at, replaced: true }];

@@ -1,11 +1,11 @@
 import { LRUCache } from 'lru-cache';
 import type { CallContext, Page, Usage } from '../../connectors/connector.ts';
-import type { Gate } from '../../engine/gate.ts';
+import type { StatementQueue } from '../../engine/gate.ts';
 import { hasCode } from '../../errors.ts';
 import { Flights } from './flights.ts';
 
 /** One read that may be shared. */
-export interface Question {
+export interface CacheRequest {
   readonly project: string;
   /** The authorised plan's fingerprint. Row rules are part of the plan, so callers with different ones never meet. */
   readonly plan: string;
@@ -15,11 +15,11 @@ export interface Question {
   readonly maxAgeMs: number;
 }
 
-type Answer = Page | number;
+type CachedValue = Page | number;
 
-interface Entry {
-  readonly question: Question;
-  readonly answer: Answer;
+interface CacheEntry {
+  readonly question: CacheRequest;
+  readonly answer: CachedValue;
   readonly usage: Usage;
   /** Epoch milliseconds. */
   readonly startedAt: number;
@@ -41,11 +41,11 @@ const BYTES_FOR_EACH_ROW = 40;
 /** Pages and counts, bounded by bytes, and the reads in flight. */
 export class ResultCache {
   readonly counts = { hits: 0, shared: 0, misses: 0 };
-  readonly #entries: LRUCache<string, Entry>;
-  readonly #flights = new Flights<Entry>();
-  readonly #gate: Gate;
+  readonly #entries: LRUCache<string, CacheEntry>;
+  readonly #flights = new Flights<CacheEntry>();
+  readonly #gate: StatementQueue;
 
-  constructor(maxBytes: number, gate: Gate) {
+  constructor(maxBytes: number, gate: StatementQueue) {
     const maxSize = Math.max(8, maxBytes);
     this.#entries = new LRUCache({ maxSize, maxEntrySize: Math.floor(maxSize / 8), sizeCalculation: sizeOf });
     this.#gate = gate;
@@ -55,8 +55,8 @@ export class ResultCache {
     return this.#entries.calculatedSize;
   }
 
-  async answer<T extends Answer>(
-    question: Question,
+  async answer<T extends CachedValue>(
+    question: CacheRequest,
     context: CallContext,
     read: (context: CallContext) => Promise<T>,
   ): Promise<T> {
@@ -97,11 +97,11 @@ export class ResultCache {
   }
 
   async #fetch(
-    question: Question,
+    question: CacheRequest,
     context: CallContext,
     leader: AbortSignal,
-    read: (context: CallContext) => Promise<Answer>,
-  ): Promise<Entry> {
+    read: (context: CallContext) => Promise<CachedValue>,
+  ): Promise<CacheEntry> {
     this.#gate.assign(context.signal, this.#gate.ownerOf(leader));
     const startedAt = Date.now();
     const usage: Usage = { servedBy: new Set() };
@@ -110,13 +110,13 @@ export class ResultCache {
     return entry;
   }
 
-  #forgetWhere(matches: (question: Question) => boolean): void {
+  #forgetWhere(matches: (question: CacheRequest) => boolean): void {
     const stale = [...this.#entries.entries()].filter(([, { question }]) => matches(question));
     for (const [key] of stale) this.#entries.delete(key);
   }
 }
 
-function sizeOf({ answer, question }: Entry): number {
+function sizeOf({ answer, question }: CacheEntry): number {
   const rows =
     typeof answer === 'number' ? 0 : answer.rows.bytes.buffer.byteLength + answer.rows.count * BYTES_FOR_EACH_ROW;
   return ENTRY_OVERHEAD + question.variant.length * 2 + rows;

@@ -5,14 +5,14 @@ import type { Shape } from '../../plan/shape.ts';
 import { mapList, memberOf, structOf, unlessNull } from '../../plan/sql/duckdb-types.ts';
 
 /** A field under the name that the operation gave it. */
-interface Aliased {
+interface AliasedField {
   readonly source: Field;
   readonly field: Field;
   /** Absent where the value stays as it is. */
-  readonly members?: readonly Aliased[];
+  readonly members?: readonly AliasedField[];
 }
 
-type Selected = Extract<Shape[number], { kind: 'field' }>;
+type FieldMember = Extract<Shape[number], { kind: 'field' }>;
 
 /** A typed read's rows with the names and the order of its selection, for a file. Values keep their types. */
 export function aliasedStream(stream: RelationStream, { shape, from }: Select): RelationStream {
@@ -20,7 +20,7 @@ export function aliasedStream(stream: RelationStream, { shape, from }: Select): 
   if (selected.length === 0) return stream;
   // A group means little without its keys, so those stay even where they are not selected.
   const keys = (from.kind === 'aggregate' ? from.keys : [])
-    .map(({ output: { name } }): Selected => ({ kind: 'field', key: name, name }))
+    .map(({ output: { name } }): FieldMember => ({ kind: 'field', key: name, name }))
     .filter((key) => !selected.some(({ name }) => name === key.name));
   const columns = aliased([...keys, ...selected], stream.fields);
   const fields = columns.map(({ field }) => field);
@@ -35,7 +35,7 @@ export function aliasedStream(stream: RelationStream, { shape, from }: Select): 
 }
 
 /** Flat, so that `sum { amount }` is sum_amount, and without type names. */
-function selectedIn(shape: Shape, prefix: string = ''): Selected[] {
+function selectedIn(shape: Shape, prefix: string = ''): FieldMember[] {
   return shape.flatMap((member) => {
     if (member.kind === 'text') return [];
     if (member.kind === 'field') return [{ ...member, key: prefix + member.key }];
@@ -43,7 +43,7 @@ function selectedIn(shape: Shape, prefix: string = ''): Selected[] {
   });
 }
 
-function aliased(selected: readonly Selected[], fields: readonly Field[]): Aliased[] {
+function aliased(selected: readonly FieldMember[], fields: readonly Field[]): AliasedField[] {
   // `nodes` and `edges` can both select a column.
   const once = [...new Map(selected.map((member) => [JSON.stringify(member), member])).values()];
   const names = distinctNames(once.map(({ key }) => key));
@@ -56,7 +56,7 @@ function aliased(selected: readonly Selected[], fields: readonly Field[]): Alias
   });
 }
 
-function valueOf({ source, members }: Aliased, sql: string, depth: number): string {
+function valueOf({ source, members }: AliasedField, sql: string, depth: number): string {
   if (!members) return sql;
   const rebuilt = (struct: string): string =>
     unlessNull(

@@ -9,13 +9,13 @@ import { parseTableId, tableId } from '../../plan/ids.ts';
 import { sourceFields } from '../../plan/inspect.ts';
 import { measureType } from '../../plan/measures.ts';
 import type { Param, SortKey } from '../../plan/plan.ts';
-import { columnsOf, type Origin } from '../../plan/rows.ts';
+import { columnsOf, type RowSource } from '../../plan/rows.ts';
 import type { NumberStyle } from '../../plan/shape.ts';
 import { parseValue } from '../../plan/values/parse.ts';
 import { ownOrder } from './own-order.ts';
 
 /** A table or an operator's SELECT, with all that `expose` says of it. Plain data, and the same for every role. */
-export interface Exposed extends Origin {
+export interface ExposedTable extends RowSource {
   /** The table's id, or the SELECT's name. */
   readonly id: string;
   readonly project: ProjectInfo;
@@ -28,11 +28,11 @@ export interface Exposed extends Origin {
   readonly numbers: readonly (readonly [path: string, style: NumberStyle])[];
   /** For a read that names no order. */
   readonly orderBy: readonly SortKey[];
-  readonly parameters: readonly Parameter[];
-  readonly relations: readonly Relation[];
+  readonly parameters: readonly SelectParameter[];
+  readonly relations: readonly ExposedRelation[];
 }
 
-export interface Parameter {
+export interface SelectParameter {
   readonly name: string;
   readonly type: ValueType;
   /** The caller's claim that gives its value. Without one, it is an argument. */
@@ -41,7 +41,7 @@ export interface Parameter {
   readonly description?: string;
 }
 
-export interface Relation {
+export interface ExposedRelation {
   readonly name: string;
   /** The id of another Exposed. */
   readonly target: string;
@@ -49,7 +49,7 @@ export interface Relation {
   readonly many: boolean;
 }
 
-export function parametersOf({ params = {} }: ExposeEntry): Parameter[] {
+export function parametersOf({ params = {} }: ExposeEntry): SelectParameter[] {
   return Object.entries(params).map(([name, { type, repeated, ...rest }]) => ({
     name,
     type: { type, mode: repeated ? 'REPEATED' : 'NULLABLE' },
@@ -59,7 +59,7 @@ export function parametersOf({ params = {} }: ExposeEntry): Parameter[] {
 
 /** A claim is read as a row rule reads it, so a caller who lacks it is refused. */
 export function paramOf(
-  { name, type, claim, default: fallback }: Parameter,
+  { name, type, claim, default: fallback }: SelectParameter,
   args: Readonly<Record<string, unknown>>,
   { claims }: Caller,
 ): Param {
@@ -73,7 +73,7 @@ export function paramOf(
 }
 
 /** A SELECT's name has no dot, and a table's id has. */
-export function relationsOf({ relations = {} }: ExposeEntry): Relation[] {
+export function relationsOf({ relations = {} }: ExposeEntry): ExposedRelation[] {
   return Object.entries(relations).map(([name, { table, on, many }]) => ({
     name,
     target: /^\w+$/.test(table) ? table : tableId(parseTableId(table)),
@@ -83,7 +83,7 @@ export function relationsOf({ relations = {} }: ExposeEntry): Relation[] {
 }
 
 /** Checks an entry against the columns that it turns out to have. */
-export function define(entry: ExposeEntry, origin: Origin, project: ProjectInfo, isRoot: boolean): Exposed {
+export function define(entry: ExposeEntry, origin: RowSource, project: ProjectInfo, isRoot: boolean): ExposedTable {
   const { owner, fields } = columnsOf(origin);
   if (fields.length === 0) throw badInput(`${owner} has no columns.`);
   for (const name of entry.key ?? []) {
@@ -120,7 +120,7 @@ export function define(entry: ExposeEntry, origin: Origin, project: ProjectInfo,
 const STATISTICS = new Set(['rowCount', 'byteCount', 'modifiedAt', 'hasStreamingBuffer']);
 
 /** Equal for two lists that differ in their rows alone. */
-export function signatureOf(tables: readonly Exposed[]): string {
+export function signatureOf(tables: readonly ExposedTable[]): string {
   return JSON.stringify(
     tables.map((exposed) => {
       if (exposed.source.kind !== 'table') return exposed;

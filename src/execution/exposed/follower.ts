@@ -2,8 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { ExposeConfig } from '../../config/expose.ts';
 import type { Connector } from '../../connectors/connector.ts';
 import type { Services } from '../services.ts';
-import { signatureOf, type Exposed } from './definition.ts';
-import { catalogPlace, ProjectLoad, type Loaded } from './load.ts';
+import { signatureOf, type ExposedTable } from './definition.ts';
+import { catalogPlace, ProjectLoad, type LoadedTables } from './load.ts';
 
 /** How long requests wait for one reading of a remote project, before they go on with what is known. */
 const MAX_WAIT_MS = 10_000;
@@ -14,7 +14,7 @@ export class ProjectFollower {
   readonly #services: Services;
   readonly #connector: Connector;
   readonly #entries: ExposeConfig;
-  #loaded: Loaded = { tables: [], problems: [], isPartial: false, hasGaps: true };
+  #loaded: LoadedTables = { tables: [], problems: [], isPartial: false, hasGaps: true };
   #hasHadSchema = false;
   #signature = '';
   /** The last reading to be asked for. Readings run one after another. */
@@ -31,7 +31,7 @@ export class ProjectFollower {
   }
 
   /** The same array until a definition changes. */
-  get tables(): readonly Exposed[] {
+  get tables(): readonly ExposedTable[] {
     return this.#loaded.tables;
   }
 

@@ -3,7 +3,7 @@ import { projectOfEntry } from '../../config/expose.ts';
 import { badInput, GadwallError } from '../../errors.ts';
 import type { Job } from '../job-ids.ts';
 import type { Services } from '../services.ts';
-import type { Exposed } from './definition.ts';
+import type { ExposedTable } from './definition.ts';
 import { ProjectFollower } from './follower.ts';
 import { catalogPlace } from './load.ts';
 import { Publisher } from './published.ts';
@@ -25,8 +25,8 @@ export class ExposedTables {
   readonly #followers: ProjectFollower[];
   #publisher: Publisher | undefined;
   #changes = 0;
-  #parts: (readonly Exposed[])[] = [];
-  #tables: readonly Exposed[] = [];
+  #parts: (readonly ExposedTable[])[] = [];
+  #tables: readonly ExposedTable[] = [];
 
   private constructor(services: Services) {
     this.#services = services;
@@ -55,7 +55,7 @@ export class ExposedTables {
   }
 
   /** The same array until a definition changes. A slow project is left as it was last known. */
-  async current(): Promise<readonly Exposed[]> {
+  async current(): Promise<readonly ExposedTable[]> {
     await Promise.all(this.#followers.map((follower) => follower.catchUp(this.#changes)));
     if (this.#followers.some(({ tables }, index) => tables !== this.#parts[index])) {
       this.#parts = this.#followers.map(({ tables }) => tables);
@@ -82,7 +82,7 @@ export class ExposedTables {
   }
 
   /** `current`, but waits for slow projects too, and fails where one cannot be reached. */
-  async complete(): Promise<readonly Exposed[]> {
+  async complete(): Promise<readonly ExposedTable[]> {
     await this.current();
     await Promise.all(this.#followers.map((follower) => follower.settled()));
     if (this.hasGaps) throw schemaUnavailable();

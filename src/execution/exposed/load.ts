@@ -15,10 +15,10 @@ import { parseValue } from '../../plan/values/parse.ts';
 import { newUsage, withCall } from '../call.ts';
 import { openScope } from '../scope.ts';
 import type { Services } from '../services.ts';
-import { define, parametersOf, relationsOf, type Exposed } from './definition.ts';
+import { define, parametersOf, relationsOf, type ExposedTable } from './definition.ts';
 
-export interface Loaded {
-  readonly tables: readonly Exposed[];
+export interface LoadedTables {
+  readonly tables: readonly ExposedTable[];
   /** What was left out, and why. */
   readonly problems: readonly string[];
   /** Something could not be reached, so what was last known of it stands in. */
@@ -39,7 +39,7 @@ export function catalogPlace(project: string): Resource {
 export class ProjectLoad {
   readonly #services: Services;
   readonly #connector: Connector;
-  readonly #previous: readonly Exposed[];
+  readonly #previous: readonly ExposedTable[];
   readonly #notBefore: number;
   readonly #queue: PQueue;
   readonly #problems: string[] = [];
@@ -47,7 +47,7 @@ export class ProjectLoad {
   #hasGaps = false;
 
   /** Metadata asked for before `notBefore` is fetched again. */
-  constructor(services: Services, connector: Connector, previous: readonly Exposed[], notBefore: number) {
+  constructor(services: Services, connector: Connector, previous: readonly ExposedTable[], notBefore: number) {
     this.#services = services;
     this.#connector = connector;
     const { changesOutside } = connector.capabilities;
@@ -56,7 +56,7 @@ export class ProjectLoad {
     this.#notBefore = notBefore;
   }
 
-  async run(entries: ExposeConfig): Promise<Loaded> {
+  async run(entries: ExposeConfig): Promise<LoadedTables> {
     const roots = new Map<string, ExposeEntry>();
     const listed = await Promise.all(
       entries.filter(({ sql, table }) => !sql && !table).map((entry) => this.#list(entry)),
@@ -108,7 +108,7 @@ export class ProjectLoad {
     }
   }
 
-  async #define(entry: ExposeEntry, isRoot: boolean): Promise<Exposed[]> {
+  async #define(entry: ExposeEntry, isRoot: boolean): Promise<ExposedTable[]> {
     const { project } = this.#connector;
     const { key, sql } = entry;
     if (sql === undefined) {
@@ -154,7 +154,7 @@ export class ProjectLoad {
     return fields;
   }
 
-  #withSoundRelations(exposed: Exposed, byId: ReadonlyMap<string, Exposed>): Exposed {
+  #withSoundRelations(exposed: ExposedTable, byId: ReadonlyMap<string, ExposedTable>): ExposedTable {
     const relations = exposed.relations.filter(({ name, target, on }) => {
       try {
         const child = byId.get(target);
@@ -171,7 +171,7 @@ export class ProjectLoad {
   }
 
   /** An outage says nothing of a table, so what was known of it stays. Any other failure takes it out. */
-  #instead(subject: string, error: unknown, covers: (known: Exposed) => boolean): Exposed[] {
+  #instead(subject: string, error: unknown, covers: (known: ExposedTable) => boolean): ExposedTable[] {
     const isOutage = hasCode(error, 'UNAVAILABLE', 'TIMEOUT', 'RATE_LIMITED', 'UNAUTHENTICATED');
     this.#isPartial ||= isOutage;
     this.#problems.push(`${subject} ${isOutage ? 'could not be reached' : 'is not exposed'}. ${messageOf(error)}`);

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Config } from '../../config.ts';
 import { GadwallError } from '../../errors.ts';
 import type { Services } from '../services.ts';
-import type { Exposed } from './definition.ts';
+import type { ExposedTable } from './definition.ts';
 
 // No second process can open a data directory's databases. So a server leaves what it exposes in a file there, for
 // `gadwall schema`, and takes the file away from each change until it has caught up.
@@ -17,7 +17,7 @@ const MAX_WAIT_MS = 30_000;
 
 interface Published {
   readonly expose: Config['expose'];
-  readonly tables: readonly Exposed[];
+  readonly tables: readonly ExposedTable[];
 }
 
 function pathOf({ dataDir }: Config): string {
@@ -26,10 +26,10 @@ function pathOf({ dataDir }: Config): string {
 
 export class Publisher {
   readonly #services: Services;
-  readonly #read: () => Promise<readonly Exposed[]>;
+  readonly #read: () => Promise<readonly ExposedTable[]>;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(services: Services, read: () => Promise<readonly Exposed[]>) {
+  constructor(services: Services, read: () => Promise<readonly ExposedTable[]>) {
     this.#services = services;
     this.#read = read;
     services.stopping.addEventListener('abort', () => this.renew());
@@ -60,7 +60,7 @@ export class Publisher {
 }
 
 /** What the server that holds the data directory exposes. */
-export async function readPublished(config: Config): Promise<readonly Exposed[]> {
+export async function readPublished(config: Config): Promise<readonly ExposedTable[]> {
   const hint = 'Restart it with this configuration, or stop it.';
   for (const deadline = Date.now() + MAX_WAIT_MS; Date.now() < deadline; await sleep(POLL_MS)) {
     const text = await readFile(pathOf(config), 'utf8').catch(() => undefined);

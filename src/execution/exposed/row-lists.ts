@@ -3,7 +3,7 @@ import type { Shape } from '../../plan/shape.ts';
 import { RawJson } from '../raw-json.ts';
 
 /** A piece of one item of a list: fixed JSON text, the row in one of its shapes, or the row's cursor. */
-export type Piece = Buffer | number | 'cursor';
+export type ListItemPart = Buffer | number | 'cursor';
 
 const [QUOTE, BACKSLASH, OPEN, CLOSE] = Buffer.from('"\\{}');
 
@@ -24,7 +24,7 @@ export class RowLists {
   }
 
   /** An array with one item, made of `pieces`, for each row. */
-  list(pieces: readonly Piece[], cursorAt?: (row: number) => string): RawJson {
+  list(pieces: readonly ListItemPart[], cursorAt?: (row: number) => string): RawJson {
     const { bytes, count } = this.#rows;
     if (count === 0 || (this.#shapes === 1 && pieces.length === 1 && pieces[0] === 0))
       return RawJson.arrayOf(this.#rows);

@@ -7,9 +7,9 @@ import { route, type Route } from '../route.ts';
 import type { Scope } from '../scope.ts';
 import { ownStatement } from './one-project.ts';
 import { firstPage, isSnapshotPage, laterPage } from './pages.ts';
-import { prepare, type Prepared } from './prepare.ts';
+import { prepare, type PreparedQuery } from './prepare.ts';
 import { resolve } from './resolve.ts';
-import { countOf, Run } from './run.ts';
+import { countOf, FederatedRun } from './run.ts';
 import { Sources } from './sources.ts';
 
 /** Runs DuckDB SQL over tables of any projects. It authorises each of them itself, and meters each that it reads. */
@@ -18,7 +18,7 @@ export function federatedReader(scope: Scope, options: CallOptions): Reader<Fede
     plan: Federated,
     { signal }: CallContext,
     inOneProject: (found: Route) => Promise<T>,
-    federated: (prepared: Prepared) => Promise<T>,
+    federated: (prepared: PreparedQuery) => Promise<T>,
   ): Promise<T> =>
     withFreshTables(scope, async (tableOf) => {
       const resolved = await resolve(scope, plan, tableOf, signal);
@@ -43,7 +43,7 @@ export function federatedReader(scope: Scope, options: CallOptions): Reader<Fede
         plan,
         context,
         (found) => found.reader.page(found.plan, request, context),
-        async (prepared) => firstPage(await Run.of(scope, prepared, options, context), request, context, snapshots),
+        async (prepared) => firstPage(await FederatedRun.of(scope, prepared, options, context), request, context, snapshots),
       );
     },
     count: (plan, context) =>
@@ -53,7 +53,7 @@ export function federatedReader(scope: Scope, options: CallOptions): Reader<Fede
         (found) => found.reader.count(found.plan, context),
         async (prepared) => {
           let total = 0;
-          const { parts } = streamOf(await Run.of(scope, prepared, options, context), prepared, context);
+          const { parts } = streamOf(await FederatedRun.of(scope, prepared, options, context), prepared, context);
           for await (const part of parts) total += await countOf(part, context.signal);
           return total;
         },
@@ -63,13 +63,13 @@ export function federatedReader(scope: Scope, options: CallOptions): Reader<Fede
         plan,
         context,
         (found) => found.reader.read(found.plan, context),
-        async (prepared) => streamOf(await Run.of(scope, prepared, options, context), prepared, context),
+        async (prepared) => streamOf(await FederatedRun.of(scope, prepared, options, context), prepared, context),
       ),
   };
 }
 
 /** Fetches nothing until the first part is asked for. */
-function streamOf(run: Run, { fields }: Prepared, { signal }: CallContext): RelationStream {
+function streamOf(run: FederatedRun, { fields }: PreparedQuery, { signal }: CallContext): RelationStream {
   const release = (): Promise<void> => {
     signal.removeEventListener('abort', release);
     return run.release();
@@ -86,7 +86,7 @@ function streamOf(run: Run, { fields }: Prepared, { signal }: CallContext): Rela
   return { fields, parts: parts() };
 }
 
-async function explain({ sql }: Federated, prepared: Prepared, sources: Sources): Promise<Explanation> {
+async function explain({ sql }: Federated, prepared: PreparedQuery, sources: Sources): Promise<Explanation> {
   const { inputs } = prepared.grouped ?? prepared;
   const parts = await Promise.all(inputs.flatMap(({ select }) => (select ? [sources.explain(select)] : [])));
   const estimates = parts.map(({ estimatedBytes }) => estimatedBytes);

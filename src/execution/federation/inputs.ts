@@ -3,12 +3,12 @@ import type { Column, Predicate, Select } from '../../plan/plan.ts';
 import { duckDbType } from '../../plan/sql/duckdb-types.ts';
 import { portableColumn } from './pushdown/comparisons.ts';
 import { anyOf, pushConditions } from './pushdown/conditions.ts';
-import type { Survey } from './pushdown/survey.ts';
+import type { PlanSurvey } from './pushdown/survey.ts';
 import type { StandIn } from './stand-ins.ts';
 import { wholeColumns, type StagedColumn } from './workspace.ts';
 
 /** What is fetched for one table. */
-export interface Input {
+export interface TableFetch {
   readonly standIn: StandIn;
   /** Absent where the query needs none of its rows. */
   readonly select?: Select;
@@ -22,13 +22,13 @@ export interface Input {
   readonly keys?: readonly { readonly column: Column; readonly from: { standIn: StandIn; column: Column } }[];
 }
 
-function inputOf(standIn: StandIn, fields: readonly Field[], where: Predicate | undefined): Input {
+function inputOf(standIn: StandIn, fields: readonly Field[], where: Predicate | undefined): TableFetch {
   const select: Select = { kind: 'select', from: { kind: 'table', table: standIn.table }, fields, where, orderBy: [] };
   return { standIn, select, columns: wholeColumns(fields) };
 }
 
 /** All of a table. Where BigQuery insists on a filter, it still gets the query's. */
-export function wholeInput(standIn: StandIn, found: Survey | undefined): Input {
+export function wholeInput(standIn: StandIn, found: PlanSurvey | undefined): TableFetch {
   const needsFilter = found && standIn.table.partitioning?.requireFilter;
   return inputOf(
     standIn,
@@ -38,7 +38,7 @@ export function wholeInput(standIn: StandIn, found: Survey | undefined): Input {
 }
 
 /** A table that is read in several places is fetched once, with all that any of them needs. */
-export function narrowInput(standIn: StandIn, found: Survey, isBilled: (standIn: StandIn) => boolean): Input {
+export function narrowInput(standIn: StandIn, found: PlanSurvey, isBilled: (standIn: StandIn) => boolean): TableFetch {
   const scans = found.scans.filter((scan) => scan.standIn === standIn);
   const [scan] = scans;
   if (!scan) return { standIn, columns: [] };

@@ -2,17 +2,17 @@ import { engineError } from '../../engine/errors.ts';
 import type { Predicate } from '../../plan/plan.ts';
 import { toText } from '../../plan/sql/duckdb-encode.ts';
 import { quoteName } from '../../plan/sql/duckdb-types.ts';
-import type { Input } from './inputs.ts';
+import type { TableFetch } from './inputs.ts';
 import { exactCell } from './pushdown/constants.ts';
-import type { Workspace } from './workspace.ts';
+import type { QueryWorkspace } from './workspace.ts';
 
 /** Well within BigQuery's limit for a filter's text, also with every character escaped. */
 const MAX_KEY_CHARACTERS = 150_000;
 
 /** A filter for the values that the other side of a join has, once fetched. Undefined where they are too many. */
 export async function keyFilter(
-  { database, catalog }: Workspace,
-  { column, from }: NonNullable<Input['keys']>[number],
+  { database, catalog }: QueryWorkspace,
+  { column, from }: NonNullable<TableFetch['keys']>[number],
   maxKeys: number,
   signal: AbortSignal,
 ): Promise<Extract<Predicate, { kind: 'in' }> | undefined> {

@@ -3,10 +3,10 @@ import type { Token } from '../../engine/sql/tokens.ts';
 import type { Statement } from '../../plan/plan.ts';
 import { quoteName } from '../../plan/sql/duckdb-types.ts';
 import type { Scope } from '../scope.ts';
-import type { Resolved } from './resolve.ts';
+import type { ResolvedQuery } from './resolve.ts';
 
 /** The query as a statement of the one embedded project that it reads, which then copies nothing. */
-export function ownStatement({ catalog }: Scope, { plan, analysis, mentions }: Resolved): Statement | undefined {
+export function ownStatement({ catalog }: Scope, { plan, analysis, mentions }: ResolvedQuery): Statement | undefined {
   const project = mentions[0]?.table.ref.project;
   if (!project || catalog.project(project)?.engine !== 'DUCKDB') return undefined;
   if (mentions.some(({ table }) => table.ref.project !== project)) return undefined;

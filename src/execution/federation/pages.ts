@@ -6,19 +6,19 @@ import { jsonPage, jsonRows } from '../../engine/json-rows.ts';
 import type { Relation } from '../../engine/relation.ts';
 import type { TextRows } from '../../engine/text-rows.ts';
 import type { Field } from '../../plan/field.ts';
-import { countOf, type Run } from './run.ts';
+import { countOf, type FederatedRun } from './run.ts';
 
 type SnapshotPosition = { readonly snapshot: string; readonly row: number };
 
 /** What is known of the result that a spool holds. */
-interface Kept {
+interface SnapshotInfo {
   readonly fields: readonly Field[];
   /** When its inputs were read, in epoch milliseconds. */
   readonly asOf: number;
   total?: number;
 }
 
-const kept = new WeakMap<Spool, Kept>();
+const kept = new WeakMap<Spool, SnapshotInfo>();
 
 export function isSnapshotPage({ after }: PageRequest): boolean {
   return after?.federated === true;
@@ -26,7 +26,7 @@ export function isSnapshotPage({ after }: PageRequest): boolean {
 
 /** Takes over `run`. Where cursors are wanted, later pages come from a snapshot, and so fetch nothing again. */
 export async function firstPage(
-  run: Run,
+  run: FederatedRun,
   request: PageRequest,
   context: CallContext,
   snapshots: Snapshots,
@@ -47,7 +47,7 @@ export async function firstPage(
       return { fields, rows: rows.slice(offset, offset + first), hasNext, total, positionAfter: () => ({}) };
     }
     const total = wantsTotal ? await countOf(relation, signal) : undefined;
-    const result: Kept = { fields, asOf: usage.asOf ?? startedAt, total };
+    const result: SnapshotInfo = { fields, asOf: usage.asOf ?? startedAt, total };
     snapshot = snapshots.start(
       relation,
       (stop) => {
@@ -76,7 +76,7 @@ export async function laterPage(request: PageRequest, context: CallContext, snap
   return snapshotPage(position, request, context, snapshots);
 }
 
-async function* spooled(run: Run, relation: Relation, result: Kept, signal: AbortSignal): AsyncGenerator<TextRows> {
+async function* spooled(run: FederatedRun, relation: Relation, result: SnapshotInfo, signal: AbortSignal): AsyncGenerator<TextRows> {
   try {
     let count = 0;
     for await (const rows of jsonRows([relation], ',', { signal })) {
@@ -96,7 +96,7 @@ async function snapshotPage(
   snapshots: Snapshots,
 ): Promise<Page> {
   const spool = snapshots.get(snapshot);
-  const result = kept.get(spool) as Kept;
+  const result = kept.get(spool) as SnapshotInfo;
   const start = row + offset;
   const rows = await withinRoom({ maxBytes, moreRoom }, (most) => spool.rows(start, first + 1, most, signal));
   // Asking for a row past all others takes the query to its end.

@@ -7,38 +7,38 @@ import { GadwallError, hasCode } from '../../errors.ts';
 import type { Field } from '../../plan/field.ts';
 import type { Param } from '../../plan/plan.ts';
 import type { Scope } from '../scope.ts';
-import { narrowInput, wholeInput, type Input } from './inputs.ts';
+import { narrowInput, wholeInput, type TableFetch } from './inputs.ts';
 import { plannerOf } from './instances.ts';
 import { combinesGroups, groupAtSource } from './pushdown/aggregates.ts';
 import { logicalPlan } from './pushdown/logical-plan.ts';
-import { survey, type Survey } from './pushdown/survey.ts';
-import type { Resolved } from './resolve.ts';
+import { survey, type PlanSurvey } from './pushdown/survey.ts';
+import type { ResolvedQuery } from './resolve.ts';
 import { withStandIns, type StandIn } from './stand-ins.ts';
-import { wholeColumns, Workspace } from './workspace.ts';
+import { wholeColumns, QueryWorkspace } from './workspace.ts';
 
 /** One way to answer a query: what to fetch, and the SQL to run over it. */
-export interface Strategy {
-  readonly inputs: readonly Input[];
+export interface FetchStrategy {
+  readonly inputs: readonly TableFetch[];
   readonly sql: string;
   readonly text: SqlText;
 }
 
-export interface Prepared extends Strategy {
+export interface PreparedQuery extends FetchStrategy {
   readonly fields: readonly Field[];
   readonly params: readonly Param[];
   /** The query's instant, where it may look at the clock. */
   readonly now?: Date;
   /** A better way, in which sources do the grouping. It fails where a sum overflows their types. */
-  readonly grouped?: Strategy;
+  readonly grouped?: FetchStrategy;
   /** Each row of the result comes from one row of the only input, which can therefore be taken part by part. */
   readonly isRowWise: boolean;
   /** The same but for a LIMIT: once the result has this many rows, more input changes nothing. */
   readonly completeAt?: number;
 }
 
-interface Bound extends Omit<Strategy, 'inputs'> {
+interface BoundQuery extends Omit<FetchStrategy, 'inputs'> {
   readonly fields: readonly Field[];
-  readonly found?: Survey;
+  readonly found?: PlanSurvey;
 }
 
 export function isBilled({ catalog }: Scope, { table }: StandIn): boolean {
@@ -46,13 +46,13 @@ export function isBilled({ catalog }: Scope, { table }: StandIn): boolean {
 }
 
 /** Binds the query over empty stand-ins, and works out from DuckDB's plan what each source has to send. */
-export async function prepare(scope: Scope, resolved: Resolved, signal: AbortSignal): Promise<Prepared> {
+export async function prepare(scope: Scope, resolved: ResolvedQuery, signal: AbortSignal): Promise<PreparedQuery> {
   const { plan, analysis } = resolved;
   const { standIns, tokens } = withStandIns(resolved);
   const params = analysis.slots.map((index) => plan.params[index] as Param);
   const now = analysis.stability === 'volatile' ? new Date() : undefined;
-  const workspace = new Workspace(await plannerOf(scope.services));
-  const bind = (tables: readonly StandIn[], query: readonly Token[]): Promise<Bound> =>
+  const workspace = new QueryWorkspace(await plannerOf(scope.services));
+  const bind = (tables: readonly StandIn[], query: readonly Token[]): Promise<BoundQuery> =>
     workspace.database.exclusive(async (session: Session) => {
       await session.run(workspace.prelude.join(';'));
       const text = textOf(plan.sql, [query]);
@@ -92,14 +92,14 @@ function blameMetadata(error: unknown): never {
 
 async function groupedStrategy(
   scope: Scope,
-  { found, fields }: Required<Bound>,
-  plain: readonly Input[],
+  { found, fields }: Required<BoundQuery>,
+  plain: readonly TableFetch[],
   original: readonly Token[],
-  workspace: Workspace,
-  bind: (tables: readonly StandIn[], query: readonly Token[]) => Promise<Bound>,
-): Promise<Strategy | undefined> {
+  workspace: QueryWorkspace,
+  bind: (tables: readonly StandIn[], query: readonly Token[]) => Promise<BoundQuery>,
+): Promise<FetchStrategy | undefined> {
   const typesOf = (list: readonly Field[]): string => JSON.stringify(list.map((field) => ({ ...field, name: '' })));
-  let best: Strategy | undefined;
+  let best: FetchStrategy | undefined;
   let tokens = original;
   for (const scan of found.scans) {
     const isAlone = found.scans.filter(({ standIn }) => standIn === scan.standIn).length === 1;

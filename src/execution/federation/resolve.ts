@@ -14,7 +14,7 @@ import { chainAt, describeFrom, quoteTableIds, refOfId } from './names.ts';
 export type TableLookUp = (ref: TableRef) => Promise<TableInfo>;
 
 /** A place where the query names a table. */
-export interface Mention {
+export interface TableReference {
   readonly table: TableInfo;
   /** The index of its first token, and how many tokens it takes. */
   readonly start: number;
@@ -22,10 +22,10 @@ export interface Mention {
 }
 
 /** A query that has passed the guard, and whose every table the caller may use. */
-export interface Resolved {
+export interface ResolvedQuery {
   readonly plan: Federated;
   readonly analysis: Analysis;
-  readonly mentions: readonly Mention[];
+  readonly mentions: readonly TableReference[];
 }
 
 const MAX_TABLES = 100;
@@ -35,7 +35,7 @@ export async function resolve(
   plan: Federated,
   tableOf: TableLookUp,
   signal: AbortSignal,
-): Promise<Resolved> {
+): Promise<ResolvedQuery> {
   const { catalog, access, services } = scope;
   // Also a query without tables takes the engine's time.
   if (!catalog.projects().some(({ id }) => access.permissions({ project: id }).includes('sql'))) {

@@ -10,17 +10,17 @@ import { allOf, type Select } from '../../plan/plan.ts';
 import { NO_COLUMNS } from '../../plan/rows.ts';
 import type { CallOptions } from '../call.ts';
 import type { Scope } from '../scope.ts';
-import type { Input } from './inputs.ts';
+import type { TableFetch } from './inputs.ts';
 import { keyFilter } from './join-keys.ts';
-import { isBilled, type Prepared, type Strategy } from './prepare.ts';
+import { isBilled, type PreparedQuery, type FetchStrategy } from './prepare.ts';
 import { Sources } from './sources.ts';
-import { Workspace } from './workspace.ts';
+import { QueryWorkspace } from './workspace.ts';
 
 /** One execution of a prepared query. Whoever makes it releases it. */
-export class Run {
+export class FederatedRun {
   readonly #scope: Scope;
-  readonly #prepared: Prepared;
-  readonly #workspace: Workspace;
+  readonly #prepared: PreparedQuery;
+  readonly #workspace: QueryWorkspace;
   readonly #sources: Sources;
   readonly #signal: AbortSignal;
   readonly #stop = new AbortController();
@@ -29,8 +29,8 @@ export class Run {
 
   private constructor(
     scope: Scope,
-    prepared: Prepared,
-    workspace: Workspace,
+    prepared: PreparedQuery,
+    workspace: QueryWorkspace,
     options: CallOptions,
     context: CallContext,
   ) {
@@ -44,8 +44,8 @@ export class Run {
     context.usage.servedBy.add('DUCKDB');
   }
 
-  static async of(scope: Scope, prepared: Prepared, options: CallOptions, context: CallContext): Promise<Run> {
-    return new Run(scope, prepared, new Workspace(await scope.services.engine.scratch()), options, context);
+  static async of(scope: Scope, prepared: PreparedQuery, options: CallOptions, context: CallContext): Promise<FederatedRun> {
+    return new FederatedRun(scope, prepared, new QueryWorkspace(await scope.services.engine.scratch()), options, context);
   }
 
   /** Fetches every input, and gives the result. With `wanted`, it may lack the rows past that many. */
@@ -84,7 +84,7 @@ export class Run {
       .catch((err: unknown) => logger.warn({ err }, 'Staged rows could not be freed')));
   }
 
-  async #define(inputs: readonly Input[]): Promise<void> {
+  async #define(inputs: readonly TableFetch[]): Promise<void> {
     this.#signal.throwIfAborted();
     try {
       await (this.#opened ??= this.#workspace.open(this.#prepared.now));
@@ -95,30 +95,30 @@ export class Run {
     }
   }
 
-  #relation({ sql, text }: Strategy): Relation {
+  #relation({ sql, text }: FetchStrategy): Relation {
     const { database, prelude } = this.#workspace;
     const { fields, params } = this.#prepared;
     const query = { sql, ...bindings(params), prelude };
     return { database, fields, query, explainError: (error) => explainError(error, text) };
   }
 
-  async #fetchAll(strategy: Strategy, completeAt?: number): Promise<Relation> {
+  async #fetchAll(strategy: FetchStrategy, completeAt?: number): Promise<Relation> {
     const { inputs } = strategy;
     const relation = this.#relation(strategy);
     const isComplete = async (): Promise<boolean> =>
       completeAt !== undefined && (await countOf(relation, this.#signal)) >= completeAt;
     await this.#define(inputs);
     const fetches = new Map<string, Promise<void>>();
-    const fetched = (input: Input): Promise<void> => {
+    const fetched = (input: TableFetch): Promise<void> => {
       const { rows } = input.standIn;
       if (!fetches.has(rows)) fetches.set(rows, fetch(input));
       return fetches.get(rows) as Promise<void>;
     };
-    const fetch = async (input: Input): Promise<void> => {
+    const fetch = async (input: TableFetch): Promise<void> => {
       let { select } = input;
       const { maxJoinKeys } = this.#scope.services.config.federation;
       for (const key of maxJoinKeys > 0 ? (input.keys ?? []) : []) {
-        await fetched(inputs.find(({ standIn }) => standIn === key.from.standIn) as Input);
+        await fetched(inputs.find(({ standIn }) => standIn === key.from.standIn) as TableFetch);
         const filter = await keyFilter(this.#workspace, key, maxJoinKeys, this.#signal);
         if (filter?.values.length === 0) return;
         select &&= { ...select, where: allOf(select.where, filter) };
@@ -135,7 +135,7 @@ export class Run {
     return relation;
   }
 
-  async #fetch(input: Input, select: Select, isComplete: () => Promise<boolean>): Promise<void> {
+  async #fetch(input: TableFetch, select: Select, isComplete: () => Promise<boolean>): Promise<void> {
     const { limit, standIn } = input;
     let rows = 0;
     let checkedAt = 0;
@@ -149,7 +149,7 @@ export class Run {
   }
 
   /** Each part is committed by itself, since a transaction holds on to all that it has read. */
-  async #append({ standIn, columns }: Input, part: Relation, limit?: number): Promise<number> {
+  async #append({ standIn, columns }: TableFetch, part: Relation, limit?: number): Promise<number> {
     const { database, catalog } = this.#workspace;
     const rows = { ...part, fields: columns.length > 0 ? columns.map(({ type }) => type) : [NO_COLUMNS] };
     if (part.database !== database) {

@@ -5,7 +5,7 @@ import type { Field } from '../../plan/field.ts';
 import { datasetId, tableId } from '../../plan/ids.ts';
 import { quoteName } from '../../plan/sql/duckdb-types.ts';
 import { chainAt, replaceTokens } from './names.ts';
-import type { Resolved } from './resolve.ts';
+import type { ResolvedQuery } from './resolve.ts';
 
 /** The local view that a query reads in place of a table. */
 export interface StandIn {
@@ -21,7 +21,7 @@ export interface StandIn {
 }
 
 /** One stand-in for each table, and the query with their names in place of the tables'. */
-export function withStandIns({ analysis, mentions }: Resolved): { standIns: StandIn[]; tokens: Token[] } {
+export function withStandIns({ analysis, mentions }: ResolvedQuery): { standIns: StandIn[]; tokens: Token[] } {
   const tokens = [...analysis.tokens];
   const words = new Set(tokens.flatMap((_, index) => chainAt(tokens.slice(index, index + 1), 0).map(folded)));
   const standIns = new Map<string, StandIn>();

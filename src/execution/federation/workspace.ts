@@ -25,7 +25,7 @@ const CLOCKS = {
 const bounds = new WeakMap<Database, Promise<void>>();
 
 /** One query's own catalog. Nothing else can name it, and closing it frees all that it holds. */
-export class Workspace {
+export class QueryWorkspace {
   readonly database: Database;
   readonly catalog = `federated_${randomUUID().replaceAll('-', '')}`;
   /** Readies a connection for the caller's SQL. */

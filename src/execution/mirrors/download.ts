@@ -17,7 +17,7 @@ import { showsEveryChange, stampOf } from './signs.ts';
 import type { MirrorStore } from './store.ts';
 
 /** What all mirrors share. */
-export interface Site {
+export interface MirrorContext {
   readonly services: Services;
   readonly store: MirrorStore;
   /** Aborts when the mirrors close. */
@@ -27,7 +27,7 @@ export interface Site {
   readonly onProgress?: (line: string) => void;
 }
 
-export interface Download {
+export interface CopyRequest {
   readonly config: MirrorConfig;
   readonly table: TableInfo;
   /** From before `table` was looked up. */
@@ -44,8 +44,8 @@ const HINTS: Partial<Record<ErrorCode, string>> = {
 
 /** Copies a mirror's part of its table, as admin, under the cap for copies and the project's daily budget. */
 export async function download(
-  site: Site,
-  { config, table, startedAt, showsProgress, makeRoom }: Download,
+  site: MirrorContext,
+  { config, table, startedAt, showsProgress, makeRoom }: CopyRequest,
 ): Promise<Copy> {
   const { services, store } = site;
   const { maxBytes, maxBytesPerCopy, copyTimeout } = services.config.mirrorStore;

@@ -9,7 +9,7 @@ import { duckDbType, quoteText } from '../../plan/sql/duckdb-types.ts';
 import { catalogOf, type Copy, type CopyRecord } from './copy.ts';
 import type { MirrorStore } from './store.ts';
 
-export interface Filling {
+export interface FillOptions {
   readonly engine: Engine;
   readonly store: MirrorStore;
   readonly snapshots: Snapshots;
@@ -20,10 +20,10 @@ export interface Filling {
   onRows(rowCount: number): void;
 }
 
-type Facts = Omit<CopyRecord, 'version' | 'rowCount' | 'byteCount' | 'copyMs'>;
+type CopyDescription = Omit<CopyRecord, 'version' | 'rowCount' | 'byteCount' | 'copyMs'>;
 
 /** Writes a stream to a new file of the store, within the disk budget. A failure leaves nothing behind. */
-export async function fillCopy({ fields, parts }: RelationStream, facts: Facts, filling: Filling): Promise<Copy> {
+export async function fillCopy({ fields, parts }: RelationStream, facts: CopyDescription, filling: FillOptions): Promise<Copy> {
   const { engine, store, maxBytes, signal } = filling;
   // The parts are staged in this instance, which can reach no directory but the temporary one.
   const database = await engine.scratch();

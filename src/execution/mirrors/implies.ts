@@ -2,7 +2,7 @@ import type { FieldType } from '../../plan/field.ts';
 import type { Column, Comparison, Predicate } from '../../plan/plan.ts';
 import type { Cell } from '../../plan/values/cell.ts';
 
-type Bound = { readonly operator: Comparison; readonly value: Cell };
+type ColumnBound = { readonly operator: Comparison; readonly value: Cell };
 
 /** Types whose one spelling sorts as their values do. */
 const SORTED_AS_TEXT: ReadonlySet<FieldType> = new Set(['DATE', 'TIME', 'DATETIME', 'TIMESTAMP']);
@@ -28,7 +28,7 @@ function testImplies(given: Predicate, wanted: Predicate): boolean {
   if (test.kind === 'isNull') return wanted.kind === 'not';
   if (given.kind === 'match' || given.ignoreCase || ('ignoreCase' in test && test.ignoreCase)) return false;
 
-  const bound: Bound = given.kind === 'in' ? { operator: '=', value: given.values[0] as Cell } : given;
+  const bound: ColumnBound = given.kind === 'in' ? { operator: '=', value: given.values[0] as Cell } : given;
   const meets = (operator: Comparison, value: Cell): boolean =>
     boundImplies(bound, { operator, value }, given.column.type.type);
   if (test.kind === 'compare') return wanted === test && meets(test.operator, test.value);
@@ -38,7 +38,7 @@ function testImplies(given: Predicate, wanted: Predicate): boolean {
     : test.values.every((value) => meets('<>', value));
 }
 
-function boundImplies(given: Bound, wanted: Bound, type: FieldType): boolean {
+function boundImplies(given: ColumnBound, wanted: ColumnBound, type: FieldType): boolean {
   const order = compare(given.value, wanted.value, type);
   if (order === undefined) {
     // Two spellings of these are never equal, though their order is not known here.

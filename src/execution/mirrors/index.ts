@@ -13,10 +13,10 @@ import type { CallOptions } from '../call.ts';
 import type { Scope } from '../scope.ts';
 import type { Services } from '../services.ts';
 import type { Copy } from './copy.ts';
-import type { Site } from './download.ts';
+import type { MirrorContext } from './download.ts';
 import { covers } from './extent.ts';
 import { Mirror, type MirrorStatus } from './mirror.ts';
-import { mirrorReader, type Choice } from './reader.ts';
+import { mirrorReader, type ChosenCopies } from './reader.ts';
 import { MirrorStore } from './store.ts';
 
 export type { MirrorStatus };
@@ -73,7 +73,7 @@ export async function openMirrors(
     async readerFor(_scope, plan, source, options) {
       if (plan.kind !== 'select' || !source.capabilities.changesOutside) return undefined;
       const wanted = [...new Set(tablesOf(plan).map(({ table }) => byTable.get(tableId(table.ref))))];
-      let choice: Choice | undefined;
+      let choice: ChosenCopies | undefined;
       if (wanted.length > 0 && wanted.every((mirror) => mirror !== undefined)) {
         source.precheck?.(plan);
         choice = await choose(wanted, plan, options, { database: await store.database(), snapshots });
@@ -94,7 +94,7 @@ export async function openMirrors(
   };
 
   const queue = new PQueue({ concurrency: COPIES_AT_ONCE });
-  const site: Site = {
+  const site: MirrorContext = {
     services: { ...services, mirrors },
     store,
     signal: closing.signal,
@@ -129,8 +129,8 @@ async function choose(
   mirrors: readonly Mirror[],
   plan: Select,
   options: CallOptions,
-  local: Pick<Choice, 'database' | 'snapshots'>,
-): Promise<Choice | undefined> {
+  local: Pick<ChosenCopies, 'database' | 'snapshots'>,
+): Promise<ChosenCopies | undefined> {
   const allowedMs = options.maxStalenessMs ?? Infinity;
   if (allowedMs === 0 || (options.transport ?? 'AUTO') !== 'AUTO' || whyNotPortable(plan)) return undefined;
   const current = await Promise.all(mirrors.map((mirror) => mirror.current(allowedMs)));

@@ -7,8 +7,8 @@ import { GadwallError, hasCode, quoted } from '../../errors.ts';
 import type { TableInfo, TableKind } from '../../plan/catalog.ts';
 import { parseTableId, type TableRef } from '../../plan/ids.ts';
 import type { Copy } from './copy.ts';
-import { download, type Site } from './download.ts';
-import { Pace } from './pace.ts';
+import { download, type MirrorContext } from './download.ts';
+import { RefreshSchedule } from './pace.ts';
 import { placesBehind, showsEveryChange, stampOf } from './signs.ts';
 
 export interface MirrorStatus {
@@ -25,10 +25,10 @@ const LONGEST_TICK_MS = 250;
 /** One mirrored table: its copy, and the upkeep of it. */
 export class Mirror {
   readonly config: MirrorConfig;
-  readonly pace: Pace;
+  readonly pace: RefreshSchedule;
   readonly counts = { hits: 0, misses: 0, copies: 0, failures: 0 };
   copy: Copy | undefined;
-  readonly #site: Site;
+  readonly #site: MirrorContext;
   readonly #key: string;
   readonly #ref: TableRef;
   #kind: TableKind = 'TABLE';
@@ -42,12 +42,12 @@ export class Mirror {
   #ticking: Promise<void> | undefined;
 
   /** `key` names the mirror's record in the store. */
-  constructor(site: Site, config: MirrorConfig, key: string) {
+  constructor(site: MirrorContext, config: MirrorConfig, key: string) {
     this.#site = site;
     this.config = config;
     this.#key = key;
     this.#ref = parseTableId(config.table);
-    this.pace = new Pace(site.services.config.mirrorStore, config.maxStaleness);
+    this.pace = new RefreshSchedule(site.services.config.mirrorStore, config.maxStaleness);
   }
 
   async start(saved: { copy: Copy; isCertain: boolean } | undefined): Promise<void> {

@@ -9,7 +9,7 @@ const LONGEST_COPY_RETRY_MS = 6 * 3600_000;
 const DOUBLINGS_FOR_A_LIMIT = 6;
 
 /** When one mirror may next ask BigQuery for anything. It keeps unattended spending in bounds. */
-export class Pace {
+export class RefreshSchedule {
   readonly #settings: MirrorStoreConfig;
   readonly #maxStaleness: number;
   #wantedAt = Date.now();

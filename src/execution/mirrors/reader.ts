@@ -12,7 +12,7 @@ import type { Copy } from './copy.ts';
 import { planOn, withSoleKey } from './local-plan.ts';
 
 /** The copies that can answer a plan, by table id. */
-export interface Choice {
+export interface ChosenCopies {
   readonly copies: ReadonlyMap<string, Copy>;
   readonly version: string;
   readonly asOf: number;
@@ -23,8 +23,8 @@ export interface Choice {
 }
 
 /** Reads the chosen copies, or `source` where there are none. Paging stays with whichever it began on. */
-export function mirrorReader(choice: Choice | undefined, source: Reader<Plan>): Reader<Plan> {
-  const open = (plan: Plan): Opened | undefined =>
+export function mirrorReader(choice: ChosenCopies | undefined, source: Reader<Plan>): Reader<Plan> {
+  const open = (plan: Plan): OpenCopies | undefined =>
     choice?.isStillGood() ? openCopies(choice, plan as Select) : undefined;
   return {
     async explain(plan, context) {
@@ -73,7 +73,7 @@ export function mirrorReader(choice: Choice | undefined, source: Reader<Plan>): 
       if (!opened) return source.read(plan, context);
       noteUse(opened, context);
       signal.addEventListener('abort', opened.letGo);
-      async function* parts({ reader, plan: onCopies, letGo }: Opened): AsyncGenerator<Relation> {
+      async function* parts({ reader, plan: onCopies, letGo }: OpenCopies): AsyncGenerator<Relation> {
         try {
           signal.throwIfAborted();
           yield { ...(await reader.relation(onCopies, signal)), letGo };
@@ -89,7 +89,7 @@ export function mirrorReader(choice: Choice | undefined, source: Reader<Plan>): 
   };
 }
 
-interface Opened extends Choice {
+interface OpenCopies extends ChosenCopies {
   readonly reader: LocalReader;
   readonly plan: Select;
   /** Only the first call counts. */
@@ -99,7 +99,7 @@ interface Opened extends Choice {
 /** A reader learns how its table's keys lie, and lets small reads share a statement. */
 const readers = new WeakMap<Copy, LocalReader>();
 
-function openCopies(choice: Choice, plan: Select): Opened {
+function openCopies(choice: ChosenCopies, plan: Select): OpenCopies {
   const { copies, version, database, snapshots } = choice;
   const held = [...copies.values()];
   const sole = held.length === 1 ? held[0] : undefined;
@@ -114,12 +114,12 @@ function openCopies(choice: Choice, plan: Select): Opened {
   return { ...choice, reader, plan: planOn(copies, plan), letGo };
 }
 
-function noteUse({ asOf }: Choice, { usage }: CallContext): void {
+function noteUse({ asOf }: ChosenCopies, { usage }: CallContext): void {
   usage.servedBy.add('MIRROR');
   usage.asOf = Math.min(usage.asOf ?? asOf, asOf);
 }
 
-function explain({ plan, copies }: Opened): Explanation {
+function explain({ plan, copies }: OpenCopies): Explanation {
   const columns = plainTable(plan) && plan.fields.map(({ name }) => name);
   const steps = [...copies.keys()].map((table) => ({ servedBy: 'MIRROR' as const, table, columns }));
   return { statementType: 'SELECT', fields: plan.fields, estimatedBytes: 0, steps };

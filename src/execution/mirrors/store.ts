@@ -10,7 +10,7 @@ import { catalogOf, Copy, type CopyRecord } from './copy.ts';
 const FORMAT = 1;
 const OWN_FILE = /^[0-9a-f]{32}\.(?:json|next|duckdb)$/;
 
-export interface Saved {
+export interface SavedCopy {
   readonly record: CopyRecord;
   /** False where the gateway may have written to the table, and stopped before it could say so here. */
   readonly isCertain: boolean;
@@ -48,7 +48,7 @@ export class MirrorStore {
     const found = new Map<string, { copy: Copy; isCertain: boolean }>();
     for (const key of keys.filter((each) => names.includes(`${each}.json`))) {
       try {
-        const saved = JSON.parse(await readFile(this.#path(key, 'json'), 'utf8')) as Saved & { format: number };
+        const saved = JSON.parse(await readFile(this.#path(key, 'json'), 'utf8')) as SavedCopy & { format: number };
         if (saved.format !== FORMAT) throw new Error(`It has storage format ${saved.format}.`);
         if (this.usedBytes + saved.record.byteCount > maxBytes) throw new Error('It is over the disk budget.');
         found.set(key, { copy: await this.#attach(saved.record), isCertain: saved.isCertain });
@@ -70,7 +70,7 @@ export class MirrorStore {
   }
 
   /** Replaces a mirror's record, or removes it. Calls take effect in order. */
-  save(key: string, saved: Saved | undefined): Promise<void> {
+  save(key: string, saved: SavedCopy | undefined): Promise<void> {
     const [path, next] = [this.#path(key, 'json'), this.#path(key, 'next')];
     const done = this.#saving.then(async () => {
       if (!saved) return rm(path, { force: true });

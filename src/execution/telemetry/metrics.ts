@@ -4,7 +4,7 @@ import type { ResultCache } from '../cache/result-cache.ts';
 import type { Mirrors } from '../mirrors/index.ts';
 
 /** The parts that keep their own counts, which are read at each scrape. */
-interface Counted {
+interface MetricSources {
   readonly engine: Engine;
   readonly results: ResultCache;
   readonly mirrors: Mirrors;
@@ -53,13 +53,13 @@ export class Metrics {
     for (const type of ['subscription', 'download']) this.openStreams.set({ type }, 0);
   }
 
-  text(counted: Counted): Promise<string> {
+  text(counted: MetricSources): Promise<string> {
     if (!processRegistry) collectDefaultMetrics({ register: (processRegistry = new Registry()) });
     return Registry.merge([this.#registry, snapshotOf(counted), processRegistry]).metrics();
   }
 }
 
-function snapshotOf({ engine, results, mirrors }: Counted): Registry {
+function snapshotOf({ engine, results, mirrors }: MetricSources): Registry {
   const registry = new Registry();
   const add = (name: string, help: string, samples: readonly Sample[]): void => {
     if (samples.length === 0) return;

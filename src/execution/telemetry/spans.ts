@@ -7,7 +7,7 @@ import type { Tracer } from './tracer.ts';
 
 // Each function here wraps methods in place, so that the road of a request holds no tracing code while tracing is off.
 
-type Call<Subject, Result> = (subject: Subject, context: CallContext) => Promise<Result>;
+type TracedMethod<Subject, Result> = (subject: Subject, context: CallContext) => Promise<Result>;
 
 const codeOf = (error: unknown): string => (error instanceof GadwallError ? error.code : 'INTERNAL');
 
@@ -95,7 +95,7 @@ export class Spans {
     };
   }
 
-  #traced<S, R>(name: string, attributes: Attributes, call: Call<S, R>): Call<S, R> {
+  #traced<S, R>(name: string, attributes: Attributes, call: TracedMethod<S, R>): TracedMethod<S, R> {
     return (subject, context) => this.#during(name, attributes, context, () => call(subject, context));
   }
 

@@ -4,7 +4,7 @@ import { atMostOneSql, holdsPrimaryKey, upsertKey } from '../repeated-keys.ts';
 import type { RowWrite } from '../write.ts';
 import { newScope } from './compile.ts';
 import type { Dialect } from './dialect.ts';
-import { predicateSql, type Scope } from './predicate.ts';
+import { predicateSql, type ExpressionScope } from './predicate.ts';
 
 export interface CompiledWrite {
   readonly sql: string;
@@ -22,10 +22,10 @@ export interface MergeSource {
   isGiven(field: Field): string | undefined;
 }
 
-type Write<Kind extends RowWrite['kind']> = Extract<RowWrite, { kind: Kind }>;
+type RowWriteOf<Kind extends RowWrite['kind']> = Extract<RowWrite, { kind: Kind }>;
 
 /** How a table holds its values, where a column may have another type than its field's stored one. */
-export interface Storage {
+export interface ColumnStorage {
   /** What stands before `.column` to give a column of the row `alias` in its stored type. */
   row(alias: string): string;
   /** A stored value as its column takes it. */
@@ -33,7 +33,7 @@ export interface Storage {
   defaultOf(field: Field): string;
 }
 
-const AS_STORED: Storage = {
+const AS_STORED: ColumnStorage = {
   row: (alias) => alias,
   value: (sql) => sql,
   defaultOf: (field) => `(${field.defaultValue ?? 'NULL'}\n)`,
@@ -41,10 +41,10 @@ const AS_STORED: Storage = {
 
 /** `target` is the table's quoted name. */
 export function compileUpdateOrDelete(
-  write: Write<'update' | 'delete'>,
+  write: RowWriteOf<'update' | 'delete'>,
   target: string,
   dialect: Dialect,
-  storage: Storage = AS_STORED,
+  storage: ColumnStorage = AS_STORED,
 ): CompiledWrite {
   const { table, scope, params } = scopeOver(target, dialect, storage);
   if (write.kind === 'delete') return { sql: `DELETE FROM ${table} WHERE ${predicateSql(write.where, scope)}`, params };
@@ -57,11 +57,11 @@ export function compileUpdateOrDelete(
 
 /** `source` may bind parameters of its own through the scope that it is given. */
 export function compileMerge(
-  write: Write<'upsert'>,
+  write: RowWriteOf<'upsert'>,
   target: string,
   dialect: Dialect,
-  sourceOf: (scope: Scope) => MergeSource,
-  storage: Storage = AS_STORED,
+  sourceOf: (scope: ExpressionScope) => MergeSource,
+  storage: ColumnStorage = AS_STORED,
 ): CompiledWrite {
   const { table, alias, scope, params } = scopeOver(target, dialect, storage);
   const source = sourceOf(scope);
@@ -95,11 +95,11 @@ export function compileMerge(
 }
 
 export function compileInsert(
-  { rows: { fields } }: Write<'insert'>,
+  { rows: { fields } }: RowWriteOf<'insert'>,
   target: string,
   dialect: Dialect,
-  sourceOf: (scope: Scope) => MergeSource,
-  storage: Storage,
+  sourceOf: (scope: ExpressionScope) => MergeSource,
+  storage: ColumnStorage,
 ): CompiledWrite {
   const { scope, params } = newScope(dialect);
   const source = sourceOf(scope);
@@ -108,11 +108,11 @@ export function compileInsert(
   return { sql: `INSERT INTO ${target} (${names.join(', ')}) SELECT ${values.join(', ')} FROM ${source.from}`, params };
 }
 
-function guardSql(where: Predicate | undefined, scope: Scope): string[] {
+function guardSql(where: Predicate | undefined, scope: ExpressionScope): string[] {
   return where ? [predicateSql(where, scope)] : [];
 }
 
-function givenOr(field: Field, otherwise: string, source: MergeSource, storage: Storage): string {
+function givenOr(field: Field, otherwise: string, source: MergeSource, storage: ColumnStorage): string {
   const value = storage.value(source.value(field), field);
   const isGiven = source.isGiven(field);
   return isGiven === undefined ? value : `CASE WHEN ${isGiven} THEN ${value} ELSE ${otherwise} END`;
@@ -121,8 +121,8 @@ function givenOr(field: Field, otherwise: string, source: MergeSource, storage: 
 function scopeOver(
   target: string,
   dialect: Dialect,
-  storage: Storage,
-): { table: string; alias: string; scope: Scope; params: Param[] } {
+  storage: ColumnStorage,
+): { table: string; alias: string; scope: ExpressionScope; params: Param[] } {
   const { scope, params } = newScope(dialect);
   const alias = scope.base as string;
   return { table: `${target} AS ${alias}`, alias, scope: { ...scope, base: storage.row(alias) }, params };

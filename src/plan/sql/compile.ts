@@ -3,9 +3,9 @@ import type { Param, Select, SortKey } from '../plan.ts';
 import { NO_COLUMNS } from '../rows.ts';
 import type { Dialect } from './dialect.ts';
 import { cuttingOrder, levelOf } from './nested.ts';
-import { columnSql, type Scope } from './predicate.ts';
+import { columnSql, type ExpressionScope } from './predicate.ts';
 import { fieldSql, orderSql } from './projection.ts';
-import { fromAndWhere, newWriter, rowsOf, type Writer } from './sources.ts';
+import { fromAndWhere, newWriter, rowsOf, type StatementWriter } from './sources.ts';
 
 export interface Compiled {
   readonly sql: string;
@@ -56,7 +56,7 @@ export function compileSelect(plan: Select, dialect: Dialect, window: Window = {
   return { sql: body.statement(outputs.join(', '), order), params: writer.params, fields };
 }
 
-function flatBody(plan: Select, limit: string, writer: Writer): Body {
+function flatBody(plan: Select, limit: string, writer: StatementWriter): Body {
   const rows = rowsOf(plan, writer);
   const values = plan.fields.map((field) => fieldSql(field, plan, rows.scope));
   const sortValues = plan.orderBy.map(({ column }) => columnSql(column, rows.scope));
@@ -68,7 +68,7 @@ function flatBody(plan: Select, limit: string, writer: Writer): Body {
 }
 
 /** The page of parents is cut before any children are fetched. */
-function nestedBody(plan: Select, limit: string, writer: Writer): Body {
+function nestedBody(plan: Select, limit: string, writer: StatementWriter): Body {
   const rows = rowsOf(plan, writer);
   const valueOf = ({ column }: SortKey): string => columnSql(column, rows.scope);
   const sortOutputs = plan.orderBy.map((key, index) => `${valueOf(key)} AS _sort${index}`);
@@ -93,7 +93,7 @@ export function compileCount(plan: Select, dialect: Dialect): Compiled {
 }
 
 /** A scope over one table and no other, and the parameters that it binds. */
-export function newScope(dialect: Dialect): { scope: Scope & { readonly base: string }; params: Param[] } {
+export function newScope(dialect: Dialect): { scope: ExpressionScope & { readonly base: string }; params: Param[] } {
   const writer = newWriter(dialect);
   return { scope: { ...writer.newScope(), related: undefined }, params: writer.params };
 }

@@ -4,13 +4,13 @@ import { atMostOneSql, holdsPrimaryKey, relationKey } from '../repeated-keys.ts'
 import { NO_COLUMNS } from '../rows.ts';
 import { columnSql } from './predicate.ts';
 import { fieldSql, orderSql } from './projection.ts';
-import { comparableSql, fromAndWhere, rowsOf, type Parents, type Rows, type Writer } from './sources.ts';
+import { comparableSql, fromAndWhere, rowsOf, type ParentRows, type FilteredRows, type StatementWriter } from './sources.ts';
 
 // Each level of a nested selection is a WITH entry that holds only the rows that will be shown, found through the
 // entry above it. The levels are then folded into lists from the bottom up, and joined to their parents.
 
 /** A Select's rows with their nested rows joined on. */
-export interface Level {
+export interface NestedLevel {
   /** The WITH entry's name. */
   readonly name: string;
   readonly from: string;
@@ -22,7 +22,7 @@ export interface Level {
 type EntryQuery = (outputs: readonly string[]) => string;
 
 /** Adds the entries for a Select and all below it to `entries`. */
-export function levelOf(select: Select, rows: Rows, query: EntryQuery, writer: Writer, entries: string[]): Level {
+export function levelOf(select: Select, rows: FilteredRows, query: EntryQuery, writer: StatementWriter, entries: string[]): NestedLevel {
   const { nested = [] } = select;
   const name = `_level${entries.length}`;
   const outputs: string[] = [];
@@ -38,7 +38,7 @@ export function levelOf(select: Select, rows: Rows, query: EntryQuery, writer: W
   const isShared = nested.length > 0 && writer.dialect.materializes;
   entries.push(`${name} AS ${isShared ? 'MATERIALIZED ' : ''}(${query(outputs)})`);
 
-  const joins = nested.map((each, index) => joinOf(each, parents[index] as Parents, writer, entries));
+  const joins = nested.map((each, index) => joinOf(each, parents[index] as ParentRows, writer, entries));
   const joined = (field: string): string => joins[nested.findIndex((each) => each.name === field)]?.value as string;
   return {
     name,
@@ -54,7 +54,7 @@ export function levelOf(select: Select, rows: Rows, query: EntryQuery, writer: W
 export function cuttingOrder(
   order: readonly SortKey[],
   { nested = [] }: Select,
-  { dialect }: Writer,
+  { dialect }: StatementWriter,
 ): readonly SortKey[] {
   return dialect.materializes
     ? order
@@ -65,7 +65,7 @@ export function cuttingOrder(
 }
 
 /** A join that matches at most one row for each parent, and the nested field's value after it. */
-function joinOf(nested: Nested, parents: Parents, writer: Writer, entries: string[]): { join: string; value: string } {
+function joinOf(nested: Nested, parents: ParentRows, writer: StatementWriter, entries: string[]): { join: string; value: string } {
   const { rows: select, many } = nested;
   const first = many ? nested.first : 1;
   const rows = rowsOf(select, writer, parents);

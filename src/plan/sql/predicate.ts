@@ -4,7 +4,7 @@ import type { Column, Predicate } from '../plan.ts';
 import type { Bind, Dialect } from './dialect.ts';
 
 /** Where an expression is being written. */
-export interface Scope {
+export interface ExpressionScope {
   readonly dialect: Dialect;
   readonly bind: Bind;
   /** A table's alias or a list's element. Absent where columns stand bare. */
@@ -14,10 +14,10 @@ export interface Scope {
   /** SQL for the first `length` fields of a path, where they are not simply a column of `base`. */
   readonly named?: (trail: readonly Field[]) => { sql: string; length: number } | undefined;
   /** Absent where there can be no subquery. */
-  readonly related?: (test: Test<'related'>, scope: Scope) => string;
+  readonly related?: (test: PredicateOf<'related'>, scope: ExpressionScope) => string;
 }
 
-export function columnSql({ trail }: Column, { dialect, base, depth, named }: Scope): string {
+export function columnSql({ trail }: Column, { dialect, base, depth, named }: ExpressionScope): string {
   const head = depth === 0 ? named?.(trail) : undefined;
   let sql = head?.sql ?? base ?? '';
   let parent: ValueType | undefined = depth > 0 ? scalar('STRUCT') : head && trail[head.length - 1];
@@ -29,7 +29,7 @@ export function columnSql({ trail }: Column, { dialect, base, depth, named }: Sc
 }
 
 /** Columns are never wrapped in a cast, so partition pruning holds. */
-export function predicateSql(predicate: Predicate, scope: Scope): string {
+export function predicateSql(predicate: Predicate, scope: ExpressionScope): string {
   const { dialect } = scope;
   switch (predicate.kind) {
     case 'and':
@@ -60,7 +60,7 @@ export function predicateSql(predicate: Predicate, scope: Scope): string {
     }
     case 'compare':
     case 'in': {
-      const sqlOf = (test: Test<'compare' | 'in'>): string =>
+      const sqlOf = (test: PredicateOf<'compare' | 'in'>): string =>
         test.kind === 'in' ? membershipSql(test, scope) : comparisonSql(test, scope);
       const isEquality = !predicate.ignoreCase && (predicate.kind === 'in' || predicate.operator === '=');
       // Equal texts are equal under any collation, and BigQuery prunes by the bare column.
@@ -73,26 +73,26 @@ export function predicateSql(predicate: Predicate, scope: Scope): string {
   }
 }
 
-export type Test<Kind extends Predicate['kind']> = Extract<Predicate, { kind: Kind }>;
+export type PredicateOf<Kind extends Predicate['kind']> = Extract<Predicate, { kind: Kind }>;
 
-function dropsCollation({ column, exact }: Test<'compare' | 'in' | 'match'>, { dialect }: Scope): boolean {
+function dropsCollation({ column, exact }: PredicateOf<'compare' | 'in' | 'match'>, { dialect }: ExpressionScope): boolean {
   if (exact !== 'stored') return exact === 'derived';
   return !dialect.declaresCollation || [...column.trail, column.type as Field].some(({ collation }) => collation);
 }
 
-function subjectSql(test: Test<'compare' | 'in' | 'match'>, scope: Scope): string {
+function subjectSql(test: PredicateOf<'compare' | 'in' | 'match'>, scope: ExpressionScope): string {
   const sql = columnSql(test.column, scope);
   return dropsCollation(test, scope) ? scope.dialect.uncollated(sql) : sql;
 }
 
 /** Prepares either side of a test. */
-function sideOf({ column, ignoreCase }: Test<'compare' | 'in' | 'match'>, { dialect }: Scope): (sql: string) => string {
+function sideOf({ column, ignoreCase }: PredicateOf<'compare' | 'in' | 'match'>, { dialect }: ExpressionScope): (sql: string) => string {
   // The engines lower these two letters differently.
   if (ignoreCase) return (sql) => `REPLACE(LOWER(REPLACE(${sql}, 'İ', 'i')), 'ς', 'σ')`;
   return (sql) => dialect.comparable(sql, column.type);
 }
 
-function comparisonSql(test: Test<'compare'>, scope: Scope): string {
+function comparisonSql(test: PredicateOf<'compare'>, scope: ExpressionScope): string {
   const { column, operator, value } = test;
   const side = sideOf(test, scope);
   const sql = side(subjectSql(test, scope));
@@ -103,7 +103,7 @@ function comparisonSql(test: Test<'compare'>, scope: Scope): string {
   return guardsNaN && operator[0] === '>' ? `(${comparison} AND NOT ${scope.dialect.isNaN(sql)})` : comparison;
 }
 
-function membershipSql(test: Test<'in'>, scope: Scope): string {
+function membershipSql(test: PredicateOf<'in'>, scope: ExpressionScope): string {
   const { column } = test;
   if (test.values.length === 0) return 'FALSE';
   const values = column.type.type === 'FLOAT64' ? test.values.filter((value) => value !== 'NaN') : test.values;
@@ -113,7 +113,7 @@ function membershipSql(test: Test<'in'>, scope: Scope): string {
   return scope.dialect.inList(map(subjectSql(test, scope)), values, scalar(column.type.type), context);
 }
 
-function matchSql(test: Test<'match'>, scope: Scope): string {
+function matchSql(test: PredicateOf<'match'>, scope: ExpressionScope): string {
   const side = sideOf(test, scope);
   const sql = side(subjectSql(test, scope));
   const text = side(scope.bind(test.text, scalar('STRING')));

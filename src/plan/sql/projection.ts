@@ -2,16 +2,16 @@ import { elementOf, findField, isWhole, type Field, type ValueType } from '../fi
 import { sourceFields } from '../inspect.ts';
 import { columnOf, type Select, type SortKey } from '../plan.ts';
 import type { Dialect } from './dialect.ts';
-import { columnSql, type Scope } from './predicate.ts';
+import { columnSql, type ExpressionScope } from './predicate.ts';
 
 /** One of a Select's fields that comes from its source. */
-export function fieldSql(field: Field, { from }: Select, scope: Scope): string {
+export function fieldSql(field: Field, { from }: Select, scope: ExpressionScope): string {
   const whole = findField(sourceFields(from), field.name) ?? field;
   return projectionSql(columnSql(columnOf(field), scope), field, whole, scope);
 }
 
 /** Rebuilds a struct from the members wanted, so that the others are neither read nor billed. */
-function projectionSql(sql: string, part: Field, whole: Field, scope: Scope): string {
+function projectionSql(sql: string, part: Field, whole: Field, scope: ExpressionScope): string {
   if (isWhole(part, whole)) return sql;
   const { dialect } = scope;
   if (whole.mode === 'REPEATED') {

@@ -8,26 +8,26 @@ import {
   type Column,
   type ComputedColumn,
   type ComputedSource,
-  type Link,
+  type JoinColumns,
   type Measure,
   type Param,
   type Select,
 } from '../plan.ts';
 import type { Bind, Dialect } from './dialect.ts';
-import { columnSql, predicateSql, type Scope, type Test } from './predicate.ts';
+import { columnSql, predicateSql, type ExpressionScope, type PredicateOf } from './predicate.ts';
 import { fieldSql } from './projection.ts';
 
 /** One statement in the making. */
-export interface Writer {
+export interface StatementWriter {
   readonly dialect: Dialect;
   readonly params: Param[];
   /** A scope over a FROM item, whose alias is its `base` and is used nowhere else. */
-  newScope(): Scope & { readonly base: string };
+  newScope(): ExpressionScope & { readonly base: string };
 }
 
 /** The rows of a Select that pass its `where`. */
-export interface Rows {
-  readonly scope: Scope;
+export interface FilteredRows {
+  readonly scope: ExpressionScope;
   /** The FROM item. Ask for it last: it gives just those columns that have been named through the scope. */
   from(): string;
   readonly conditions: readonly string[];
@@ -36,19 +36,19 @@ export interface Rows {
 }
 
 /** Narrows nested rows to those of some parents. */
-export interface Parents {
-  readonly on: Link;
+export interface ParentRows {
+  readonly on: JoinColumns;
   /** The parents' FROM item, and their side of each pair. */
   readonly from: string;
   readonly values: readonly string[];
 }
 
-export function newWriter(dialect: Dialect): Writer {
+export function newWriter(dialect: Dialect): StatementWriter {
   const params: Param[] = [];
   const bind: Bind = (value, type) => dialect.parameter(params.push({ type, value }), type);
-  const related: Scope['related'] = (test, scope) => relatedSql(test, scope, writer);
+  const related: ExpressionScope['related'] = (test, scope) => relatedSql(test, scope, writer);
   let aliases = 0;
-  const writer: Writer = {
+  const writer: StatementWriter = {
     dialect,
     params,
     newScope: () => ({ dialect, bind, related, base: `_t${aliases++ || ''}`, depth: 0 }),
@@ -56,23 +56,23 @@ export function newWriter(dialect: Dialect): Writer {
   return writer;
 }
 
-export function fromAndWhere({ from, conditions }: Pick<Rows, 'from' | 'conditions'>): string {
+export function fromAndWhere({ from, conditions }: Pick<FilteredRows, 'from' | 'conditions'>): string {
   return `FROM ${from()}${conditions.length > 0 ? ` WHERE ${conditions.join(' AND ')}` : ''}`;
 }
 
-export function comparableSql(column: Column, scope: Scope): string {
+export function comparableSql(column: Column, scope: ExpressionScope): string {
   return scope.dialect.comparable(columnSql(column, scope), column.type);
 }
 
 export function rowsOf(
   select: Select,
-  writer: Writer,
-  parents?: Parents,
+  writer: StatementWriter,
+  parents?: ParentRows,
   computed: readonly ComputedColumn[] = [],
-): Rows {
+): FilteredRows {
   const { from: source } = select;
   const scope = writer.newScope();
-  let rows: Rows = { scope, conditions: [], links: [], from: () => '' };
+  let rows: FilteredRows = { scope, conditions: [], links: [], from: () => '' };
   if (source.kind === 'table') {
     const { from, where } = writer.dialect.table(source, scope.base, scope.bind, computed);
     rows = { ...rows, from: () => from, conditions: where ? [where] : [] };
@@ -92,7 +92,7 @@ export function rowsOf(
 }
 
 /** A scope that can also name the digest in which the Select's order ends. */
-function withDigest(select: Select, scope: Scope): Scope {
+function withDigest(select: Select, scope: ExpressionScope): ExpressionScope {
   const { from, fields, nested = [], orderBy } = select;
   const digest = digestIn(orderBy);
   if (!digest) return scope;
@@ -117,7 +117,7 @@ function tuple(values: readonly string[]): string {
 }
 
 /** Not correlated, which BigQuery refuses. With no NULL on either side, IN is true or false. */
-function relatedSql({ on, rows: select }: Test<'related'>, scope: Scope, writer: Writer): string {
+function relatedSql({ on, rows: select }: PredicateOf<'related'>, scope: ExpressionScope, writer: StatementWriter): string {
   const rows = rowsOf(select, writer);
   const parents = on.map(({ parent }) => comparableSql(parent, scope));
   const children = on.map(({ child }) => comparableSql(child, rows.scope));
@@ -126,10 +126,10 @@ function relatedSql({ on, rows: select }: Test<'related'>, scope: Scope, writer:
   return `(${[...present(parents), `${tuple(parents)} IN (${found})`].join(' AND ')})`;
 }
 
-function computedRows({ input, columns }: ComputedSource, scope: Scope, writer: Writer): Rows {
+function computedRows({ input, columns }: ComputedSource, scope: ExpressionScope, writer: StatementWriter): FilteredRows {
   const inner = rowsOf(input, writer, undefined, columns);
   const used: Field[] = [];
-  const named: Scope['named'] = ([field]) => {
+  const named: ExpressionScope['named'] = ([field]) => {
     const known = used.findIndex(({ name }) => name === field?.name);
     return { sql: `${scope.base}._c${known < 0 ? used.push(field as Field) - 1 : known}`, length: 1 };
   };
@@ -148,7 +148,7 @@ function computedRows({ input, columns }: ComputedSource, scope: Scope, writer: 
 }
 
 /** Output names are a client's text, so inside the statement the columns go by number. */
-function groupedRows(source: AggregateSource, scope: Scope, writer: Writer, parents: Parents | undefined): Rows {
+function groupedRows(source: AggregateSource, scope: ExpressionScope, writer: StatementWriter, parents: ParentRows | undefined): FilteredRows {
   const { keys, measures } = source;
   const input = unnestedRows(rowsOf(source.input, writer, parents), source.unnest ?? []);
   const conditions = [...input.conditions, ...(source.where ? [predicateSql(source.where, input.scope)] : [])];
@@ -168,7 +168,7 @@ function groupedRows(source: AggregateSource, scope: Scope, writer: Writer, pare
   const sql = `SELECT ${outputs} ${fromAndWhere({ ...input, conditions })}${groupBy.length > 0 ? ` GROUP BY ${groupBy.join(', ')}` : ''}`;
 
   const names = [...keys, ...measures].map(({ output }) => output.name);
-  const named: Scope['named'] = ([field]) => {
+  const named: ExpressionScope['named'] = ([field]) => {
     const index = names.indexOf(field?.name ?? '');
     const measure = measures[index - keys.length];
     const column = `${scope.base}._c${index}`;
@@ -183,7 +183,7 @@ function groupedRows(source: AggregateSource, scope: Scope, writer: Writer, pare
   };
 }
 
-function unnestedRows(rows: Rows, path: readonly Field[]): Rows {
+function unnestedRows(rows: FilteredRows, path: readonly Field[]): FilteredRows {
   return path.reduce((outer, list, index) => {
     if (list.mode !== 'REPEATED') return outer;
     const { scope } = outer;
@@ -191,7 +191,7 @@ function unnestedRows(rows: Rows, path: readonly Field[]): Rows {
     const sql = columnSql({ trail: path.slice(0, length), type: list }, scope);
     const joined = (from: string): { from: string; element: string } =>
       scope.dialect.unnest(from, scope.base as string, sql, length);
-    const named: Scope['named'] = (trail) =>
+    const named: ExpressionScope['named'] = (trail) =>
       path.slice(0, length).every(({ name }, at) => trail[at]?.name === name)
         ? { sql: joined('').element, length }
         : scope.named?.(trail);
@@ -199,7 +199,7 @@ function unnestedRows(rows: Rows, path: readonly Field[]): Rows {
   }, rows);
 }
 
-function measureSql(measure: Measure, scope: Scope): string {
+function measureSql(measure: Measure, scope: ExpressionScope): string {
   const { column, where } = measure;
   const given = (sql: string): string => (where ? `CASE WHEN ${predicateSql(where, scope)} THEN ${sql} END` : sql);
   if (!column) return `COUNT(${where ? given('1') : '*'})`;

@@ -16,7 +16,7 @@ export function cellJson(cell: Cell): string {
 }
 
 /** Why a value does not fit its type. Whoever knows where the value came from makes it a client error. */
-export class Misfit extends Error {
+export class ValueError extends Error {
   /** Struct members and list indexes that lead to the value, outermost first. */
   readonly path: (string | number)[] = [];
   readonly hint: string | undefined;

@@ -1,10 +1,10 @@
 import { LosslessNumber } from 'lossless-json';
 import { quoted } from '../../errors.ts';
-import { Misfit } from './cell.ts';
+import { ValueError } from './cell.ts';
 import { parseWkt, type Geometry } from './wkt.ts';
 
-type Position = readonly [longitude: number, latitude: number];
-type Vector = readonly [number, number, number];
+type Coordinates = readonly [longitude: number, latitude: number];
+type UnitVector = readonly [number, number, number];
 
 const EMPTY = 'GEOMETRYCOLLECTION EMPTY';
 const MAX_COLLECTION_DEPTH = 8;
@@ -25,9 +25,9 @@ export function parseGeography(input: unknown): string {
     const text = typeof input === 'string' ? input.trim() : undefined;
     return spell(text === undefined ? input : text.startsWith('{') ? JSON.parse(text) : parseWkt(text), 0);
   } catch (error) {
-    if (!(error instanceof Misfit || error instanceof SyntaxError)) throw error;
-    const cause = error instanceof Misfit ? error.message : 'it is neither WKT nor GeoJSON';
-    throw new Misfit(`${quoted(input)} is not a GEOGRAPHY: ${cause}`, HINT);
+    if (!(error instanceof ValueError || error instanceof SyntaxError)) throw error;
+    const cause = error instanceof ValueError ? error.message : 'it is neither WKT nor GeoJSON';
+    throw new ValueError(`${quoted(input)} is not a GEOGRAPHY: ${cause}`, HINT);
   }
 }
 
@@ -35,12 +35,12 @@ function spell(geometry: unknown, depth: number): string {
   const { type, coordinates, geometries } = (geometry ?? {}) as Partial<Geometry>;
   const kind = typeof type === 'string' ? type.toUpperCase() : '';
   if (kind === 'GEOMETRYCOLLECTION' && Array.isArray(geometries)) {
-    if (depth >= MAX_COLLECTION_DEPTH) throw new Misfit('its collections nest too deeply');
+    if (depth >= MAX_COLLECTION_DEPTH) throw new ValueError('its collections nest too deeply');
     const members = geometries.map((member) => spell(member, depth + 1)).filter((member) => member !== EMPTY);
     return members.length > 0 ? kind + group(members) : EMPTY;
   }
   const spelling = SPELLINGS.get(kind);
-  if (!spelling) throw new Misfit('it is no kind of geometry');
+  if (!spelling) throw new ValueError('it is no kind of geometry');
   return Array.isArray(coordinates) && coordinates.length === 0 ? EMPTY : kind + spelling(coordinates);
 }
 
@@ -50,23 +50,23 @@ function group(parts: readonly string[]): string {
 
 function listOf(input: unknown): readonly unknown[] {
   if (Array.isArray(input) && input.length > 0) return input;
-  throw new Misfit('its coordinates are not nested as its kind needs');
+  throw new ValueError('its coordinates are not nested as its kind needs');
 }
 
-function positionOf(input: unknown): Position {
+function positionOf(input: unknown): Coordinates {
   const numbers = listOf(input).map((number) => (number instanceof LosslessNumber ? Number(number.value) : number));
-  if (numbers.length !== 2 || !numbers.every(Number.isFinite)) throw new Misfit('a position is not two numbers');
-  const position = numbers as unknown as Position;
-  if (Math.abs(position[1]) > 90) throw new Misfit(`the position ${position.join(' ')} has a latitude past 90`);
+  if (numbers.length !== 2 || !numbers.every(Number.isFinite)) throw new ValueError('a position is not two numbers');
+  const position = numbers as unknown as Coordinates;
+  if (Math.abs(position[1]) > 90) throw new ValueError(`the position ${position.join(' ')} has a latitude past 90`);
   return position;
 }
 
-function runText(positions: readonly Position[]): string {
+function runText(positions: readonly Coordinates[]): string {
   return group(positions.map((position) => position.join(' ')));
 }
 
 function lineText(line: unknown): string {
-  if (listOf(line).length < 2) throw new Misfit('a line needs two positions');
+  if (listOf(line).length < 2) throw new ValueError('a line needs two positions');
   return runText(listOf(line).map(positionOf));
 }
 
@@ -75,7 +75,7 @@ function polygonText(rings: unknown): string {
   const texts = listOf(rings).map((input, index) => {
     const ring = listOf(input).map(positionOf);
     if (ring.length < 4 || String(ring[0]) !== String(ring.at(-1))) {
-      throw new Misfit('a ring needs four positions, and must end where it starts');
+      throw new ValueError('a ring needs four positions, and must end where it starts');
     }
     const area = signedArea(ring);
     return runText((index === 0 ? area < 0 : area > 0) ? ring.toReversed() : ring);
@@ -84,31 +84,31 @@ function polygonText(rings: unknown): string {
 }
 
 /** The smaller of the two areas that a ring bounds on the unit sphere: positive where that lies to its left. */
-function signedArea(ring: readonly Position[]): number {
+function signedArea(ring: readonly Coordinates[]): number {
   const points = ring.map(vectorOf);
-  const a = points[0] as Vector;
+  const a = points[0] as UnitVector;
   let area = 0;
   for (let index = 2; index < points.length - 1; index++) {
-    const [b, c] = [points[index - 1], points[index]] as [Vector, Vector];
+    const [b, c] = [points[index - 1], points[index]] as [UnitVector, UnitVector];
     // Differences keep the digits of a ring that is only centimetres wide.
     area += 2 * Math.atan2(dot(a, cross(minus(b, a), minus(c, a))), 1 + dot(a, b) + dot(b, c) + dot(c, a));
   }
   return area - 4 * Math.PI * Math.round(area / (4 * Math.PI));
 }
 
-function vectorOf(position: Position): Vector {
+function vectorOf(position: Coordinates): UnitVector {
   const [longitude = 0, latitude = 0] = position.map((degrees) => (degrees * Math.PI) / 180);
   return [Math.cos(latitude) * Math.cos(longitude), Math.cos(latitude) * Math.sin(longitude), Math.sin(latitude)];
 }
 
-function dot(a: Vector, b: Vector): number {
+function dot(a: UnitVector, b: UnitVector): number {
   return a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
 }
 
-function minus(a: Vector, b: Vector): Vector {
+function minus(a: UnitVector, b: UnitVector): UnitVector {
   return [a[0] - b[0], a[1] - b[1], a[2] - b[2]];
 }
 
-function cross(a: Vector, b: Vector): Vector {
+function cross(a: UnitVector, b: UnitVector): UnitVector {
   return [a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]];
 }

@@ -1,7 +1,7 @@
 import { LosslessNumber } from 'lossless-json';
 import { quoted } from '../../errors.ts';
 import type { ValueType } from '../field.ts';
-import { Misfit } from './cell.ts';
+import { ValueError } from './cell.ts';
 
 const DECIMAL = /^([+-]?)(?=\.?\d)(\d*)\.?(\d*)(?:[eE]([+-]?\d{1,4}))?$/;
 const MAX_NUMBER_LENGTH = 400;
@@ -12,13 +12,13 @@ export function parseInt64(input: unknown): string {
   if (typeof input === 'string' && /^(?:0|-?[1-9]\d{0,17})$/.test(input)) return input;
   if (typeof input === 'bigint' || (typeof input === 'string' && /^[+-]?\d{1,40}$/.test(input))) {
     const value = BigInt(input);
-    if (BigInt.asIntN(64, value) !== value) throw new Misfit(`${quoted(input)} is outside the range of INT64`);
+    if (BigInt.asIntN(64, value) !== value) throw new ValueError(`${quoted(input)} is outside the range of INT64`);
     return String(value);
   }
   if (Number.isInteger(input instanceof LosslessNumber ? Number(input.value) : input)) {
-    throw new Misfit(`${quoted(input)} has more digits than a JSON number holds exactly`, SEND_AS_STRING);
+    throw new ValueError(`${quoted(input)} has more digits than a JSON number holds exactly`, SEND_AS_STRING);
   }
-  throw new Misfit(`${quoted(input)} is not an INT64`, 'Give a whole number.');
+  throw new ValueError(`${quoted(input)} is not an INT64`, 'Give a whole number.');
 }
 
 const NON_FINITE = new Map([
@@ -33,10 +33,10 @@ export function parseFloat64(input: unknown): number | string {
   const nonFinite = NON_FINITE.get(text.toLowerCase());
   if (nonFinite) return nonFinite;
   if (!DECIMAL.test(text)) {
-    throw new Misfit(`${quoted(input)} is not a FLOAT64`, 'Give a number, "NaN", "Infinity" or "-Infinity".');
+    throw new ValueError(`${quoted(input)} is not a FLOAT64`, 'Give a number, "NaN", "Infinity" or "-Infinity".');
   }
   const value = Number(text);
-  if (!Number.isFinite(value)) throw new Misfit(`${quoted(input)} is outside the range of FLOAT64`);
+  if (!Number.isFinite(value)) throw new ValueError(`${quoted(input)} is outside the range of FLOAT64`);
   return value;
 }
 
@@ -49,10 +49,10 @@ function numberText(input: unknown): string {
 /** For NUMERIC and BIGNUMERIC, within the type's precision and scale where it declares them. */
 export function parseDecimal(input: unknown, type: ValueType): string {
   if (typeof input === 'number' && Number.isInteger(input) && !Number.isSafeInteger(input)) {
-    throw new Misfit(`${quoted(input)} has more digits than a JSON number holds exactly`, SEND_AS_STRING);
+    throw new ValueError(`${quoted(input)} has more digits than a JSON number holds exactly`, SEND_AS_STRING);
   }
   const match = DECIMAL.exec(numberText(input));
-  if (!match) throw new Misfit(`${quoted(input)} is not a ${type.type}`, 'Give a decimal number, such as "12.5".');
+  if (!match) throw new ValueError(`${quoted(input)} is not a ${type.type}`, 'Give a decimal number, such as "12.5".');
   const [, sign, before = '', after = '', exponent = '0'] = match;
   const point = before.length + Number(exponent);
   const digits = '0'.repeat(Math.max(0, -point)) + (before + after).padEnd(point, '0');
@@ -64,14 +64,14 @@ export function parseDecimal(input: unknown, type: ValueType): string {
   const wholeDigits = type.precision === undefined ? (isBig ? 39 : 29) : type.precision - scale;
   const name = type.precision === undefined ? type.type : `${type.type}(${type.precision}, ${scale})`;
   if (fraction.length > scale) {
-    throw new Misfit(`${quoted(input)} has more than the ${scale} fraction digits of ${name}`, 'Round it first.');
+    throw new ValueError(`${quoted(input)} has more than the ${scale} fraction digits of ${name}`, 'Round it first.');
   }
   const negative = sign === '-' && (whole !== '' || fraction !== '') ? '-' : '';
   if (
     whole.length > wholeDigits ||
     (whole.length === 39 && !fits256Bits(negative + whole + fraction.padEnd(38, '0')))
   ) {
-    throw new Misfit(`${quoted(input)} is outside the range of ${name}`);
+    throw new ValueError(`${quoted(input)} is outside the range of ${name}`);
   }
   return `${negative}${whole || '0'}${fraction && '.'}${fraction}`;
 }

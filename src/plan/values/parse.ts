@@ -1,7 +1,7 @@
 import { LosslessNumber } from 'lossless-json';
 import { badInput, quoted, type GadwallError } from '../../errors.ts';
 import { elementOf, findField, rangeBounds, type Field, type FieldType, type ValueType } from '../field.ts';
-import { Misfit, type Cell } from './cell.ts';
+import { ValueError, type Cell } from './cell.ts';
 import { parseGeography } from './geography.ts';
 import { parseDecimal, parseFloat64, parseInt64 } from './numbers.ts';
 import { parseDate, parseDatetime, parseInterval, parseTime, parseTimestamp } from './times.ts';
@@ -24,7 +24,7 @@ const PARSERS: Record<FieldType, (input: unknown, type: ValueType) => Cell> = {
   JSON: jsonText,
   STRUCT: (input, type) => parseMembers(input, type.fields ?? []),
   UNKNOWN: () => {
-    throw new Misfit('its type is one that Gadwall does not know');
+    throw new ValueError('its type is one that Gadwall does not know');
   },
 };
 
@@ -33,11 +33,11 @@ export function parseValue(input: unknown, type: ValueType, subject: string): Ce
   try {
     return parseCell(input, type);
   } catch (error) {
-    throw error instanceof Misfit ? misfitError(error, subject) : error;
+    throw error instanceof ValueError ? misfitError(error, subject) : error;
   }
 }
 
-export function misfitError(misfit: Misfit, subject: string): GadwallError {
+export function misfitError(misfit: ValueError, subject: string): GadwallError {
   const path = misfit.path.map((step) => (typeof step === 'number' ? `[${step}]` : `.${step}`)).join('');
   return badInput(`${subject}${path && ` at ${path.replace(/^\./, '')}`}: ${misfit.message}.`, misfit.hint);
 }
@@ -45,11 +45,11 @@ export function misfitError(misfit: Misfit, subject: string): GadwallError {
 /** Throws a Misfit. */
 export function parseCell(input: unknown, type: ValueType): Cell {
   if (input === null || input === undefined) {
-    if (type.mode === 'REQUIRED') throw new Misfit('a value is required');
+    if (type.mode === 'REQUIRED') throw new ValueError('a value is required');
     return type.mode === 'REPEATED' ? [] : null;
   }
   if (type.mode !== 'REPEATED') return PARSERS[type.type](input, type);
-  if (!Array.isArray(input)) throw new Misfit(`${quoted(input)} is not a list`);
+  if (!Array.isArray(input)) throw new ValueError(`${quoted(input)} is not a list`);
   const element: ValueType = { ...elementOf(type), mode: 'REQUIRED' };
   return input.map((item, index) => parseWithin(index, item, element));
 }
@@ -58,20 +58,20 @@ function parseWithin(step: string | number, input: unknown, type: ValueType): Ce
   try {
     return parseCell(input, type);
   } catch (error) {
-    if (error instanceof Misfit) error.path.unshift(step);
+    if (error instanceof ValueError) error.path.unshift(step);
     throw error;
   }
 }
 
 function parseMembers(input: unknown, fields: readonly Field[]): Record<string, Cell> {
   if (typeof input !== 'object' || input === null || Array.isArray(input) || input instanceof LosslessNumber) {
-    throw new Misfit(`${quoted(input)} is not an object`);
+    throw new ValueError(`${quoted(input)} is not an object`);
   }
   const given = new Map<Field, unknown>();
   for (const [name, value] of Object.entries(input)) {
     const field = findField(fields, name);
-    if (!field) throw new Misfit(`there is no field ${quoted(name)}`);
-    if (given.has(field)) throw new Misfit(`the field ${quoted(field.name)} is given twice`);
+    if (!field) throw new ValueError(`there is no field ${quoted(name)}`);
+    if (given.has(field)) throw new ValueError(`the field ${quoted(field.name)} is given twice`);
     given.set(field, value);
   }
   return Object.fromEntries(fields.map((field) => [field.name, parseWithin(field.name, given.get(field), field)]));
@@ -79,19 +79,19 @@ function parseMembers(input: unknown, fields: readonly Field[]): Record<string, 
 
 function parseRange(input: unknown, type: ValueType): Cell {
   const range = parseMembers(input, rangeBounds(type));
-  if (range.start && range.end && range.start >= range.end) throw new Misfit('a range must start before it ends');
+  if (range.start && range.end && range.start >= range.end) throw new ValueError('a range must start before it ends');
   return range;
 }
 
 function parseBool(input: unknown): boolean {
   if (typeof input === 'boolean') return input;
   if (typeof input === 'string' && /^(?:true|false)$/i.test(input)) return input.length === 4;
-  throw new Misfit(`${quoted(input)} is not a BOOL`, 'Give true or false.');
+  throw new ValueError(`${quoted(input)} is not a BOOL`, 'Give true or false.');
 }
 
 function parseString(input: unknown): string {
-  if (typeof input !== 'string') throw new Misfit(`${quoted(input)} is not a string`, 'Put it in quotes.');
-  if (!input.isWellFormed()) throw new Misfit(`${quoted(input)} holds half of a surrogate pair`);
+  if (typeof input !== 'string') throw new ValueError(`${quoted(input)} is not a string`, 'Put it in quotes.');
+  if (!input.isWellFormed()) throw new ValueError(`${quoted(input)} holds half of a surrogate pair`);
   return input;
 }
 
@@ -102,7 +102,7 @@ function parseBytes(input: unknown): string {
     const standard = bytes.toString('base64');
     if ([standard, standard.replace(/==?$/, ''), bytes.toString('base64url')].includes(input)) return standard;
   }
-  throw new Misfit(`${quoted(input)} is not base64`, 'BYTES are written in base64.');
+  throw new ValueError(`${quoted(input)} is not base64`, 'BYTES are written in base64.');
 }
 
 /** JSON text in which long numbers keep their digits. */

@@ -1,5 +1,5 @@
 import { quoted } from '../../errors.ts';
-import { Misfit } from './cell.ts';
+import { ValueError } from './cell.ts';
 
 const DAY = String.raw`(\d{4})-(\d\d?)-(\d\d?)`;
 const CLOCK = String.raw`(\d\d?):(\d\d)(?::(\d\d)(?:\.(\d{1,12}))?)?`;
@@ -13,7 +13,7 @@ type Parts = readonly (string | undefined)[];
 
 function partsOf(input: unknown, form: RegExp, type: string, example: string): Parts {
   const match = typeof input === 'string' ? form.exec(input) : null;
-  if (!match) throw new Misfit(`${quoted(input)} is not a valid ${type}`, `Write it like "${example}".`);
+  if (!match) throw new ValueError(`${quoted(input)} is not a valid ${type}`, `Write it like "${example}".`);
   return match.slice(1);
 }
 
@@ -26,20 +26,20 @@ function dayText([year, month, day]: Parts, input: unknown): string {
   const february = y % 4 === 0 && (y % 100 !== 0 || y % 400 === 0) ? 29 : 28;
   const days = [31, february, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31][Number(month) - 1] ?? 0;
   if (y < 1 || Number(day) < 1 || Number(day) > days)
-    throw new Misfit(`${quoted(input)} names a day that does not exist`);
+    throw new ValueError(`${quoted(input)} names a day that does not exist`);
   return `${year}-${two(month)}-${two(day)}`;
 }
 
 function micros(fraction: string | undefined = '', input: unknown): string {
   if (Number(fraction.slice(6)) > 0) {
-    throw new Misfit(`${quoted(input)} is finer than a microsecond`, 'Keep at most six fraction digits.');
+    throw new ValueError(`${quoted(input)} is finer than a microsecond`, 'Keep at most six fraction digits.');
   }
   return fraction.slice(0, 6).padEnd(6, '0');
 }
 
 function clockText([hour, minute, second, fraction]: Parts, input: unknown): string {
   if (Number(hour) > 23 || Number(minute) > 59 || Number(second) > 59) {
-    throw new Misfit(`${quoted(input)} names a time of day that does not exist`);
+    throw new ValueError(`${quoted(input)} names a time of day that does not exist`);
   }
   return `${two(hour)}:${two(minute)}:${two(second)}.${micros(fraction, input)}`;
 }
@@ -66,7 +66,7 @@ export function parseTimestamp(input: unknown): string {
   if (offsetMs === 0) return `${local}Z`;
   const utc = new Date(Date.parse(`${local.slice(0, 19)}Z`) - offsetMs);
   if (Number(hours) > 23 || utc.getUTCFullYear() < 1 || utc.getUTCFullYear() > 9999) {
-    throw new Misfit(`${quoted(input)} is outside the range of TIMESTAMP`);
+    throw new ValueError(`${quoted(input)} is outside the range of TIMESTAMP`);
   }
   return `${utc.toISOString().slice(0, 19)}${local.slice(19)}Z`;
 }
@@ -84,7 +84,7 @@ export function parseInterval(input: unknown): string {
   const seconds = hours * 3600 + minutes * 60 + secondsPart;
   const fraction = micros(parts[8], input).replace(/(?:000)+$/, '');
   if (months > 120_000 || Math.abs(days) > 3_660_000 || seconds + (fraction ? 1 : 0) > 87_840_000 * 3600) {
-    throw new Misfit(`${quoted(input)} is outside the range of INTERVAL`);
+    throw new ValueError(`${quoted(input)} is outside the range of INTERVAL`);
   }
   const monthSign = parts[0] === '-' && months > 0 ? '-' : '';
   const timeSign = parts[4] === '-' && (seconds > 0 || fraction) ? '-' : '';

@@ -1,6 +1,6 @@
 import { elementOf, findField, isOrdered, type Field } from '../../plan/field.ts';
 import { columnsOf } from '../../plan/rows.ts';
-import type { Exposed, FlatColumn, TypedColumn, TypedColumns, TypedTable } from './model.ts';
+import type { ExposedTable, FlatColumn, TypedColumn, TypedColumns, TypedTable } from './model.ts';
 import { Names, structTypeNames } from './names.ts';
 
 // Names are given over all columns, and hidden ones are dropped afterwards, so that each role has the same spellings.
@@ -13,7 +13,7 @@ const FORBIDDEN_MEMBERS = new Set([...FORBIDDEN, 'isNull']);
 const FORBIDDEN_IN_GROUPS = new Set(['id', '_id']);
 
 /** `fieldNames` are those of the row's type, and `typeNames` those of the whole schema. */
-export function typedColumns(exposed: Exposed, typeName: string, fieldNames: Names, typeNames: Names): TypedColumns {
+export function typedColumns(exposed: ExposedTable, typeName: string, fieldNames: Names, typeNames: Names): TypedColumns {
   const { source } = exposed;
   const styles = new Map(exposed.numbers);
   const stored = source.kind === 'table' ? source.table.fields : [];

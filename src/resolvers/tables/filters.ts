@@ -3,7 +3,7 @@ import { bindFilter, MAX_FILTER_DEPTH, type Filter, type Maybe, type Order } fro
 import { allOf, columnOf, type Predicate } from '../../plan/plan.ts';
 import { relatedTo } from '../../plan/relations.ts';
 import { parseValue } from '../../plan/values/parse.ts';
-import type { Input, TypedColumn, TypedColumns, TypedRelation, TypedTable } from './model.ts';
+import type { InputValue, TypedColumn, TypedColumns, TypedRelation, TypedTable } from './model.ts';
 
 // Typed filters and orders become the catalog API's, which the plan then checks and binds.
 // GraphQL leaves out a member whose variable is not supplied. A test that is left with no operator lowers to
@@ -12,7 +12,7 @@ import type { Input, TypedColumn, TypedColumns, TypedRelation, TypedTable } from
 const NULL_HINT = 'Leave it out, or in a read leave its variable undefined. To find NULLs, use isNull.';
 
 /** The entries of an input object. A null could mean a test for NULL or no test, so it is refused. */
-export function entriesOf(input: Input, subject: string): [string, unknown][] {
+export function entriesOf(input: InputValue, subject: string): [string, unknown][] {
   const entries = Object.entries(input).filter(([, value]) => value !== undefined);
   const name = entries.find(([, value]) => value === null)?.[0];
   if (name) throw badInput(`The ${subject}'s ${name} is null.`, NULL_HINT);
@@ -21,16 +21,16 @@ export function entriesOf(input: Input, subject: string): [string, unknown][] {
 
 /** Lowers `and`, `or` and `not`, and hands each other member to `test`. */
 export function logicOf(
-  input: Input,
+  input: InputValue,
   depth: number,
-  test: (name: string, operand: Input, depth: number) => Filter | undefined,
+  test: (name: string, operand: InputValue, depth: number) => Filter | undefined,
 ): Filter | undefined {
   if (depth > MAX_FILTER_DEPTH)
     throw new GadwallError('LIMIT_EXCEEDED', `The filter nests more than ${MAX_FILTER_DEPTH} deep.`);
-  const inner = (part: unknown): Filter | undefined => logicOf(part as Input, depth + 1, test);
+  const inner = (part: unknown): Filter | undefined => logicOf(part as InputValue, depth + 1, test);
   const parts = entriesOf(input, 'filter').map(([name, operand]) => {
-    if (name === 'and' || name === 'or') return joined(name, (operand as Input[]).map(inner));
-    return name === 'not' ? holding('not', inner(operand)) : test(name, operand as Input, depth + 1);
+    if (name === 'and' || name === 'or') return joined(name, (operand as InputValue[]).map(inner));
+    return name === 'not' ? holding('not', inner(operand)) : test(name, operand as InputValue, depth + 1);
   });
   return joined('and', parts);
 }
@@ -50,18 +50,18 @@ function holding(name: string, inner: Filter | undefined, column?: string): Filt
 }
 
 /** The operators on one value. */
-export function testOf(operators: Input, column: string | undefined): Filter | undefined {
+export function testOf(operators: InputValue, column: string | undefined): Filter | undefined {
   return hasOperator(operators) ? { ...operators, column } : undefined;
 }
 
-function hasOperator(operators: Input): boolean {
+function hasOperator(operators: InputValue): boolean {
   // A column can be called ignoreCase too, and then holds an object.
   const { ignoreCase, ...tests } = operators;
   return entriesOf(tests, 'filter').length > 0 || (typeof ignoreCase === 'object' && ignoreCase !== null);
 }
 
 /** `unnest` is the path of a list whose elements are the rows. A test of such a list looks at the one element. */
-export function filterOf(table: TypedTable, where: Input, unnest?: string, depth: number = 1): Filter | undefined {
+export function filterOf(table: TypedTable, where: InputValue, unnest?: string, depth: number = 1): Filter | undefined {
   return logicOf(where, depth, (name, operand, below) => {
     const column = table.columns.get(name);
     if (column) return columnFilter(column, column.field.name, operand, unnest, below);
@@ -70,7 +70,7 @@ export function filterOf(table: TypedTable, where: Input, unnest?: string, depth
 }
 
 /** The row whose key is in `args`. Look-ups are the most frequent read, so this goes straight to the predicate. */
-export function keyPredicate({ key = [] }: TypedTable, args: Input): Predicate | undefined {
+export function keyPredicate({ key = [] }: TypedTable, args: InputValue): Predicate | undefined {
   return allOf(
     ...key.map(({ name, field }): Predicate => {
       const value = parseValue(args[name], { type: field.type, mode: 'REQUIRED' }, `The argument ${name}`);
@@ -79,18 +79,18 @@ export function keyPredicate({ key = [] }: TypedTable, args: Input): Predicate |
   );
 }
 
-export function predicateOf(table: TypedTable, where: Maybe<Input>, depth?: number): Predicate | undefined {
+export function predicateOf(table: TypedTable, where: Maybe<InputValue>, depth?: number): Predicate | undefined {
   const filter = where && filterOf(table, where, undefined, depth);
   return filter ? bindFilter(filter, table.nameable) : undefined;
 }
 
 /** Dropping a test would widen a write, so here each part must hold one. */
-export function writeFilterOf(table: TypedTable, where: Input): Filter {
+export function writeFilterOf(table: TypedTable, where: InputValue): Filter {
   const filter = filterOf(table, where);
   const check = (name: string, part: unknown): void => {
     if (typeof part !== 'object' || part === null) return;
     if (Array.isArray(part)) return part.forEach((item) => check(name, item));
-    if (!hasOperator(part as Input))
+    if (!hasOperator(part as InputValue))
       throw badInput(`The filter on ${name} has no operator.`, 'Add one, or leave it out. A write drops no condition.');
     checkMembers(part);
   };
@@ -102,7 +102,7 @@ export function writeFilterOf(table: TypedTable, where: Input): Filter {
 function columnFilter(
   column: TypedColumn,
   path: string,
-  operand: Input,
+  operand: InputValue,
   unnest: string | undefined,
   depth: number,
 ): Filter | undefined {
@@ -111,8 +111,8 @@ function columnFilter(
   return someOf(
     entriesOf(operand, 'filter').map(([how, test]) =>
       isOpened
-        ? valueFilter(column, path, test as Input, unnest, depth)
-        : holding(how, valueFilter(column, undefined, test as Input, undefined, depth), path),
+        ? valueFilter(column, path, test as InputValue, unnest, depth)
+        : holding(how, valueFilter(column, undefined, test as InputValue, undefined, depth), path),
     ),
   );
 }
@@ -121,7 +121,7 @@ function columnFilter(
 function valueFilter(
   { field, struct }: TypedColumn,
   path: string | undefined,
-  operand: Input,
+  operand: InputValue,
   unnest: string | undefined,
   depth: number,
 ): Filter | undefined {
@@ -134,18 +134,18 @@ function valueFilter(
   });
 }
 
-function relationFilter({ target, on, gives }: TypedRelation, operand: Input, depth: number): Filter | undefined {
+function relationFilter({ target, on, gives }: TypedRelation, operand: InputValue, depth: number): Filter | undefined {
   const tests = gives === 'row' ? [['some', operand]] : entriesOf(operand, 'filter');
   return someOf(
     tests.map(([how, test]) => {
-      const where = predicateOf(target, test as Input, depth);
+      const where = predicateOf(target, test as InputValue, depth);
       return where && { bound: relatedTo(target.origin, on, how as 'some' | 'every' | 'none', where) };
     }),
   );
 }
 
 /** The members of an input object have no order, so an item of `orderBy` holds one, or none if its variable is unset. */
-export function onlyEntry(input: Input): [string, unknown] | undefined {
+export function onlyEntry(input: InputValue): [string, unknown] | undefined {
   const [entry, ...more] = entriesOf(input, 'order');
   if (more.length === 0) return entry;
   throw badInput('Each item of orderBy names exactly one column.', 'Give a list: [{ a: ASC }, { b: DESC }].');
@@ -153,10 +153,10 @@ export function onlyEntry(input: Input): [string, unknown] | undefined {
 
 export type Sort = Omit<Order, 'column'>;
 
-export function orderOf(columns: TypedColumns, item: Input, prefix: string = ''): Order | undefined {
+export function orderOf(columns: TypedColumns, item: InputValue, prefix: string = ''): Order | undefined {
   const [name, value] = onlyEntry(item) ?? [];
   if (!name) return undefined;
   const { field, struct } = columns.get(name) as TypedColumn;
   const path = prefix + field.name;
-  return struct ? orderOf(struct.members, value as Input, `${path}.`) : { ...(value as Sort), column: path };
+  return struct ? orderOf(struct.members, value as InputValue, `${path}.`) : { ...(value as Sort), column: path };
 }

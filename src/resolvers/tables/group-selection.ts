@@ -4,12 +4,12 @@ import { distinctNames } from '../../plan/field.ts';
 import type { Filter, Maybe, Order } from '../../plan/filter.ts';
 import type { GroupKeyInput } from '../../plan/group-keys.ts';
 import type { MeasureInput } from '../../plan/measures.ts';
-import type { Link, MeasureFunction, Select } from '../../plan/plan.ts';
+import type { JoinColumns, MeasureFunction, Select } from '../../plan/plan.ts';
 import type { Member, Shape } from '../../plan/shape.ts';
 import { entriesOf, filterOf, logicOf, onlyEntry, someOf, testOf, type Sort } from './filters.ts';
 import { MEASURE_FIELDS, styleOf, type MeasureField } from './measures.ts';
-import type { FlatColumn, Input, TypedTable } from './model.ts';
-import type { Pick } from './picks.ts';
+import type { FlatColumn, InputValue, TypedTable } from './model.ts';
+import type { SelectedField } from './picks.ts';
 
 const MAX_OUTPUT_NAME = 250;
 
@@ -23,7 +23,7 @@ export class GroupSelection {
   readonly #measures = new Map<string, MeasureInput>();
   readonly #outputs: string[] = [];
 
-  constructor(table: TypedTable, args: Input) {
+  constructor(table: TypedTable, args: InputValue) {
     this.#table = table;
     this.#unnest = table.lists.get(args.unnest as string)?.path;
     for (const key of (args.groupBy as Maybe<GroupKeyInput[]>) ?? []) {
@@ -33,7 +33,7 @@ export class GroupSelection {
     }
   }
 
-  shapeOf(groups: Pick): Shape {
+  shapeOf(groups: SelectedField): Shape {
     return groups.shape((pick) => {
       const { key } = pick;
       if (pick.name === 'key') return { kind: 'object', key, shape: pick.shape((child) => this.#keyMember(child)) };
@@ -57,9 +57,9 @@ export class GroupSelection {
   }
 
   /** Call once every shape has been asked for. */
-  plan(args: Input, shape?: Shape, on?: Link): Select {
-    const having = args.having ? this.#having(args.having as Input) : undefined;
-    const orderBy = ((args.orderBy as Maybe<Input[]>) ?? []).flatMap((item) => this.#order(item) ?? []);
+  plan(args: InputValue, shape?: Shape, on?: JoinColumns): Select {
+    const having = args.having ? this.#having(args.having as InputValue) : undefined;
+    const orderBy = ((args.orderBy as Maybe<InputValue[]>) ?? []).flatMap((item) => this.#order(item) ?? []);
     if (this.#outputs.length === 0) this.orEverything();
     const request = {
       unnest: this.#unnest,
@@ -80,17 +80,17 @@ export class GroupSelection {
   }
 
   /** A column that is not grouped by is null, so that one selection serves a `groupBy` that is a variable. */
-  #keyMember({ key, name }: Pick): Member {
+  #keyMember({ key, name }: SelectedField): Member {
     const output = this.#keys.get(name)?.as;
     return output
       ? { kind: 'field', key, name: output, as: this.#value(name).style }
       : { kind: 'text', key, text: null };
   }
 
-  #having(having: Input): Filter | undefined {
+  #having(having: InputValue): Filter | undefined {
     // Named only once there is a test, so that a dropped one computes nothing.
     const test = (operators: unknown, name: string, column?: string): Filter | undefined => {
-      const filter = testOf(operators as Input, undefined);
+      const filter = testOf(operators as InputValue, undefined);
       return filter && { ...filter, column: this.#named(name, column) };
     };
     return logicOf(having, 1, (name, operand) =>
@@ -100,10 +100,10 @@ export class GroupSelection {
     );
   }
 
-  #order({ where, ...item }: Input): Order | undefined {
+  #order({ where, ...item }: InputValue): Order | undefined {
     const [name, value] = onlyEntry(item) ?? [];
     if (!name) return undefined;
-    const [column, sort] = name === 'count' ? [undefined, value] : (onlyEntry(value as Input) ?? []);
+    const [column, sort] = name === 'count' ? [undefined, value] : (onlyEntry(value as InputValue) ?? []);
     return sort ? { ...(sort as Sort), column: this.#named(name, column, where) } : undefined;
   }
 
@@ -118,7 +118,7 @@ export class GroupSelection {
     throw badInput(`The key ${column} is not in groupBy.`, 'Group by it, or use one of its measures, such as min.');
   }
 
-  #measure(wanted: string, measure: MeasureFunction, column: Maybe<string>, { where, quantile }: Input): string {
+  #measure(wanted: string, measure: MeasureFunction, column: Maybe<string>, { where, quantile }: InputValue): string {
     const identity = JSON.stringify([measure, column, where, quantile]);
     const input = this.#measures.get(identity) ?? {
       as: this.#output(wanted),
@@ -132,7 +132,7 @@ export class GroupSelection {
   }
 
   #filter(where: unknown): Filter | undefined {
-    return where ? filterOf(this.#table, where as Input, this.#unnest) : undefined;
+    return where ? filterOf(this.#table, where as InputValue, this.#unnest) : undefined;
   }
 
   #value(name: string): FlatColumn {

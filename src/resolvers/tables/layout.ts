@@ -1,28 +1,28 @@
-import { joinedShape, type Piece } from '../../execution/exposed/row-lists.ts';
+import { joinedShape, type ListItemPart } from '../../execution/exposed/row-lists.ts';
 import type { Shape } from '../../plan/shape.ts';
-import type { Asked } from '../results.ts';
-import type { Pick } from './picks.ts';
+import type { ResultSelection } from '../results.ts';
+import type { SelectedField } from './picks.ts';
 
 /** What an operation asks of a connection or a batch. */
-export interface Layout extends Asked {
+export interface ResponseLayout extends ResultSelection {
   readonly shape: Shape;
   /** How many different selections of a row `shape` holds. */
   readonly shapes: number;
   /** Each `nodes` and `edges`, by response key, with the pieces of its items. */
-  readonly lists: readonly (readonly [key: string, pieces: readonly Piece[]])[];
+  readonly lists: readonly (readonly [key: string, pieces: readonly ListItemPart[]])[];
 }
 
-export function layoutOf(root: Pick, shapeOf: (row: Pick) => Shape): Layout {
+export function layoutOf(root: SelectedField, shapeOf: (row: SelectedField) => Shape): ResponseLayout {
   const shapes: Shape[] = [];
   const indexes = new Map<string, number>();
-  const rowOf = (pick: Pick): number => {
+  const rowOf = (pick: SelectedField): number => {
     const shape = shapeOf(pick);
     const text = JSON.stringify(shape);
     if (!indexes.has(text)) indexes.set(text, shapes.push(shape) - 1);
     return indexes.get(text) as number;
   };
-  const edgeOf = (edges: Pick): Piece[] => {
-    const members = edges.children().flatMap((pick, index): Piece[] => {
+  const edgeOf = (edges: SelectedField): ListItemPart[] => {
+    const members = edges.children().flatMap((pick, index): ListItemPart[] => {
       const key = Buffer.from(`${index === 0 ? '{' : ','}"${pick.key}":`);
       if (pick.typename) return [key, Buffer.from(`"${pick.typename}"`)];
       return [key, pick.name === 'cursor' ? 'cursor' : rowOf(pick)];

@@ -1,12 +1,12 @@
-import type { Exposed } from '../../execution/exposed/definition.ts';
+import type { ExposedTable } from '../../execution/exposed/definition.ts';
 import type { Scope } from '../../execution/scope.ts';
 import type { Field } from '../../plan/field.ts';
 import type { Columns } from '../../plan/filter.ts';
-import type { Link, SortKey } from '../../plan/plan.ts';
-import type { Origin } from '../../plan/rows.ts';
+import type { JoinColumns, SortKey } from '../../plan/plan.ts';
+import type { RowSource } from '../../plan/rows.ts';
 import type { NumberStyle } from '../../plan/shape.ts';
 
-export type { Exposed };
+export type { ExposedTable };
 export type Access = Scope['access'];
 export type Permission = ReturnType<Access['permissions']>[number];
 
@@ -31,16 +31,16 @@ export interface FlatColumn extends Pick<TypedColumn, 'name' | 'field' | 'style'
 export interface TypedRelation {
   readonly name: string;
   readonly target: TypedTable;
-  readonly on: Link;
+  readonly on: JoinColumns;
   readonly gives: 'row' | 'rows' | 'groups';
 }
 
 export interface TypedTable {
-  readonly exposed: Exposed;
+  readonly exposed: ExposedTable;
   readonly name: string;
   readonly typeName: string;
   /** Without what is hidden from the role. */
-  readonly origin: Origin;
+  readonly origin: RowSource;
   /** What a filter or an order can name in `origin`. */
   readonly nameable: Columns;
   readonly permissions: readonly Permission[];
@@ -56,4 +56,4 @@ export interface TypedTable {
 }
 
 /** An input object, as GraphQL has coerced it. */
-export type Input = Readonly<Record<string, unknown>>;
+export type InputValue = Readonly<Record<string, unknown>>;

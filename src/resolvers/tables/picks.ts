@@ -9,14 +9,14 @@ import {
 import { collectSubfields } from 'graphql/execution/collectFields.js';
 import { GadwallError } from '../../errors.ts';
 import type { Member, Shape } from '../../plan/shape.ts';
-import type { Input } from './model.ts';
+import type { InputValue } from './model.ts';
 
 /** Fragments can multiply a short operation's fields. */
 const MAX_FIELDS = 20_000;
 const MAX_RELATIONS = 64;
 
 /** One response key of an operation, after fragments, @skip and @include. */
-export class Pick {
+export class SelectedField {
   readonly key: string;
   readonly name: string;
   readonly #parent: GraphQLObjectType;
@@ -41,23 +41,23 @@ export class Pick {
     if (++counts.fields > MAX_FIELDS) throw tooMany(`${MAX_FIELDS} fields`);
   }
 
-  static root(info: GraphQLResolveInfo): Pick {
-    return new Pick(info.path.key as string, info.parentType, info.fieldNodes, info, { fields: 0, relations: 0 });
+  static root(info: GraphQLResolveInfo): SelectedField {
+    return new SelectedField(info.path.key as string, info.parentType, info.fieldNodes, info, { fields: 0, relations: 0 });
   }
 
   get #definition(): GraphQLField<unknown, unknown> {
     return this.#parent.getFields()[this.name] as GraphQLField<unknown, unknown>;
   }
 
-  args(): Input {
+  args(): InputValue {
     return getArgumentValues(this.#definition, this.#nodes[0] as FieldNode, this.#info.variableValues);
   }
 
-  children(): Pick[] {
+  children(): SelectedField[] {
     const { schema, fragments, variableValues } = this.#info;
     const type = getNamedType(this.#definition.type) as GraphQLObjectType;
     const fields = collectSubfields(schema, fragments, variableValues, type, this.#nodes);
-    return [...fields].map(([key, nodes]) => new Pick(key, type, nodes, this.#info, this.#counts));
+    return [...fields].map(([key, nodes]) => new SelectedField(key, type, nodes, this.#info, this.#counts));
   }
 
   /** The name of the type that holds this field, where the field is __typename. */
@@ -66,7 +66,7 @@ export class Pick {
   }
 
   /** The shape of this field's object, given the member for each field but __typename. */
-  shape(memberOf: (child: Pick) => Member): Shape {
+  shape(memberOf: (child: SelectedField) => Member): Shape {
     return this.children().map((child) =>
       child.typename ? { kind: 'text', key: child.key, text: child.typename } : memberOf(child),
     );

@@ -1,5 +1,5 @@
 import type { GraphQLFieldConfig, GraphQLFieldResolver, GraphQLResolveInfo } from 'graphql';
-import { batchesOf, type Batch } from '../../execution/batches.ts';
+import { batchesOf, type RowBatch } from '../../execution/batches.ts';
 import { RowLists } from '../../execution/exposed/row-lists.ts';
 import { placeAt, RawJson } from '../../execution/raw-json.ts';
 import type { Read, SealedPage } from '../../execution/read.ts';
@@ -10,44 +10,44 @@ import type { Context } from '../context.ts';
 import { runRead } from '../results.ts';
 import { keyPredicate } from './filters.ts';
 import { GroupSelection } from './group-selection.ts';
-import { layoutOf, type Layout } from './layout.ts';
-import type { Input, TypedTable } from './model.ts';
-import { Pick } from './picks.ts';
+import { layoutOf, type ResponseLayout } from './layout.ts';
+import type { InputValue, TypedTable } from './model.ts';
+import { SelectedField } from './picks.ts';
 import { RowSelection } from './row-selection.ts';
 import { SelectionCache } from './selection-cache.ts';
 import type { TypedReads } from './typed-read.ts';
 
 // Rows never pass through the executor: a resolver leaves their place empty, and books the engine's JSON for it.
 
-export type Resolver = GraphQLFieldResolver<unknown, Context, Input>;
+export type TypedResolver = GraphQLFieldResolver<unknown, Context, InputValue>;
 
-interface Lowered<Selection = RowSelection | GroupSelection> {
+interface CompiledSelection<Selection = RowSelection | GroupSelection> {
   readonly selection: Selection;
-  readonly layout: Layout;
+  readonly layout: ResponseLayout;
 }
 
 function lowered<Selection extends RowSelection | GroupSelection>(
   selection: Selection,
   info: GraphQLResolveInfo,
-): Lowered<Selection> {
-  const layout = layoutOf(Pick.root(info), (pick) => selection.shapeOf(pick));
+): CompiledSelection<Selection> {
+  const layout = layoutOf(SelectedField.root(info), (pick) => selection.shapeOf(pick));
   // A link or a price that is asked for with no rows beside it is that of the whole result.
   if (layout.lists.length === 0 && (layout.names.has('downloadUrl') || layout.names.has('plan')))
     selection.orEverything();
   return { selection, layout };
 }
 
-type Lowering = (context: Context, info: GraphQLResolveInfo, args: Input) => Lowered;
+type SelectionCompiler = (context: Context, info: GraphQLResolveInfo, args: InputValue) => CompiledSelection;
 
-function rowsLowering(table: TypedTable): Lowering {
-  const cache = new SelectionCache<Lowered>();
+function rowsLowering(table: TypedTable): SelectionCompiler {
+  const cache = new SelectionCache<CompiledSelection>();
   return ({ scope }, info) => cache.get(info, () => lowered(new RowSelection(table, scope.access.limits), info));
 }
 
-function connectionResolver(table: TypedTable, reads: TypedReads, lower: Lowering): Resolver {
+function connectionResolver(table: TypedTable, reads: TypedReads, lower: SelectionCompiler): TypedResolver {
   return (_, args, context, info) => {
     const { selection, layout } = lower(context, info, args);
-    const readOf = (of: Lowered['selection'], shape?: Shape): Read =>
+    const readOf = (of: CompiledSelection['selection'], shape?: Shape): Read =>
       reads.of(table, of.plan(args, shape), args, context.scope);
     const window = { first: args.first as Maybe<number>, after: args.after as Maybe<string> };
     const read = readOf(selection, layout.shape);
@@ -59,23 +59,23 @@ function connectionResolver(table: TypedTable, reads: TypedReads, lower: Lowerin
   };
 }
 
-export function rowsResolver(table: TypedTable, reads: TypedReads): Resolver {
+export function rowsResolver(table: TypedTable, reads: TypedReads): TypedResolver {
   return connectionResolver(table, reads, rowsLowering(table));
 }
 
 /** A selection of groups depends on the arguments, so it is not kept. */
-export function groupsResolver(table: TypedTable, reads: TypedReads): Resolver {
+export function groupsResolver(table: TypedTable, reads: TypedReads): TypedResolver {
   return connectionResolver(table, reads, (_, info, args) => lowered(new GroupSelection(table, args), info));
 }
 
-export function byKeyResolver(table: TypedTable, reads: TypedReads): Resolver {
+export function byKeyResolver(table: TypedTable, reads: TypedReads): TypedResolver {
   const cache = new SelectionCache<{ selection: RowSelection; shape: Shape }>();
   // A key column can have the name of any other argument.
   const hidesOptions = table.key?.some(({ name }) => name === 'options');
   return async (_, args, context, info) => {
     const { selection, shape } = cache.get(info, () => {
       const rows = new RowSelection(table, context.scope.access.limits);
-      return { selection: rows, shape: rows.shapeOf(Pick.root(info)) };
+      return { selection: rows, shape: rows.shapeOf(SelectedField.root(info)) };
     });
     const plan = selection.planOf({ where: keyPredicate(table, args), shape });
     const read = reads.of(table, plan, hidesOptions ? { ...args, options: undefined } : args, context.scope);
@@ -92,7 +92,7 @@ export function byKeyResolver(table: TypedTable, reads: TypedReads): Resolver {
 export function streamResolvers(
   table: TypedTable,
   reads: TypedReads,
-): Omit<GraphQLFieldConfig<unknown, Context, Input>, 'type'> {
+): Omit<GraphQLFieldConfig<unknown, Context, InputValue>, 'type'> {
   const lower = rowsLowering(table);
   return {
     subscribe(_, args, context, info) {
@@ -101,13 +101,13 @@ export function streamResolvers(
       return batchesOf(read, args.batchSize as Maybe<number>);
     },
     resolve(batch, args, context, info) {
-      placeLists(batch as Batch, lower(context, info, args).layout, context, info);
+      placeLists(batch as RowBatch, lower(context, info, args).layout, context, info);
       return batch;
     },
   };
 }
 
-function placeLists(source: SealedPage | Batch, layout: Layout, context: Context, { path }: GraphQLResolveInfo): void {
+function placeLists(source: SealedPage | RowBatch, layout: ResponseLayout, context: Context, { path }: GraphQLResolveInfo): void {
   const rows = new RowLists(source.rows, layout.shapes);
   const cursorAt = 'cursorAt' in source ? source.cursorAt : undefined;
   for (const [key, pieces] of layout.lists) placeAt(context, [path.key as string, key], rows.list(pieces, cursorAt));

@@ -1,13 +1,13 @@
-import type { Relation } from '../../execution/exposed/definition.ts';
+import type { ExposedRelation } from '../../execution/exposed/definition.ts';
 import { tableId } from '../../plan/ids.ts';
-import type { Exposed } from './model.ts';
+import type { ExposedTable } from './model.ts';
 import { spelled } from './names.ts';
 
 /** Each table's relations, by its id: the configured ones, then both directions of each key between exposed tables. */
-export function relationsByTable(tables: readonly Exposed[]): Map<string, Relation[]> {
+export function relationsByTable(tables: readonly ExposedTable[]): Map<string, ExposedRelation[]> {
   const relations = new Map(tables.map(({ id, relations: configured }) => [id, [...configured]]));
   const roots = new Set(tables.filter(({ isRoot }) => isRoot).map(({ id }) => id));
-  const add = (id: string, relation: Relation): void => {
+  const add = (id: string, relation: ExposedRelation): void => {
     const known = relations.get(id) ?? [];
     if (!known.some((other) => meaningOf(other) === meaningOf(relation))) known.push(relation);
   };
@@ -33,6 +33,6 @@ export function relationsByTable(tables: readonly Exposed[]): Map<string, Relati
   return relations;
 }
 
-export function meaningOf({ target, on, many }: Relation): string {
+export function meaningOf({ target, on, many }: ExposedRelation): string {
   return JSON.stringify([target, many, Object.entries(on).toSorted()]).toLowerCase();
 }

@@ -1,13 +1,13 @@
 import { badInput, hasCode } from '../../errors.ts';
-import type { Relation } from '../../execution/exposed/definition.ts';
+import type { ExposedRelation } from '../../execution/exposed/definition.ts';
 import type { TableInfo } from '../../plan/catalog.ts';
 import { findField, type Field } from '../../plan/field.ts';
 import { sourceKey } from '../../plan/inspect.ts';
-import type { Link, SortKey } from '../../plan/plan.ts';
+import type { JoinColumns, SortKey } from '../../plan/plan.ts';
 import { bindLink } from '../../plan/relations.ts';
-import { columnsOf, type Origin } from '../../plan/rows.ts';
+import { columnsOf, type RowSource } from '../../plan/rows.ts';
 import { flatColumns, typedColumns, visibleColumns } from './columns.ts';
-import type { Access, Exposed, Permission, TypedColumn, TypedTable } from './model.ts';
+import type { Access, ExposedTable, Permission, TypedColumn, TypedTable } from './model.ts';
 import { Names, pascalCase, rootFieldNames, spelled, tableTypeNames } from './names.ts';
 import { meaningOf, relationsByTable } from './relations.ts';
 
@@ -26,7 +26,7 @@ export function checkGivenName(name: string, builtIn: BuiltIn): void {
 }
 
 /** What a role may use of the exposed tables. Names do not depend on the role. */
-export function typedTables(all: readonly Exposed[], access: Access, builtIn: BuiltIn): TypedTable[] {
+export function typedTables(all: readonly ExposedTable[], access: Access, builtIn: BuiltIn): TypedTable[] {
   const rootNames = new Names(builtIn.fields);
   const typeNames = new Names(builtIn.types);
   const named = all.toSorted(byPrecedence).map((exposed) => {
@@ -94,17 +94,17 @@ function visibleOrder(order: readonly SortKey[], visible: readonly Field[]): rea
 }
 
 /** A given name comes first, then the older table, so that a new table never takes another's name. */
-function byPrecedence(a: Exposed, b: Exposed): number {
-  const age = ({ name, source }: Exposed): number =>
+function byPrecedence(a: ExposedTable, b: ExposedTable): number {
+  const age = ({ name, source }: ExposedTable): number =>
     name ? -1 : (source.kind === 'table' && source.table.createdAt) || 0;
   return age(a) - age(b) || (a.id < b.id ? -1 : 1);
 }
 
-function defaultName({ id, source }: Exposed): string {
+function defaultName({ id, source }: ExposedTable): string {
   return source.kind === 'table' ? spelled(`${source.table.ref.dataset}_${source.table.ref.table}`) : id;
 }
 
-function permissionsOn({ source, project, isRoot }: Exposed, access: Access): Permission[] {
+function permissionsOn({ source, project, isRoot }: ExposedTable, access: Access): Permission[] {
   const table = source.kind === 'table' ? source.table : undefined;
   const resource = source.kind === 'table' ? source.table.ref : { project: project.id, select: source.name };
   if (!access.sees(resource)) return [];
@@ -114,7 +114,7 @@ function permissionsOn({ source, project, isRoot }: Exposed, access: Access): Pe
     .filter((permission) => permission === 'read' || (takesWrites && WRITES.includes(permission)));
 }
 
-function describedOrigin({ source, computed = [] }: Exposed, access: Access): Origin {
+function describedOrigin({ source, computed = [] }: ExposedTable, access: Access): RowSource {
   if (source.kind === 'sql') {
     const { project, name, fields } = source;
     const view: TableInfo = { ref: { project, dataset: '', table: name }, kind: 'VIEW', fields };
@@ -134,7 +134,7 @@ function describedOrigin({ source, computed = [] }: Exposed, access: Access): Or
   };
 }
 
-function relate(table: TypedTable, target: TypedTable | undefined, relation: Relation, fieldNames: Names): void {
+function relate(table: TypedTable, target: TypedTable | undefined, relation: ExposedRelation, fieldNames: Names): void {
   const name = fieldNames.claim(relation.name, meaningOf(relation), (each) =>
     relation.many ? [each, `${each}_aggregate`] : [each],
   );
@@ -146,7 +146,7 @@ function relate(table: TypedTable, target: TypedTable | undefined, relation: Rel
 }
 
 /** Undefined where a column is hidden, since the values on one side of a link tell those on the other. */
-function linkOf(parent: TypedTable, child: TypedTable, { on }: Relation): Link | undefined {
+function linkOf(parent: TypedTable, child: TypedTable, { on }: ExposedRelation): JoinColumns | undefined {
   try {
     return bindLink(parent.origin, child.origin, on);
   } catch (error) {

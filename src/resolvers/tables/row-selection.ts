@@ -2,14 +2,14 @@ import type { CallerLimits } from '../../config/limits.ts';
 import { pageSize } from '../../execution/read.ts';
 import { distinctNames, projectFields, type Field } from '../../plan/field.ts';
 import { bindOrder, type Maybe } from '../../plan/filter.ts';
-import type { Link, Nested, Select } from '../../plan/plan.ts';
+import type { JoinColumns, Nested, Select } from '../../plan/plan.ts';
 import { nest } from '../../plan/relations.ts';
 import { selectRows, type RowsRequest } from '../../plan/rows.ts';
 import type { Member, Shape } from '../../plan/shape.ts';
 import { orderOf, predicateOf } from './filters.ts';
 import { GroupSelection } from './group-selection.ts';
-import type { Input, TypedColumn, TypedRelation, TypedTable } from './model.ts';
-import type { Pick } from './picks.ts';
+import type { InputValue, TypedColumn, TypedRelation, TypedTable } from './model.ts';
+import type { SelectedField } from './picks.ts';
 
 /** Gathers what one or more selections of a table's rows need, for one plan. */
 export class RowSelection {
@@ -24,7 +24,7 @@ export class RowSelection {
     this.#limits = limits;
   }
 
-  shapeOf(rows: Pick): Shape {
+  shapeOf(rows: SelectedField): Shape {
     return rows.shape((pick) => {
       const column = this.#table.columns.get(pick.name);
       return column
@@ -34,15 +34,15 @@ export class RowSelection {
   }
 
   /** Call once every shape has been asked for. */
-  plan(args: Input, shape?: Shape, on?: Link): Select {
+  plan(args: InputValue, shape?: Shape, on?: JoinColumns): Select {
     const { columns, nameable, defaultOrder } = this.#table;
-    const orders = ((args.orderBy as Maybe<Input[]>) ?? []).flatMap((item) => orderOf(columns, item) ?? []);
-    const where = predicateOf(this.#table, args.where as Maybe<Input>);
+    const orders = ((args.orderBy as Maybe<InputValue[]>) ?? []).flatMap((item) => orderOf(columns, item) ?? []);
+    const where = predicateOf(this.#table, args.where as Maybe<InputValue>);
     return this.planOf({ where, orderBy: orders.length > 0 ? bindOrder(orders, nameable) : defaultOrder, shape }, on);
   }
 
   /** `plan`, from parts that are bound already. */
-  planOf({ where, orderBy, shape }: Omit<RowsRequest, 'fields' | 'nested'>, on?: Link): Select {
+  planOf({ where, orderBy, shape }: Omit<RowsRequest, 'fields' | 'nested'>, on?: JoinColumns): Select {
     const fields = (this.#fields ??= projectFields(this.#trails));
     return selectRows(this.#table.origin, { fields, nested: this.#nested, where, orderBy, shape }, on);
   }
@@ -58,7 +58,7 @@ export class RowSelection {
     return this;
   }
 
-  #column(pick: Pick, { field, struct, style }: TypedColumn, outer: readonly Field[]): Member {
+  #column(pick: SelectedField, { field, struct, style }: TypedColumn, outer: readonly Field[]): Member {
     const trail = [...outer, field];
     const member = { kind: 'field', key: pick.key, name: field.name } as const;
     if (!struct) {
@@ -74,7 +74,7 @@ export class RowSelection {
     return { ...member, shape };
   }
 
-  #relation(pick: Pick, { name: wanted, target, on, gives }: TypedRelation): Member {
+  #relation(pick: SelectedField, { name: wanted, target, on, gives }: TypedRelation): Member {
     pick.countAsRelation();
     const args = pick.args();
     const selection = gives === 'groups' ? new GroupSelection(target, args) : new RowSelection(target, this.#limits);

@@ -1,6 +1,6 @@
 import { visit, type ASTNode, type FieldNode, type GraphQLResolveInfo } from 'graphql';
 
-interface Entry<T> {
+interface CachedSelection<T> {
   /** The variables that the selection names. */
   readonly variables: readonly string[];
   readonly values: string;
@@ -12,7 +12,7 @@ interface Entry<T> {
  * same nodes, and an entry lives as long as they do.
  */
 export class SelectionCache<T> {
-  readonly #entries = new WeakMap<FieldNode, Entry<T>>();
+  readonly #entries = new WeakMap<FieldNode, CachedSelection<T>>();
 
   get(info: GraphQLResolveInfo, lower: () => T): T {
     const [node, ...merged] = info.fieldNodes;

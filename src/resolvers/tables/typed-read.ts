@@ -6,12 +6,12 @@ import type { TableInfo } from '../../plan/catalog.ts';
 import { tableId } from '../../plan/ids.ts';
 import { mapBaseReads, mapTableReads, sourceName, tablesOf } from '../../plan/inspect.ts';
 import type { Select, SqlSource } from '../../plan/plan.ts';
-import type { Exposed, Input, TypedTable } from './model.ts';
+import type { ExposedTable, InputValue, TypedTable } from './model.ts';
 
 /** Makes the reads of one role's typed tables. */
 export class TypedReads {
   /** The operator's SELECTs, by name. */
-  readonly #selects: ReadonlyMap<string, Exposed>;
+  readonly #selects: ReadonlyMap<string, ExposedTable>;
 
   constructor(tables: readonly TypedTable[]) {
     this.#selects = new Map(
@@ -20,7 +20,7 @@ export class TypedReads {
   }
 
   /** A schema outlives changes of rows, so its tables' statistics are old. A stream tells them, and BigQuery's reads go by them. */
-  of(table: TypedTable, asked: Select, args: Input, scope: Scope, isStream: boolean = false): Read {
+  of(table: TypedTable, asked: Select, args: InputValue, scope: Scope, isStream: boolean = false): Read {
     const plan = this.#selects.size > 0 ? this.#withWholeSelects(asked, args, scope) : asked;
     const needsStatistics = isStream || scope.catalog.connector(table.exposed.project.id).capabilities.changesOutside;
     return new Read(
@@ -34,7 +34,7 @@ export class TypedReads {
    * Gives each SELECT all its columns, which rules may name, and its parameters. Arguments go to the SELECT of the
    * root field: one that is reached by a relation takes its defaults.
    */
-  #withWholeSelects(plan: Select, args: Input, { access }: Scope): Select {
+  #withWholeSelects(plan: Select, args: InputValue, { access }: Scope): Select {
     const root = sourceName(plan.from);
     return mapBaseReads(plan, (read, source) => {
       const exposed = source.kind === 'sql' && this.#selects.get(source.name);

@@ -5,22 +5,22 @@ import type { Filter, Maybe } from '../../plan/filter.ts';
 import type { Context } from '../context.ts';
 import { checkWhereVariables, deleteRows, insertRows, updateRows, upsertRows } from '../rows.ts';
 import { writeFilterOf } from './filters.ts';
-import type { Input, TypedColumn, TypedColumns, TypedTable } from './model.ts';
-import type { Resolver } from './reads.ts';
+import type { InputValue, TypedColumn, TypedColumns, TypedTable } from './model.ts';
+import type { TypedResolver } from './reads.ts';
 
 /** The catalog API's four changes of rows, from typed arguments. */
-export function writeResolvers(typed: TypedTable): Record<'insert' | 'upsert' | 'update' | 'delete', Resolver> {
+export function writeResolvers(typed: TypedTable): Record<'insert' | 'upsert' | 'update' | 'delete', TypedResolver> {
   const { columns, exposed } = typed;
   const table = exposed.id;
-  const rowsOf = (args: Input): unknown => (isRespelled(columns) ? storedValue(args.rows, columns) : args.rows);
-  const keyOf = (args: Input): string[] =>
+  const rowsOf = (args: InputValue): unknown => (isRespelled(columns) ? storedValue(args.rows, columns) : args.rows);
+  const keyOf = (args: InputValue): string[] =>
     ((args.key as Maybe<string[]>)?.map((name) => columns.get(name) as TypedColumn) ?? typed.key ?? []).map(
       ({ field }) => field.name,
     );
-  const whereOf = (args: Input, info: GraphQLResolveInfo): Filter => {
+  const whereOf = (args: InputValue, info: GraphQLResolveInfo): Filter => {
     // First, so that the error names the variable rather than the test that it left empty.
     checkWhereVariables(info);
-    return writeFilterOf(typed, args.where as Input);
+    return writeFilterOf(typed, args.where as InputValue);
   };
   return {
     insert: (_, args, context) =>

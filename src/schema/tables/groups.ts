@@ -13,7 +13,7 @@ import { measureType } from '../../plan/measures.ts';
 import { MEASURE_FIELDS, styleOf, type MeasureField } from '../../resolvers/tables/measures.ts';
 import type { FlatColumn, TypedTable } from '../../resolvers/tables/model.ts';
 import { rowFilter } from './inputs.ts';
-import { fieldsFor, type Registry } from './registry.ts';
+import { fieldsFor, type TypeRegistry } from './registry.ts';
 import { listOf, required, type Fields } from './shared-types.ts';
 
 type NamedMeasure = MeasureField & { readonly name: string };
@@ -47,13 +47,13 @@ function perColumn<T>(
   });
 }
 
-function columnEnum(types: Registry, table: TypedTable): GraphQLEnumType | undefined {
+function columnEnum(types: TypeRegistry, table: TypedTable): GraphQLEnumType | undefined {
   return table.values.size > 0
     ? types.enum(table, 'Column', 'A value inside a list needs that list in unnest.', table.values.keys())
     : undefined;
 }
 
-export function groupType(types: Registry, table: TypedTable): GraphQLObjectType {
+export function groupType(types: TypeRegistry, table: TypedTable): GraphQLObjectType {
   return types.object(table, 'Group', `One group of rows of ${table.name}.`, (): Fields => {
     const count = required(types.shared.builtIn<GraphQLScalarType>('Count'));
     const where = { type: rowFilter(types, table), description: 'Measures only the rows that pass this.' };
@@ -85,7 +85,7 @@ export function groupType(types: Registry, table: TypedTable): GraphQLObjectType
   });
 }
 
-export function groupArguments(types: Registry, table: TypedTable): GraphQLFieldConfigArgumentMap {
+export function groupArguments(types: TypeRegistry, table: TypedTable): GraphQLFieldConfigArgumentMap {
   const { shared } = types;
   const column = columnEnum(types, table);
   const groupBy =

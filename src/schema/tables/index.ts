@@ -1,12 +1,12 @@
 import { GraphQLObjectType, GraphQLSchema } from 'graphql';
 import type { Access } from '../../auth/access.ts';
 import type { ExposeConfig } from '../../config/expose.ts';
-import type { Exposed, TypedTable } from '../../resolvers/tables/model.ts';
+import type { ExposedTable, TypedTable } from '../../resolvers/tables/model.ts';
 import { rootFieldNames } from '../../resolvers/tables/names.ts';
 import { checkGivenName, typedTables, type BuiltIn } from '../../resolvers/tables/role-view.ts';
 import { TypedReads } from '../../resolvers/tables/typed-read.ts';
 import { catalogSchema } from '../index.ts';
-import { Registry } from './registry.ts';
+import { TypeRegistry } from './registry.ts';
 import { mutationFields, queryFields, subscriptionFields } from './roots.ts';
 import { SharedTypes, type Fields } from './shared-types.ts';
 
@@ -39,7 +39,7 @@ export function checkExposedNames(entries: ExposeConfig): void {
 }
 
 /** The exposed tables that a role may use. */
-export function tablesFor(exposed: readonly Exposed[], access: Access): TypedTable[] {
+export function tablesFor(exposed: readonly ExposedTable[], access: Access): TypedTable[] {
   return typedTables(exposed, access, builtIn());
 }
 
@@ -48,12 +48,12 @@ export class RoleSchema {
   readonly #tables: readonly TypedTable[];
   readonly #byRootField: ReadonlyMap<string, TypedTable>;
   readonly #reads: TypedReads;
-  readonly #types = new Registry(sharedTypes());
+  readonly #types = new TypeRegistry(sharedTypes());
   readonly #parts = new Map<string, GraphQLSchema>();
   #listedTypes = 0;
   #whole: GraphQLSchema | undefined;
 
-  constructor(exposed: readonly Exposed[], access: Access) {
+  constructor(exposed: readonly ExposedTable[], access: Access) {
     const tables = tablesFor(exposed, access);
     this.#reads = new TypedReads(tables);
     this.#tables = tables.filter((table) => table.exposed.isRoot);

@@ -1,11 +1,11 @@
 import type { GraphQLFieldConfigArgumentMap, GraphQLInputFieldConfigMap, GraphQLInputObjectType } from 'graphql';
 import { isOrdered } from '../../plan/field.ts';
 import type { TypedColumn, TypedColumns, TypedTable } from '../../resolvers/tables/model.ts';
-import { fieldsFor, type Owner, type Registry } from './registry.ts';
+import { fieldsFor, type TypeOwner, type TypeRegistry } from './registry.ts';
 import { elementsFilter, IS_NULL, listOf, required } from './shared-types.ts';
 
 /** `where` and `orderBy`. */
-export function rowArguments(types: Registry, table: TypedTable): GraphQLFieldConfigArgumentMap {
+export function rowArguments(types: TypeRegistry, table: TypedTable): GraphQLFieldConfigArgumentMap {
   const order = orderType(types, table, table.columns);
   return {
     where: { type: rowFilter(types, table) },
@@ -13,7 +13,7 @@ export function rowArguments(types: Registry, table: TypedTable): GraphQLFieldCo
   };
 }
 
-export function rowFilter(types: Registry, table: TypedTable): GraphQLInputObjectType {
+export function rowFilter(types: TypeRegistry, table: TypedTable): GraphQLInputObjectType {
   return types.filter(table, 'Filter', () => ({
     ...columnTests(types, table.columns.values()),
     ...fieldsFor(table.relations.values(), ({ target, gives }) => {
@@ -25,13 +25,13 @@ export function rowFilter(types: Registry, table: TypedTable): GraphQLInputObjec
 }
 
 /** A change of rows looks at the table's stored columns alone. */
-export function writeFilter(types: Registry, table: TypedTable): GraphQLInputObjectType {
+export function writeFilter(types: TypeRegistry, table: TypedTable): GraphQLInputObjectType {
   const stored = storedColumns(table.columns);
   if (table.relations.size === 0 && stored.length === table.columns.size) return rowFilter(types, table);
   return types.filter(table, 'WriteFilter', () => columnTests(types, stored));
 }
 
-function relatedRowsFilter(types: Registry, table: TypedTable): GraphQLInputObjectType {
+function relatedRowsFilter(types: TypeRegistry, table: TypedTable): GraphQLInputObjectType {
   return types.input(table, 'ListFilter', undefined, () => {
     const type = rowFilter(types, table);
     return {
@@ -42,7 +42,7 @@ function relatedRowsFilter(types: Registry, table: TypedTable): GraphQLInputObje
   });
 }
 
-function columnTests(types: Registry, columns: Iterable<TypedColumn>): GraphQLInputFieldConfigMap {
+function columnTests(types: TypeRegistry, columns: Iterable<TypedColumn>): GraphQLInputFieldConfigMap {
   return fieldsFor(columns, ({ field, struct }) => {
     const isList = field.mode === 'REPEATED';
     if (!struct) return { type: isList ? types.shared.listFilter(field) : types.shared.filter(field) };
@@ -58,7 +58,7 @@ function isSortable({ field, struct }: TypedColumn): boolean {
   return struct ? field.mode !== 'REPEATED' && [...struct.members.values()].some(isSortable) : isOrdered(field);
 }
 
-function orderType(types: Registry, owner: Owner, columns: TypedColumns): GraphQLInputObjectType | undefined {
+function orderType(types: TypeRegistry, owner: TypeOwner, columns: TypedColumns): GraphQLInputObjectType | undefined {
   const sortable = [...columns.values()].filter(isSortable);
   if (sortable.length === 0) return undefined;
   return types.input(owner, 'Order', 'Give exactly one field.', () =>
@@ -74,8 +74,8 @@ export function storedColumns(columns: TypedColumns): TypedColumn[] {
 
 /** A whole new row, or with `Patch` some of a row's columns. */
 export function valuesInput(
-  types: Registry,
-  owner: Owner,
+  types: TypeRegistry,
+  owner: TypeOwner,
   columns: TypedColumns,
   suffix: 'Input' | 'Patch',
 ): GraphQLInputObjectType {

@@ -9,7 +9,7 @@ import type { TypeSuffix } from '../../resolvers/tables/names.ts';
 import { listOf, type Fields, type SharedTypes } from './shared-types.ts';
 
 /** A table or a struct. */
-export interface Owner {
+export interface TypeOwner {
   readonly typeName: string;
 }
 
@@ -23,7 +23,7 @@ export interface CacheHints {
 const NO_EXTENSIONS: Record<string, never> = Object.freeze(Object.create(null));
 
 /** The generated types of one role, each made once and only if it is used. */
-export class Registry {
+export class TypeRegistry {
   readonly shared: SharedTypes;
   readonly #types = new Map<string, GraphQLNamedType>();
 
@@ -31,14 +31,14 @@ export class Registry {
     this.shared = shared;
   }
 
-  named<T extends GraphQLNamedType>({ typeName }: Owner, suffix: TypeSuffix, make: (name: string) => T): T {
+  named<T extends GraphQLNamedType>({ typeName }: TypeOwner, suffix: TypeSuffix, make: (name: string) => T): T {
     const name = typeName + suffix;
     if (!this.#types.has(name)) this.#types.set(name, make(name));
     return this.#types.get(name) as T;
   }
 
   object(
-    owner: Owner,
+    owner: TypeOwner,
     suffix: TypeSuffix,
     description: string | undefined,
     fields: () => Fields,
@@ -52,7 +52,7 @@ export class Registry {
   }
 
   input(
-    owner: Owner,
+    owner: TypeOwner,
     suffix: TypeSuffix,
     description: string | undefined,
     fields: () => GraphQLInputFieldConfigMap,
@@ -61,7 +61,7 @@ export class Registry {
   }
 
   /** An input type that also has `and`, `or` and `not`. */
-  filter(owner: Owner, suffix: TypeSuffix, tests: () => GraphQLInputFieldConfigMap): GraphQLInputObjectType {
+  filter(owner: TypeOwner, suffix: TypeSuffix, tests: () => GraphQLInputFieldConfigMap): GraphQLInputObjectType {
     const type: GraphQLInputObjectType = this.input(owner, suffix, 'All the parts given must hold.', () => ({
       ...tests(),
       and: { type: listOf(type), description: 'Each of these holds.' },
@@ -71,7 +71,7 @@ export class Registry {
     return type;
   }
 
-  enum(owner: Owner, suffix: TypeSuffix, description: string, names: Iterable<string>): GraphQLEnumType {
+  enum(owner: TypeOwner, suffix: TypeSuffix, description: string, names: Iterable<string>): GraphQLEnumType {
     return this.named(
       owner,
       suffix,

@@ -13,7 +13,7 @@ import type { TypedReads } from '../../resolvers/tables/typed-read.ts';
 import { writeResolvers } from '../../resolvers/tables/writes.ts';
 import { groupArguments } from './groups.ts';
 import { rowArguments, storedColumns, valuesInput, writeFilter } from './inputs.ts';
-import { fieldsFor, type Registry } from './registry.ts';
+import { fieldsFor, type TypeRegistry } from './registry.ts';
 import { batchType, connectionType, rowType } from './rows.ts';
 import { listOf, required, type Fields } from './shared-types.ts';
 
@@ -23,7 +23,7 @@ const PAGE = {
 };
 
 /** The arguments of an operator's SELECT, and `options`. */
-function commonArguments({ shared }: Registry, { exposed }: TypedTable): GraphQLFieldConfigArgumentMap {
+function commonArguments({ shared }: TypeRegistry, { exposed }: TypedTable): GraphQLFieldConfigArgumentMap {
   return {
     ...fieldsFor(exposed.parameters, ({ type: value, claim, default: fallback, description }) => {
       const type = value.mode === 'REPEATED' ? listOf(shared.input(value)) : shared.input(value);
@@ -38,7 +38,7 @@ function commonArguments({ shared }: Registry, { exposed }: TypedTable): GraphQL
   };
 }
 
-export function queryFields(types: Registry, table: TypedTable, reads: TypedReads): Fields {
+export function queryFields(types: TypeRegistry, table: TypedTable, reads: TypedReads): Fields {
   const { name, key, exposed } = table;
   const common = commonArguments(types, table);
   return {
@@ -65,7 +65,7 @@ export function queryFields(types: Registry, table: TypedTable, reads: TypedRead
   };
 }
 
-export function subscriptionFields(types: Registry, table: TypedTable, reads: TypedReads): Fields {
+export function subscriptionFields(types: TypeRegistry, table: TypedTable, reads: TypedReads): Fields {
   const batchSize = { type: GraphQLInt, description: 'Rows in a batch: 5,000 unless given.' };
   return {
     [`${table.name}_stream`]: {
@@ -77,7 +77,7 @@ export function subscriptionFields(types: Registry, table: TypedTable, reads: Ty
   };
 }
 
-export function mutationFields(types: Registry, table: TypedTable): Fields {
+export function mutationFields(types: TypeRegistry, table: TypedTable): Fields {
   const { name, columns, permissions, key } = table;
   const stored = storedColumns(columns);
   if (stored.length === 0) return {};

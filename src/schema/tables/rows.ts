@@ -2,14 +2,14 @@ import { GraphQLInt, GraphQLList, GraphQLString, type GraphQLObjectType } from '
 import type { TypedColumn, TypedColumns, TypedRelation, TypedTable } from '../../resolvers/tables/model.ts';
 import { groupArguments, groupType } from './groups.ts';
 import { rowArguments } from './inputs.ts';
-import { fieldsFor, type Registry } from './registry.ts';
+import { fieldsFor, type TypeRegistry } from './registry.ts';
 import { listOf, required, type Fields } from './shared-types.ts';
 
 const FIRST = { type: GraphQLInt, description: 'The most for each parent. All, unless given.' };
 /** The engine's JSON takes the place of this after execution. */
 const NO_ITEMS = (): never[] => [];
 
-export function rowType(types: Registry, table: TypedTable): GraphQLObjectType {
+export function rowType(types: TypeRegistry, table: TypedTable): GraphQLObjectType {
   const { description, id, parameters } = table.exposed;
   // With other arguments, the same key can stand for other values.
   const key = parameters.every(({ claim }) => claim) ? table.key?.map(({ name }) => name) : undefined;
@@ -20,7 +20,7 @@ export function rowType(types: Registry, table: TypedTable): GraphQLObjectType {
   return types.object(table, '', description ?? `A row of ${id}.`, fields, { key });
 }
 
-function columnFields(types: Registry, table: TypedTable, columns: TypedColumns): Fields {
+function columnFields(types: TypeRegistry, table: TypedTable, columns: TypedColumns): Fields {
   const { project, id } = table.exposed;
   return fieldsFor(columns.values(), (column) => {
     const { field, struct, style } = column;
@@ -46,7 +46,7 @@ function descriptionOf({ name, field }: TypedColumn): string | undefined {
 }
 
 /** A to-one is nullable: keys are not enforced, and a row rule can hide the row. */
-function relationField(types: Registry, { target, gives }: TypedRelation): Fields[string] {
+function relationField(types: TypeRegistry, { target, gives }: TypedRelation): Fields[string] {
   if (gives === 'row')
     return {
       type: rowType(types, target),
@@ -62,7 +62,7 @@ function relationField(types: Registry, { target, gives }: TypedRelation): Field
   };
 }
 
-export function connectionType(types: Registry, table: TypedTable, of: '' | 'Group'): GraphQLObjectType {
+export function connectionType(types: TypeRegistry, table: TypedTable, of: '' | 'Group'): GraphQLObjectType {
   const node = (of ? groupType : rowType)(types, table);
   const edge = types.object(table, `${of}Edge`, undefined, () => ({
     cursor: { type: required(GraphQLString), description: 'Pass this as `after` to go on from here.' },
@@ -78,7 +78,7 @@ export function connectionType(types: Registry, table: TypedTable, of: '' | 'Gro
   });
 }
 
-export function batchType(types: Registry, table: TypedTable): GraphQLObjectType {
+export function batchType(types: TypeRegistry, table: TypedTable): GraphQLObjectType {
   return types.object(table, 'Batch', 'One piece of a streamed result.', () => ({
     nodes: { type: required(listOf(rowType(types, table))), description: "This batch's rows.", resolve: NO_ITEMS },
     ...types.shared.fieldsOf('Batch', 'offset', 'estimatedTotal', 'last'),

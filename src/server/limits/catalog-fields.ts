@@ -12,19 +12,19 @@ import {
 } from 'graphql';
 import type { GadwallError } from '../../errors.ts';
 import { exceeded } from './exceeded.ts';
-import type { Measures } from './selections.ts';
+import type { DocumentCost } from './selections.ts';
 
 const CATALOG_ITEM = /^(?:Project|Field|(?:Dataset|Table|Job)(?:Edge)?)$/;
 const watched = new WeakSet<object>();
 
 /** Counts the fields that one result's catalog lists ask for, before they are resolved. */
 export class CatalogFields {
-  readonly #weights: Measures['weights'];
+  readonly #weights: DocumentCost['weights'];
   readonly #allowed: number;
   #count = 0;
   #refusal: GadwallError | undefined;
 
-  constructor(weights: Measures['weights'], allowed: number) {
+  constructor(weights: DocumentCost['weights'], allowed: number) {
     this.#weights = weights;
     this.#allowed = allowed;
   }

@@ -18,13 +18,13 @@ import { exceeded } from './exceeded.ts';
 import { Inputs } from './inputs.ts';
 
 /** What a document's limits leave to be checked as it runs. */
-export interface Measures {
+export interface DocumentCost {
   readonly inputs: ReadonlyMap<OperationDefinitionNode, Inputs>;
   /** How many fields lie under each field. */
   readonly weights: ReadonlyMap<FieldNode, number>;
 }
 
-interface Position {
+interface SelectionDepth {
   readonly depth: number;
   /** Selection sets and fragments above this one. */
   readonly nesting: number;
@@ -34,19 +34,19 @@ interface Position {
 }
 
 /** One use of a response key. */
-interface Use {
+interface FieldUse {
   readonly node: FieldNode;
   readonly field: GraphQLField<unknown, unknown> | undefined;
-  readonly position: Position;
+  readonly position: SelectionDepth;
 }
 
-interface Level {
-  readonly uses: Map<string, Use[]>;
+interface SelectionLevel {
+  readonly uses: Map<string, FieldUse[]>;
   fields: number;
   spreads: number;
 }
 
-const TOP: Position = { depth: 1, nesting: 0, connections: 0, isIntrospection: false, fragments: [] };
+const TOP: SelectionDepth = { depth: 1, nesting: 0, connections: 0, isIntrospection: false, fragments: [] };
 const CATALOG_CONNECTION = /^(?:Dataset|Table|Job)Connection$/;
 /** One alias can repeat the whole schema, and tools use none. */
 const MAX_INTROSPECTION_ALIASES = 10;
@@ -54,12 +54,12 @@ const MAX_INTROSPECTION_ALIASES = 10;
 const COMPARISONS_PER_FIELD = 5;
 
 /** Walks a document that is not yet validated as it would run, and throws as soon as it passes a limit. */
-export function measure(document: DocumentNode, schema: GraphQLSchema, limits: CallerLimits): Measures {
-  const { inputs, weights } = new Walk(document, schema, limits);
+export function measure(document: DocumentNode, schema: GraphQLSchema, limits: CallerLimits): DocumentCost {
+  const { inputs, weights } = new SelectionWalker(document, schema, limits);
   return { inputs, weights };
 }
 
-class Walk implements Measures {
+class SelectionWalker implements DocumentCost {
   readonly inputs = new Map<OperationDefinitionNode, Inputs>();
   readonly weights = new Map<FieldNode, number>();
   readonly #schema: GraphQLSchema;
@@ -95,14 +95,14 @@ class Walk implements Measures {
   }
 
   /** Merges selection sets, as those of one response key are merged. */
-  #level(sets: readonly (readonly [SelectionSetNode, GraphQLNamedType | undefined, Position])[]): Level {
-    const level: Level = { uses: new Map(), fields: 0, spreads: 0 };
+  #level(sets: readonly (readonly [SelectionSetNode, GraphQLNamedType | undefined, SelectionDepth])[]): SelectionLevel {
+    const level: SelectionLevel = { uses: new Map(), fields: 0, spreads: 0 };
     for (const [set, type, position] of sets) this.#collect(level, set, type, position);
     this.#compare((level.spreads * (level.spreads + level.fields)) / 2);
     return level;
   }
 
-  #collect(level: Level, set: SelectionSetNode, type: GraphQLNamedType | undefined, above: Position): void {
+  #collect(level: SelectionLevel, set: SelectionSetNode, type: GraphQLNamedType | undefined, above: SelectionDepth): void {
     const { maxFields, maxNesting } = this.#limits;
     const position = { ...above, nesting: above.nesting + 1 };
     if (position.nesting > maxNesting)
@@ -135,7 +135,7 @@ class Walk implements Measures {
   }
 
   /** Gives the number of fields at and under the level. */
-  #descend(level: Level): number {
+  #descend(level: SelectionLevel): number {
     let total = 0;
     for (const uses of level.uses.values()) {
       const argumentNodes = uses.reduce((sum, use) => sum + this.#addArguments(use), 0);
@@ -153,7 +153,7 @@ class Walk implements Measures {
     return total;
   }
 
-  #addArguments({ node, field }: Use): number {
+  #addArguments({ node, field }: FieldUse): number {
     let nodes = 0;
     for (const { name, value } of node.arguments ?? [])
       nodes += this.#operation.inputs.addArgument(
@@ -166,7 +166,7 @@ class Walk implements Measures {
   }
 
   /** Checks a field, and gives the position of what it selects. */
-  #enter({ node, field, position }: Use, isFirstUse: boolean): Position {
+  #enter({ node, field, position }: FieldUse, isFirstUse: boolean): SelectionDepth {
     const { maxDepth, maxAliases, maxConnectionDepth, introspection } = this.#limits;
     const isIntrospection = position.isIntrospection || node.name.value === '__schema' || node.name.value === '__type';
     if (isIntrospection && !introspection) throw new GadwallError('FORBIDDEN', 'Your role may not use introspection.');

@@ -6,10 +6,10 @@ import { auditRefusal } from '../../execution/audit.ts';
 import { causeOf, setHeaders } from '../errors.ts';
 import type { Exchange } from '../exchange.ts';
 
-type Guard = Plugin<object, { exchange: Exchange }>;
+type ResultGuardPlugin = Plugin<object, { exchange: Exchange }>;
 
 /** Logs refusals, and ends streams with their caller's token or when `closed` aborts. */
-export function useGuardedResults(closed: AbortSignal): Guard {
+export function useGuardedResults(closed: AbortSignal): ResultGuardPlugin {
   return {
     onExecutionResult({ result, setResult, context }) {
       const { caller, reply, trail } = context.exchange;

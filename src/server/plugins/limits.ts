@@ -18,14 +18,14 @@ interface LimitsContext {
 }
 
 /** Gives the result to send in the place of one that is too large. */
-type Refuse = (result: ExecutionResult) => ExecutionResult | undefined;
+type OversizeCheck = (result: ExecutionResult) => ExecutionResult | undefined;
 
 /** Holds each operation to its caller's limits, from its text to its response. */
 export function useLimits(services: Services): Plugin<LimitsContext, LimitsContext> {
   const documents = new Documents();
   const limitsOf = ({ exchange }: LimitsContext): CallerLimits => services.policy.accessOf(exchange.caller).limits;
 
-  function admit({ schema, document, operationName, variableValues }: ExecutionArgs, context: LimitsContext): Refuse {
+  function admit({ schema, document, operationName, variableValues }: ExecutionArgs, context: LimitsContext): OversizeCheck {
     const { maxCatalogFields, maxResponseBytes } = limitsOf(context);
     const { inputs, weights } = documents.measuresOf(document, schema);
     const operation = getOperationAST(document, operationName);
@@ -82,7 +82,7 @@ export function useLimits(services: Services): Plugin<LimitsContext, LimitsConte
 /** A refusal ends the stream, which would otherwise look complete without one of its batches. */
 async function* untilRefused(
   results: AsyncIterable<ExecutionResult>,
-  refuse: Refuse,
+  refuse: OversizeCheck,
   release: Release,
 ): AsyncGenerator<ExecutionResult> {
   try {

@@ -1,7 +1,7 @@
 import type { ExecutionResult, GraphQLSchema } from 'graphql';
 import { isAsyncIterable, type Plugin } from 'graphql-yoga';
 import { LRUCache } from 'lru-cache';
-import type { Exposed } from '../../execution/exposed/definition.ts';
+import type { ExposedTable } from '../../execution/exposed/definition.ts';
 import { ExposedTables, schemaUnavailable } from '../../execution/exposed/index.ts';
 import { fillPlaces } from '../../execution/raw-json.ts';
 import type { Services } from '../../execution/services.ts';
@@ -21,7 +21,7 @@ export function useRoleSchema(services: Services): Plugin<{ exchange: Exchange }
   const exposed = ExposedTables.of(services);
   exposed.start();
 
-  let built = { tables: [] as readonly Exposed[], byRole: new Map<string, RoleSchema>() };
+  let built = { tables: [] as readonly ExposedTable[], byRole: new Map<string, RoleSchema>() };
   const schemaOf = async (role: string, rootFields: readonly string[] | undefined): Promise<GraphQLSchema> => {
     const tables = await exposed.current();
     // A tool that asks would take the part that is known for the whole.

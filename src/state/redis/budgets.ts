@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import { ABANDONED_MS, PENDING_MS, type Account, type Budgets, type Hold, type Standing } from '../budgets.ts';
-import type { Connection, Script } from './connection.ts';
+import { ABANDONED_MS, PENDING_MS, type Account, type Budgets, type BudgetHold, type AccountBalance } from '../budgets.ts';
+import type { RedisConnection, LuaScript } from './connection.ts';
 
 // Each account has two keys a day: a hash of what is spent and of each unsettled hold, and a sorted set of the
 // pending holds by when they lapse.
@@ -56,13 +56,13 @@ function keysOf(day: string, accounts: readonly Account[]): string[] {
 }
 
 export class RedisBudgets implements Budgets {
-  readonly #reserve: Script<[left: number, pending: number][]>;
-  readonly #settle: Script<void>;
-  readonly #abandon: Script<void>;
-  readonly #charge: Script<void>;
+  readonly #reserve: LuaScript<[left: number, pending: number][]>;
+  readonly #settle: LuaScript<void>;
+  readonly #abandon: LuaScript<void>;
+  readonly #charge: LuaScript<void>;
   readonly #owed: (() => Promise<void>)[] = [];
 
-  constructor(redis: Connection) {
+  constructor(redis: RedisConnection) {
     this.#reserve = redis.script('reserveBytes', RESERVE);
     this.#settle = redis.script('settleBytes', SETTLE);
     this.#abandon = redis.script('abandonBytes', ABANDON);
@@ -70,7 +70,7 @@ export class RedisBudgets implements Budgets {
     redis.repeat(() => Promise.all(this.#owed.splice(0).map((correct) => this.#eventually(correct))));
   }
 
-  async reserve(hold: Hold): Promise<Standing[] | undefined> {
+  async reserve(hold: BudgetHold): Promise<AccountBalance[] | undefined> {
     try {
       const standings = await this.#ask(hold);
       return standings.length > 0 ? standings : undefined;
@@ -81,15 +81,15 @@ export class RedisBudgets implements Budgets {
     }
   }
 
-  standings(day: string, accounts: readonly Account[]): Promise<Standing[]> {
+  standings(day: string, accounts: readonly Account[]): Promise<AccountBalance[]> {
     return this.#ask({ id: '', day, accounts, bytes: 0 });
   }
 
-  settle({ id, day, accounts, bytes }: Hold, billed: number): Promise<void> {
+  settle({ id, day, accounts, bytes }: BudgetHold, billed: number): Promise<void> {
     return this.#eventually(() => this.#settle(keysOf(day, accounts), id, billed - bytes));
   }
 
-  abandon({ id, day, accounts }: Hold): Promise<void> {
+  abandon({ id, day, accounts }: BudgetHold): Promise<void> {
     return this.#eventually(() => this.#abandon(keysOf(day, accounts), id));
   }
 
@@ -98,7 +98,7 @@ export class RedisBudgets implements Budgets {
     return this.#eventually(() => this.#charge(keysOf(day, accounts), id, bytes));
   }
 
-  async #ask({ id, day, accounts, bytes }: Hold): Promise<Standing[]> {
+  async #ask({ id, day, accounts, bytes }: BudgetHold): Promise<AccountBalance[]> {
     const reply = await this.#reserve(keysOf(day, accounts), id, bytes, ...accounts.map(({ limit }) => limit));
     return reply.map(([left, pending], index) => ({ account: accounts[index] as Account, left, pending }));
   }

@@ -3,14 +3,14 @@ import type { Logger } from 'pino';
 import type { RedisConfig } from '../../config/redis.ts';
 import { GadwallError, messageOf } from '../../errors.ts';
 
-export type Script<Reply> = (keys: readonly string[], ...args: (string | number)[]) => Promise<Reply>;
+export type LuaScript<Reply> = (keys: readonly string[], ...args: (string | number)[]) => Promise<Reply>;
 
 const TIMEOUT_MS = 2000;
 /** Redis's own clock, so that replicas need not agree on the time. */
 const CLOCK = "local clock = redis.call('TIME') local now = clock[1] * 1000 + math.floor(clock[2] / 1000)\n";
 
 /** One connection that mends itself. While it is broken, every command fails at once with UNAVAILABLE. */
-export class Connection {
+export class RedisConnection {
   readonly client: Redis;
   readonly leaseMs: number;
   readonly #logger: Logger;
@@ -78,7 +78,7 @@ export class Connection {
   }
 
   /** A Lua script, which runs atomically and has the time in milliseconds as `now`. */
-  script<Reply>(name: string, lua: string): Script<Reply> {
+  script<Reply>(name: string, lua: string): LuaScript<Reply> {
     this.client.defineCommand(name, { lua: CLOCK + lua });
     const command = Reflect.get(this.client, name) as (...args: (string | number)[]) => Promise<Reply>;
     return (keys, ...args) => this.run((client) => command.call(client, keys.length, ...keys, ...args));

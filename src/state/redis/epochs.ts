@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { countersToRead, countersToWrite, LocalEpochs, type Epochs, type Place } from '../epochs.ts';
-import type { Connection, Script } from './connection.ts';
+import type { RedisConnection, LuaScript } from './connection.ts';
 
 // One hash holds a random mark for each counter, and a generation that is part of every epoch. Marks are never
 // reused, and the generation is lost together with them. Each counter has a sorted set of its running writes.
@@ -30,15 +30,15 @@ function keysOf(counters: readonly string[]): string[] {
 }
 
 export class RedisEpochs implements Epochs {
-  readonly #redis: Connection;
-  readonly #mark: Script<void>;
-  readonly #read: Script<string | null>;
+  readonly #redis: RedisConnection;
+  readonly #mark: LuaScript<void>;
+  readonly #read: LuaScript<string | null>;
   /** This replica's own writes, which it knows of whatever Redis has lost. */
   readonly #own = new LocalEpochs();
   /** Redis may have missed a write, or have gone back to a snapshot from before one. */
   #isInDoubt = true;
 
-  constructor(redis: Connection) {
+  constructor(redis: RedisConnection) {
     this.#redis = redis;
     this.#mark = redis.script('markWrite', MARK);
     this.#read = redis.script('readEpoch', READ);

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { GadwallError } from '../../errors.ts';
 import { KEY_LIFETIME_MS, type IdempotencyKeys, type KeyRecord, type KeyWork } from '../idempotency.ts';
-import type { Connection, Script } from './connection.ts';
+import type { RedisConnection, LuaScript } from './connection.ts';
 
 const RETRY_MS = 50;
 
@@ -14,10 +14,10 @@ const KEEP = `
 
 /** A key is held by a lease, which its replica renews for as long as it lives. */
 export class RedisIdempotencyKeys implements IdempotencyKeys {
-  readonly #redis: Connection;
-  readonly #keep: Script<0 | 1>;
+  readonly #redis: RedisConnection;
+  readonly #keep: LuaScript<0 | 1>;
 
-  constructor(redis: Connection) {
+  constructor(redis: RedisConnection) {
     this.#redis = redis;
     this.#keep = redis.script('keepKey', KEEP);
   }

@@ -5,13 +5,13 @@ import type { Engine } from '../../engine/engine.ts';
 import { Rates } from '../rates.ts';
 import type { SharedState } from '../shared-state.ts';
 import { RedisBudgets } from './budgets.ts';
-import { Connection } from './connection.ts';
+import { RedisConnection } from './connection.ts';
 import { RedisEpochs } from './epochs.ts';
 import { RedisIdempotencyKeys } from './idempotency.ts';
 import { RedisLinks } from './links.ts';
 
 export async function openSharedState(config: RedisConfig, engine: Engine, logger: Logger): Promise<SharedState> {
-  const redis = new Connection(config, logger);
+  const redis = new RedisConnection(config, logger);
   engine.afterClose(() => redis.close());
   const state = {
     budgets: new RedisBudgets(redis),
@@ -24,7 +24,7 @@ export async function openSharedState(config: RedisConfig, engine: Engine, logge
   return state;
 }
 
-function ratesIn({ client }: Connection): Rates {
+function ratesIn({ client }: RedisConnection): Rates {
   return new Rates(
     (local) =>
       new RateLimiterRedis({

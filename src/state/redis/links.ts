@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { linkSize, MAX_LINKS_SIZE, type Links } from '../links.ts';
-import type { Connection, Script } from './connection.ts';
+import type { RedisConnection, LuaScript } from './connection.ts';
 
 /**
  * Keys: the link; all entries, by when they end; the size that each owner holds; the total size; and the start of the
@@ -53,10 +53,10 @@ function keyOf(token: string): string {
 
 /** Shared out as a FairCache is, so that links cannot fill the Redis that budgets also need. */
 export class RedisLinks implements Links {
-  readonly #redis: Connection;
-  readonly #put: Script<0 | 1>;
+  readonly #redis: RedisConnection;
+  readonly #put: LuaScript<0 | 1>;
 
-  constructor(redis: Connection) {
+  constructor(redis: RedisConnection) {
     this.#redis = redis;
     this.#put = redis.script('putLink', PUT);
   }

@@ -6,7 +6,7 @@ import { checkTableName } from '../../../plan/names.ts';
 import { numberOf } from '../wire/api.ts';
 import type { ApiDataset, ApiDatasetList, ApiPolicyList, ApiTable, ApiTableList } from '../wire/api.ts';
 import { unlessAbsent } from '../wire/errors.ts';
-import type { Rest } from '../wire/rest.ts';
+import type { RestClient } from '../wire/rest.ts';
 import { isWildcard, kindOf, tableInfoOf, wildcardOf } from './table-info.ts';
 
 /** Listing policies takes a permission that readers often lack. */
@@ -23,13 +23,13 @@ function datasetNotFound(ref: DatasetRef): GadwallError {
 }
 
 /** One project's datasets and tables, within its configured scope. */
-export class Catalog {
-  readonly #rest: Rest;
+export class BigQueryCatalog {
+  readonly #rest: RestClient;
   readonly #project: string;
   readonly #scope: ReadonlySet<string> | undefined;
   readonly #policies = new LRUCache<string, Promise<RowPolicies>>({ max: 10_000, ttl: POLICIES_TTL_MS });
 
-  constructor(rest: Rest, project: string, scope: readonly string[] | undefined) {
+  constructor(rest: RestClient, project: string, scope: readonly string[] | undefined) {
     this.#rest = rest;
     this.#project = project;
     this.#scope = scope && new Set(scope);

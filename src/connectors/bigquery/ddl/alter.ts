@@ -6,7 +6,7 @@ import { googleSql } from '../../../plan/sql/googlesql.ts';
 import type { FieldDefinition, TableChange } from '../../../plan/write.ts';
 import type { CallContext } from '../../connector.ts';
 import { writeRequest } from '../jobs/sql-request.ts';
-import type { Services } from '../services.ts';
+import type { BigQueryClients } from '../services.ts';
 import type { ApiField, ApiTable } from '../wire/api.ts';
 import { hasReason, staleMetadata } from '../wire/errors.ts';
 import { runStatement } from '../write/statement.ts';
@@ -15,16 +15,16 @@ import { apiField, optionsPatch, tablePathOf } from './table-resource.ts';
 
 const { quote } = googleSql;
 
-export async function runDdl(services: Services, table: TableInfo, sql: string, context: CallContext): Promise<void> {
+export async function runDdl(services: BigQueryClients, table: TableInfo, sql: string, context: CallContext): Promise<void> {
   await runStatement(services, writeRequest(services.project, table, { sql, params: [] }), context);
 }
 
-function alterBySql(services: Services, table: TableInfo, action: string, context: CallContext): Promise<void> {
+function alterBySql(services: BigQueryClients, table: TableInfo, action: string, context: CallContext): Promise<void> {
   return runDdl(services, table, `ALTER TABLE ${quote(tableId(table.ref))} ${action}`, context);
 }
 
 export async function renameTable(
-  services: Services,
+  services: BigQueryClients,
   table: TableInfo,
   name: string,
   context: CallContext,
@@ -38,7 +38,7 @@ export async function renameTable(
 
 /** By a patch where REST allows the change, which needs no job, and otherwise by SQL. */
 export function alterTable(
-  services: Services,
+  services: BigQueryClients,
   table: TableInfo,
   change: TableChange,
   context: CallContext,
@@ -73,7 +73,7 @@ export function alterTable(
 
 /** BigQuery takes a new column's default only as a second step. */
 async function addColumn(
-  services: Services,
+  services: BigQueryClients,
   table: TableInfo,
   field: FieldDefinition,
   context: CallContext,
@@ -95,7 +95,7 @@ async function addColumn(
 
 /** Sends the schema back as it came, so that what Gadwall does not model, such as policy tags, stays. */
 function patchField(
-  services: Services,
+  services: BigQueryClients,
   { ref }: TableInfo,
   trail: readonly { name: string }[],
   patch: ApiField,

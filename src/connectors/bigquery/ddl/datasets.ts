@@ -1,14 +1,14 @@
 import { badInput, GadwallError } from '../../../errors.ts';
 import { datasetId } from '../../../plan/ids.ts';
 import type { DatasetOptions, Ddl } from '../../../plan/write.ts';
-import type { Services } from '../services.ts';
+import type { BigQueryClients } from '../services.ts';
 import type { ApiDataset } from '../wire/api.ts';
 import { hasReason } from '../wire/errors.ts';
 import { findResource, insertResource, labelsPatch, patchResource, removeResource, textOf } from './resources.ts';
 
 type DatasetDdl = Extract<Ddl, { kind: `${string}Dataset` }>;
 
-export async function changeDataset(services: Services, change: DatasetDdl, signal: AbortSignal): Promise<void> {
+export async function changeDataset(services: BigQueryClients, change: DatasetDdl, signal: AbortSignal): Promise<void> {
   const { ref } = change;
   const path = [ref.project, 'datasets', ref.dataset];
   const exists = (await findResource(services, path, signal)) !== undefined;

@@ -1,5 +1,5 @@
 import type { Labels } from '../../../plan/catalog.ts';
-import type { Services } from '../services.ts';
+import type { BigQueryClients } from '../services.ts';
 import { hasReason, hasRemedy, unlessAbsent } from '../wire/errors.ts';
 import { retrying } from '../wire/retry.ts';
 import { outcomeUnknown } from '../write/outcome.ts';
@@ -8,12 +8,12 @@ import { outcomeUnknown } from '../write/outcome.ts';
 
 type Path = readonly string[];
 
-export function findResource<T>({ rest }: Services, path: Path, signal?: AbortSignal): Promise<T | undefined> {
+export function findResource<T>({ rest }: BigQueryClients, path: Path, signal?: AbortSignal): Promise<T | undefined> {
   return unlessAbsent(rest.json<T>({ path, signal }));
 }
 
 /** `send` is told whether an earlier request may have taken effect. */
-async function change<T>({ rest }: Services, send: (mayHaveLanded: boolean) => Promise<T>): Promise<T> {
+async function change<T>({ rest }: BigQueryClients, send: (mayHaveLanded: boolean) => Promise<T>): Promise<T> {
   let mayHaveLanded = false;
   const attempt = (): Promise<T> =>
     send(mayHaveLanded).catch((error: unknown) => {
@@ -26,7 +26,7 @@ async function change<T>({ rest }: Services, send: (mayHaveLanded: boolean) => P
 }
 
 /** For what was absent a moment ago, so that finding it on a resend means that the first request made it. */
-export function insertResource<T>(services: Services, path: Path, body: object): Promise<T> {
+export function insertResource<T>(services: BigQueryClients, path: Path, body: object): Promise<T> {
   const { rest } = services;
   return change(services, (mayHaveLanded) =>
     rest.jsonOnce<T>({ method: 'POST', path: path.slice(0, -1), body }).catch((error: unknown) => {
@@ -37,19 +37,19 @@ export function insertResource<T>(services: Services, path: Path, body: object):
 }
 
 /** Being absent already is success. */
-export async function removeResource(services: Services, path: Path, deleteContents?: boolean): Promise<void> {
+export async function removeResource(services: BigQueryClients, path: Path, deleteContents?: boolean): Promise<void> {
   await change(services, () =>
     unlessAbsent(services.rest.jsonOnce({ method: 'DELETE', path, query: { deleteContents } })),
   );
 }
 
-export async function replaceResource(services: Services, path: Path, body: object): Promise<void> {
+export async function replaceResource(services: BigQueryClients, path: Path, body: object): Promise<void> {
   await change(services, () => services.rest.jsonOnce({ method: 'PUT', path, body }));
 }
 
 /** Works out a patch from the resource as it is, and again if someone else changes it meanwhile. */
 export async function patchResource<T extends { etag?: string }>(
-  services: Services,
+  services: BigQueryClients,
   path: Path,
   patchOf: (current: T, mayHaveLanded: boolean) => object,
 ): Promise<void> {

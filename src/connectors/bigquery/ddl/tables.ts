@@ -7,7 +7,7 @@ import { googleSql } from '../../../plan/sql/googlesql.ts';
 import type { Ddl, TableOptions } from '../../../plan/write.ts';
 import type { CallContext } from '../../connector.ts';
 import { statementRequest } from '../jobs/sql-request.ts';
-import type { Services } from '../services.ts';
+import type { BigQueryClients } from '../services.ts';
 import { hasReason } from '../wire/errors.ts';
 import { runStatement } from '../write/statement.ts';
 import { alterTable, renameTable, runDdl } from './alter.ts';
@@ -15,11 +15,11 @@ import { insertResource, removeResource, replaceResource } from './resources.ts'
 import { tablePathOf, tableReference, tableResource } from './table-resource.ts';
 import { replaceTableSql } from './table-sql.ts';
 
-type Change<Kind> = Extract<Ddl, { kind: Kind }>;
+type DdlOf<Kind> = Extract<Ddl, { kind: Kind }>;
 
 export async function changeTable(
-  services: Services,
-  change: Change<`${string}${'Table' | 'View'}`>,
+  services: BigQueryClients,
+  change: DdlOf<`${string}${'Table' | 'View'}`>,
   context: CallContext,
 ): Promise<void> {
   if (change.kind === 'alterTable') return alterTable(services, change.table, change.change, context);
@@ -38,8 +38,8 @@ function checkReplaceable(old: TableInfo, kind: TableKind, replace: boolean): vo
 }
 
 async function createTable(
-  services: Services,
-  { ref, fields, options, ifNotExists, replace }: Change<'createTable'>,
+  services: BigQueryClients,
+  { ref, fields, options, ifNotExists, replace }: DdlOf<'createTable'>,
   old: TableInfo | undefined,
   context: CallContext,
 ): Promise<void> {
@@ -80,8 +80,8 @@ function layoutKey({ partitioning, clustering }: TableOptions): unknown[] {
 }
 
 async function createView(
-  services: Services,
-  { ref, sql, materialized, replace }: Change<'createView'>,
+  services: BigQueryClients,
+  { ref, sql, materialized, replace }: DdlOf<'createView'>,
   old: TableInfo | undefined,
   context: CallContext,
 ): Promise<void> {

@@ -6,7 +6,7 @@ import { fieldsOf } from '../catalog/fields.ts';
 import type { Project } from '../project.ts';
 import { numberOf, type ApiJob } from '../wire/api.ts';
 import { hasReason } from '../wire/errors.ts';
-import type { Rest } from '../wire/rest.ts';
+import type { RestClient } from '../wire/rest.ts';
 import { billFor, hidesBill, MB, MINIMUM_PER_TABLE, wholeTablesBill } from './hidden-bills.ts';
 import type { Jobs } from './jobs.ts';
 import { reachOf } from './reach.ts';
@@ -24,7 +24,7 @@ export interface Estimate {
   readonly hiddenBill?: { limit: number };
 }
 
-export interface DryRun extends Estimate {
+export interface DryRunEstimate extends Estimate {
   readonly explanation: Omit<Explanation, 'steps'>;
 }
 
@@ -75,10 +75,10 @@ export async function withByteLimit<T>(
 export class Estimates {
   readonly #project: Project;
   readonly #jobs: Jobs;
-  readonly #rest: Rest;
+  readonly #rest: RestClient;
   readonly #known = new LRUCache<string, Estimate>({ max: 5000, ttl: ESTIMATE_TTL_MS });
 
-  constructor(project: Project, jobs: Jobs, rest: Rest) {
+  constructor(project: Project, jobs: Jobs, rest: RestClient) {
     this.#rest = rest;
     this.#project = project;
     this.#jobs = jobs;
@@ -88,7 +88,7 @@ export class Estimates {
     return this.#known.get(keyOf(request));
   }
 
-  async dryRun(request: SqlRequest, signal: AbortSignal): Promise<DryRun> {
+  async dryRun(request: SqlRequest, signal: AbortSignal): Promise<DryRunEstimate> {
     this.#project.logger.debug({ sql: request.query.query }, 'BigQuery dry run');
     const job = await this.#jobs.dryRun({ query: request.query }, request.location, signal);
     const statistics = job.statistics?.query ?? {};

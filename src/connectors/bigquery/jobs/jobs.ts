@@ -3,7 +3,7 @@ import type { JobRef } from '../../connector.ts';
 import type { Project } from '../project.ts';
 import type { ApiJob, ApiJobConfiguration, ApiJobList, ApiJobReference } from '../wire/api.ts';
 import { failureOf, hasReason, jobFailure } from '../wire/errors.ts';
-import type { Rest, RestCall } from '../wire/rest.ts';
+import type { RestClient, RestCall } from '../wire/rest.ts';
 import { retrying } from '../wire/retry.ts';
 
 const LIST_PAGE_SIZE = 1000;
@@ -16,9 +16,9 @@ export function jobRefOf(reference: ApiJobReference | undefined): JobRef | undef
 /** BigQuery's jobs, of any kind. */
 export class Jobs {
   readonly #project: Project;
-  readonly #rest: Rest;
+  readonly #rest: RestClient;
 
-  constructor(project: Project, rest: Rest) {
+  constructor(project: Project, rest: RestClient) {
     this.#project = project;
     this.#rest = rest;
   }

@@ -2,11 +2,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { hasCode } from '../../../errors.ts';
 import type { CallContext, Reservation } from '../../connector.ts';
 import { addBytes } from '../project.ts';
-import type { Reply } from '../results/replies.ts';
+import type { QueryReply } from '../results/replies.ts';
 import { numberOf } from '../wire/api.ts';
 import { retrying } from '../wire/retry.ts';
 import { untilAborted } from '../../until-aborted.ts';
-import { bytesToReserve, Estimates, requireSelect, withByteLimit, type DryRun, type Estimate } from './estimates.ts';
+import { bytesToReserve, Estimates, requireSelect, withByteLimit, type DryRunEstimate, type Estimate } from './estimates.ts';
 import { runQueryJob, type JobServices, type RunOptions } from './query-job.ts';
 import type { SqlRequest } from './sql-request.ts';
 
@@ -23,14 +23,14 @@ export class Queries {
     this.#estimates = new Estimates(services.project, services.jobs, services.rest);
   }
 
-  dryRun(request: SqlRequest, signal: AbortSignal): Promise<DryRun> {
+  dryRun(request: SqlRequest, signal: AbortSignal): Promise<DryRunEstimate> {
     return this.#estimates.dryRun(request, signal).catch((error: unknown) => {
       throw request.explainError(error);
     });
   }
 
   /** Rejects as soon as the signal aborts. Cancelling and settling go on behind it. */
-  select(request: SqlRequest, options: RunOptions, context: CallContext): Promise<Reply> {
+  select(request: SqlRequest, options: RunOptions, context: CallContext): Promise<QueryReply> {
     const work = this.#priceAndRun(request, options, context)
       .catch((error: unknown) => {
         throw request.explainError(error);
@@ -45,9 +45,9 @@ export class Queries {
     await Promise.race([Promise.allSettled(this.#running), sleep(CLOSE_GRACE_MS, undefined, { ref: false })]);
   }
 
-  async #priceAndRun(request: SqlRequest, options: RunOptions, context: CallContext): Promise<Reply> {
+  async #priceAndRun(request: SqlRequest, options: RunOptions, context: CallContext): Promise<QueryReply> {
     const { meter, signal } = context;
-    const run = (bytes: number | undefined): Promise<Reply> =>
+    const run = (bytes: number | undefined): Promise<QueryReply> =>
       retrying(this.#services.rest.retries, 'restart', signal, async () =>
         this.#runReserved(request, options, context, await meter.reserve(bytes)),
       );
@@ -72,7 +72,7 @@ export class Queries {
     options: RunOptions,
     context: CallContext,
     reservation: Reservation,
-  ): Promise<Reply> {
+  ): Promise<QueryReply> {
     const onFree = (): Promise<void> => reservation.settle(0);
     if (context.signal.aborted) await onFree();
     context.signal.throwIfAborted();
@@ -86,7 +86,7 @@ export class Queries {
   }
 
   /** Row access policies hide the bill. */
-  async #billOf({ job }: Reply): Promise<number | undefined> {
+  async #billOf({ job }: QueryReply): Promise<number | undefined> {
     const details = job && (await this.#services.jobs.get(job).catch(() => undefined));
     return numberOf(details?.statistics?.query?.totalBytesBilled);
   }

@@ -2,9 +2,9 @@ import { randomUUID } from 'node:crypto';
 import type { Labels } from '../../../plan/catalog.ts';
 import type { CallContext, JobRef } from '../../connector.ts';
 import { PROJECT_LABEL, projectLabel, type Project } from '../project.ts';
-import { FORMAT_OPTIONS, type Replies, type Reply } from '../results/replies.ts';
+import { FORMAT_OPTIONS, type QueryReplies, type QueryReply } from '../results/replies.ts';
 import { BigQueryError, jobFailure } from '../wire/errors.ts';
-import type { Rest } from '../wire/rest.ts';
+import type { RestClient } from '../wire/rest.ts';
 import { retrying } from '../wire/retry.ts';
 import { jobRefOf, type Jobs } from './jobs.ts';
 import type { SqlRequest } from './sql-request.ts';
@@ -24,9 +24,9 @@ interface Billing {
 
 export interface JobServices {
   readonly project: Project;
-  readonly rest: Rest;
+  readonly rest: RestClient;
   readonly jobs: Jobs;
-  readonly replies: Replies;
+  readonly replies: QueryReplies;
 }
 
 /** Until jobs.query answers, there is no id to cancel. */
@@ -56,11 +56,11 @@ export async function runQueryJob(
   { query, location }: SqlRequest,
   { maxResults, needsJob, byteLimit, onFree }: RunOptions & Billing,
   { signal, timeoutMs, labels }: CallContext,
-): Promise<Reply> {
+): Promise<QueryReply> {
   const maximumBytesBilled = byteLimitOf(byteLimit);
   const settings = jobSettings(project, timeoutMs, labels);
   let job: JobRef | undefined;
-  let reply: Reply | undefined;
+  let reply: QueryReply | undefined;
   let isStarted = false;
 
   async function insert(): Promise<void> {

@@ -5,12 +5,12 @@ import type { Select } from '../../../plan/plan.ts';
 import { repeatedKeyIn } from '../../../plan/repeated-keys.ts';
 import { hasReason, staleMetadata } from '../wire/errors.ts';
 
-type Position = { line: number; column: number };
+type LineAndColumn = { line: number; column: number };
 
 const POSITION = / ?(?:at \[|\[at )(\d+):(\d+)\]/g;
 
 /** The last one, since a message can quote text that looks like a position. */
-function positionIn(message: string): Position | undefined {
+function positionIn(message: string): LineAndColumn | undefined {
   const match = [...message.matchAll(POSITION)].at(-1);
   return match && { line: Number(match[1]), column: Number(match[2]) };
 }
@@ -52,7 +52,7 @@ function reasonOf({ message }: Error): string {
   return (message.split('\n')[0] ?? '').replace(POSITION, '').replace(/;? Did you mean .*/, '');
 }
 
-function positionWithin(restriction: string, sql: string, at: Position): Position | undefined {
+function positionWithin(restriction: string, sql: string, at: LineAndColumn): LineAndColumn | undefined {
   const before = sql.slice(0, sql.indexOf(`(${restriction}\n)`) + 1).split('\n');
   const lines = restriction.split('\n');
   const line = at.line - before.length + 1;

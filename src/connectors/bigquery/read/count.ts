@@ -6,13 +6,13 @@ import type { CallContext } from '../../connector.ts';
 import { isStored } from '../catalog/table-info.ts';
 import { statementRequest } from '../jobs/sql-request.ts';
 import { replyPage } from '../results/result-page.ts';
-import type { Services } from '../services.ts';
+import type { BigQueryClients } from '../services.ts';
 import { untilAborted } from '../../until-aborted.ts';
 import { generatedRequest } from './plan-query.ts';
 
 const ONE_ROW = { first: 1, offset: 0, wantsTotal: false, wantsCursors: false, maxBytes: Infinity };
 
-export async function countRows(services: Services, plan: Plan, context: CallContext): Promise<number> {
+export async function countRows(services: BigQueryClients, plan: Plan, context: CallContext): Promise<number> {
   const { project, queries } = services;
   if (plan.kind === 'statement') {
     const sql = statementRequest(project, plan, context);
@@ -32,7 +32,7 @@ export async function countRows(services: Services, plan: Plan, context: CallCon
 
 /** The plan's own metadata may be a minute old, so the table is asked again. */
 async function countFromMetadata(
-  { catalog }: Services,
+  { catalog }: BigQueryClients,
   plan: Select,
   signal: AbortSignal,
 ): Promise<number | undefined> {

@@ -7,7 +7,7 @@ import type { CallContext, JobRef, Page, PageRequest } from '../../connector.ts'
 import { pageAfter, type KeysetPage } from '../../keyset-pages.ts';
 import { jobResultPage, replyPage, rowsToRead, type ResultPage, type ResultPosition } from '../results/result-page.ts';
 import { firstReplyRows } from '../results/result-rows.ts';
-import type { Services } from '../services.ts';
+import type { BigQueryClients } from '../services.ts';
 import { cursorExpired } from '../wire/errors.ts';
 import { isDeterministic } from './determinism.ts';
 import { planQuery } from './plan-query.ts';
@@ -15,7 +15,7 @@ import { planQuery } from './plan-query.ts';
 const NESTED_WINDOW_PAGES = 20;
 
 /** What holds for every row of one run of a query. */
-type Run = {
+type QueryRun = {
   /** When it ran, in epoch milliseconds. */
   readonly at: number;
   /** How many of the stored rows can be served, where the plan has more. */
@@ -25,7 +25,7 @@ type Run = {
 };
 
 type QueryPosition = ResultPosition &
-  Run & {
+  QueryRun & {
     /** For a page that came with no job, so that nothing was stored: enough to know it again. */
     readonly unstored?: {
       readonly offset: number;
@@ -37,7 +37,7 @@ type QueryPosition = ResultPosition &
 
 /** A page by way of a query. Later pages come from its stored result; past that, a key starts another. */
 export async function queryPage(
-  services: Services,
+  services: BigQueryClients,
   given: Plan,
   request: PageRequest,
   context: CallContext,
@@ -73,7 +73,7 @@ export async function queryPage(
 }
 
 interface Pager {
-  readonly services: Services;
+  readonly services: BigQueryClients;
   readonly plan: Plan;
   readonly context: CallContext;
   readonly withSortKeys: boolean;
@@ -112,7 +112,7 @@ async function runPage(
   return pageOf(plan, page, { ...run, unstored });
 }
 
-function pageOf(plan: Plan, page: ResultPage, run: Run & Pick<QueryPosition, 'unstored'>): KeysetPage {
+function pageOf(plan: Plan, page: ResultPage, run: QueryRun & Pick<QueryPosition, 'unstored'>): KeysetPage {
   return {
     ...page,
     fields: plan.kind === 'select' ? plan.fields : page.fields,

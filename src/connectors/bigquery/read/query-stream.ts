@@ -3,11 +3,11 @@ import type { Plan } from '../../../plan/plan.ts';
 import type { CallContext } from '../../connector.ts';
 import { firstReplyRows, resultFields } from '../results/result-rows.ts';
 import { resultStream } from '../results/result-stream.ts';
-import type { Services } from '../services.ts';
+import type { BigQueryClients } from '../services.ts';
 import { planQuery } from './plan-query.ts';
 
 /** Runs a plan as a query, and gives its whole result. */
-export async function queryStream(services: Services, plan: Plan, context: CallContext): Promise<RelationStream> {
+export async function queryStream(services: BigQueryClients, plan: Plan, context: CallContext): Promise<RelationStream> {
   const { sql, view } = planQuery(services.project, plan, context);
   const options = {
     maxResults: firstReplyRows(services, Infinity, context),

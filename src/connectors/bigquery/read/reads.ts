@@ -7,7 +7,7 @@ import { isStored } from '../catalog/table-info.ts';
 import { requireSelect } from '../jobs/estimates.ts';
 import { described } from '../jobs/reach.ts';
 import { statementRequest } from '../jobs/sql-request.ts';
-import type { Services } from '../services.ts';
+import type { BigQueryClients } from '../services.ts';
 import { countRows } from './count.ts';
 import { checkPlan } from './guards.ts';
 import { planQuery } from './plan-query.ts';
@@ -19,7 +19,7 @@ import { firstScanPage, laterScanPage, scanStream } from './scan.ts';
 type Reads = Pick<Connector, 'dryRun' | 'explain' | 'page' | 'count' | 'read'>;
 
 /** Each read is a scan where it can be, and otherwise a query. */
-export function createReads(services: Services): Reads {
+export function createReads(services: BigQueryClients): Reads {
   const { project, queries } = services;
   return {
     async dryRun(statement, context) {
@@ -69,14 +69,14 @@ function hasNoSchema(plan: Plan): boolean {
   return table !== undefined && isStored(table) && table.fields.length === 0;
 }
 
-async function pageOf(services: Services, plan: Plan, request: PageRequest, context: CallContext): Promise<Page> {
+async function pageOf(services: BigQueryClients, plan: Plan, request: PageRequest, context: CallContext): Promise<Page> {
   const { after } = request;
   if (plan.kind === 'select' && after?.bytes !== undefined) return laterScanPage(services, plan, request, context);
   const scan = after ? undefined : await openScan(services, plan, 1, context);
   return scan ? firstScanPage(services, scan, request, context) : queryPage(services, plan, request, context);
 }
 
-async function explain(services: Services, plan: Plan, context: CallContext): Promise<Explanation> {
+async function explain(services: BigQueryClients, plan: Plan, context: CallContext): Promise<Explanation> {
   const scan = await openScan(services, plan, 1, context);
   const source = plainTable(plan);
   const table = source && tableId(source.table.ref);

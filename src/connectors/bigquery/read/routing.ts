@@ -8,14 +8,14 @@ import type { CallContext } from '../../connector.ts';
 import { needsRest } from '../catalog/fields.ts';
 import { isStored } from '../catalog/table-info.ts';
 import { storageUnsupported } from '../results/result-rows.ts';
-import type { Services } from '../services.ts';
+import type { BigQueryClients } from '../services.ts';
 import { loadArrow } from '../storage/load-arrow.ts';
 import type { ReadSession, SessionRequest } from '../storage/read-api.ts';
 import { hasReason, staleMetadata } from '../wire/errors.ts';
 import { untilAborted } from '../../until-aborted.ts';
 
 /** A plan that is read straight from its table, with no query job. */
-export interface Scan {
+export interface StorageScan {
   readonly plan: Select;
   readonly request: SessionRequest;
   readonly session: ReadSession;
@@ -25,11 +25,11 @@ const MAX_RESTRICTION_BYTES = 2 ** 20;
 
 /** Opens a read session for the plan, which is free. Undefined where the plan needs a query. */
 export async function openScan(
-  { project, catalog, storage }: Services,
+  { project, catalog, storage }: BigQueryClients,
   plan: Plan,
   streams: number,
   { transport, signal, meter }: CallContext,
-): Promise<Scan | undefined> {
+): Promise<StorageScan | undefined> {
   if (transport === 'STORAGE' && storage.obstacle) throw storageUnsupported(storage.obstacle);
   const source = plainTable(plan);
   if (plan.kind !== 'select' || !source || !canPushDown(plan, source)) return undefined;

@@ -6,12 +6,12 @@ import { tableId } from '../../../plan/ids.ts';
 import type { Select } from '../../../plan/plan.ts';
 import type { CallContext, Page, PageRequest } from '../../connector.ts';
 import { encodePage } from '../results/encode-page.ts';
-import type { Services } from '../services.ts';
+import type { BigQueryClients } from '../services.ts';
 import { loadArrow } from '../storage/load-arrow.ts';
-import type { Block } from '../storage/read-api.ts';
+import type { ReadBlock } from '../storage/read-api.ts';
 import { metered } from '../storage/scan-meter.ts';
 import { cursorExpired, hasReason } from '../wire/errors.ts';
-import type { Scan } from './routing.ts';
+import type { StorageScan } from './routing.ts';
 
 /** A place in the one stream of a read session. */
 export type ScanPosition = {
@@ -26,8 +26,8 @@ export type ScanPosition = {
 };
 
 export function firstScanPage(
-  services: Services,
-  scan: Scan,
+  services: BigQueryClients,
+  scan: StorageScan,
   request: PageRequest,
   context: CallContext,
 ): Promise<Page> {
@@ -37,7 +37,7 @@ export function firstScanPage(
 }
 
 export async function laterScanPage(
-  services: Services,
+  services: BigQueryClients,
   plan: Select,
   request: PageRequest,
   context: CallContext,
@@ -52,16 +52,16 @@ export async function laterScanPage(
 }
 
 async function scanPage(
-  { project, storage }: Services,
+  { project, storage }: BigQueryClients,
   { fields, shape }: Select,
   { from, schema }: { from: ScanPosition; schema?: Uint8Array },
   { first, offset, maxBytes, moreRoom }: PageRequest,
   context: CallContext,
 ): Promise<Page> {
   const { signal } = context;
-  const marks: { row: number; rowCount: number; progress: Block['progress'] }[] = [];
+  const marks: { row: number; rowCount: number; progress: ReadBlock['progress'] }[] = [];
   let reached = from.row;
-  async function* blocks(stream: string): AsyncGenerator<Block> {
+  async function* blocks(stream: string): AsyncGenerator<ReadBlock> {
     const share = { share: from.bytes, from: from.progress };
     for await (const block of metered(storage.readStream(stream, from.row, signal), share, context)) {
       if (reached + block.rowCount >= from.row + offset) {
@@ -99,8 +99,8 @@ async function scanPage(
 
 /** The whole scan, from all of its streams at once. */
 export async function scanStream(
-  { project, storage }: Services,
-  { plan: { fields }, request, session }: Scan,
+  { project, storage }: BigQueryClients,
+  { plan: { fields }, request, session }: StorageScan,
   context: CallContext,
 ): Promise<RelationStream> {
   const { streams, schema, estimatedBytes, estimatedRows } = session;
@@ -115,7 +115,7 @@ export async function scanStream(
   context.usage.servedBy.add('BIGQUERY_STORAGE');
   const { streamParts } = await loadArrow();
   const share = estimatedBytes / streams.length;
-  const open = (signal: AbortSignal): AsyncIterable<Block>[] =>
+  const open = (signal: AbortSignal): AsyncIterable<ReadBlock>[] =>
     streams.map((stream) => metered(storage.readStream(stream, 0, signal), { share }, context));
   return {
     fields,

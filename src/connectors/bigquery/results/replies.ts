@@ -6,11 +6,11 @@ import { fieldsOf } from '../catalog/fields.ts';
 import { jobRefOf } from '../jobs/jobs.ts';
 import { numberOf, type ApiQueryResponse } from '../wire/api.ts';
 import { connectionFailure } from '../wire/errors.ts';
-import type { Rest, RestCall } from '../wire/rest.ts';
+import type { RestClient, RestCall } from '../wire/rest.ts';
 import { retrying } from '../wire/retry.ts';
 
 /** An answer of jobs.query or getQueryResults. */
-export interface Reply {
+export interface QueryReply {
   readonly isComplete: boolean;
   readonly job?: JobRef;
   readonly fields: readonly Field[];
@@ -40,20 +40,20 @@ const ALL_BUT_ROWS = `
   FROM (SELECT $1 AS body) WHERE json_valid(body)`;
 
 /** Calls that answer with rows. DuckDB parses the answers, so that no row becomes an object. */
-export class Replies {
-  readonly #rest: Rest;
+export class QueryReplies {
+  readonly #rest: RestClient;
   readonly #engine: Engine;
 
-  constructor(rest: Rest, engine: Engine) {
+  constructor(rest: RestClient, engine: Engine) {
     this.#rest = rest;
     this.#engine = engine;
   }
 
-  results(job: JobRef, query: ResultsQuery, signal: AbortSignal): Promise<Reply> {
+  results(job: JobRef, query: ResultsQuery, signal: AbortSignal): Promise<QueryReply> {
     return retrying(this.#rest.retries, 'resend', signal, () => this.resultsOnce(job, query, signal));
   }
 
-  async resultsOnce(job: JobRef, query: ResultsQuery, signal: AbortSignal): Promise<Reply> {
+  async resultsOnce(job: JobRef, query: ResultsQuery, signal: AbortSignal): Promise<QueryReply> {
     const reply = await this.once({
       path: [job.project, 'queries', job.jobId],
       query: { ...query, location: job.location, 'formatOptions.useInt64Timestamp': true },
@@ -62,7 +62,7 @@ export class Replies {
     return { ...reply, job };
   }
 
-  async once(call: RestCall): Promise<Reply> {
+  async once(call: RestCall): Promise<QueryReply> {
     const [body, database] = await Promise.all([this.#rest.textOnce(call), this.#engine.scratch()]);
     const query = { sql: ALL_BUT_ROWS, values: [body], types: [VARCHAR] };
     const [parsed] = await database.all<{ head: string; count: string | null }>(query);

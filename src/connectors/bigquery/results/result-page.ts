@@ -4,11 +4,11 @@ import { keysetPositions, type KeysetPosition } from '../../../plan/keyset.ts';
 import type { SortKey } from '../../../plan/plan.ts';
 import type { Shape } from '../../../plan/shape.ts';
 import type { CallContext, JobRef, Page, PageRequest } from '../../connector.ts';
-import type { Services } from '../services.ts';
+import type { BigQueryClients } from '../services.ts';
 import { loadArrow } from '../storage/load-arrow.ts';
 import { cursorExpired, hasReason } from '../wire/errors.ts';
 import { encodePage } from './encode-page.ts';
-import type { Reply } from './replies.ts';
+import type { QueryReply } from './replies.ts';
 import { restParts, resultFields, resultSession } from './result-rows.ts';
 
 /** A place in a job's stored result and, where it has `keys`, in any other run of the query. */
@@ -44,7 +44,7 @@ export function rowsToRead(first: number, { sortKeys }: ResultView): number {
 
 /** A page of any finished query job's result. Bills nothing. */
 export async function jobResultPage(
-  services: Services,
+  services: BigQueryClients,
   job: JobRef,
   request: PageRequest,
   view: ResultView,
@@ -67,8 +67,8 @@ export async function jobResultPage(
 
 /** The page that lies `request.offset` rows past `from`. Unless a stream is read, `reply` holds its first rows. */
 export async function replyPage(
-  services: Services,
-  reply: Reply,
+  services: BigQueryClients,
+  reply: QueryReply,
   from: Pick<ResultPosition, 'row' | 'stream' | 'copies'>,
   { first, offset, maxBytes, moreRoom }: PageRequest,
   view: ResultView,

@@ -4,10 +4,10 @@ import type { Field } from '../../../plan/field.ts';
 import type { CallContext } from '../../connector.ts';
 import { needsRest } from '../catalog/fields.ts';
 import { refOf } from '../catalog/table-info.ts';
-import type { Services } from '../services.ts';
+import type { BigQueryClients } from '../services.ts';
 import type { ReadSession } from '../storage/read-api.ts';
 import { hasReason, staleMetadata } from '../wire/errors.ts';
-import type { Reply } from './replies.ts';
+import type { QueryReply } from './replies.ts';
 import { restRelation } from './rest-cells.ts';
 
 /** Up to about twice this, a result is read before a read session could be opened. */
@@ -17,13 +17,13 @@ const MIN_STORAGE_ROWS = 1000;
 const MAX_REPLY_ROWS = 10_000;
 
 /** How many of the `wanted` rows to ask for along with the query. */
-export function firstReplyRows({ storage }: Services, wanted: number, { transport }: CallContext): number {
+export function firstReplyRows({ storage }: BigQueryClients, wanted: number, { transport }: CallContext): number {
   if (transport === 'STORAGE') return 0;
   return Math.min(wanted, transport === 'AUTO' && !storage.obstacle ? FIRST_REPLY_ROWS : MAX_REPLY_ROWS);
 }
 
 /** The result's own types, under the names that the plan gave its columns. */
-export function resultFields({ fields }: Reply, planned: readonly Field[] | undefined): readonly Field[] {
+export function resultFields({ fields }: QueryReply, planned: readonly Field[] | undefined): readonly Field[] {
   if (!planned) return fields;
   const changed = planned.find((field, index) => !isSameType(field, fields[index]));
   if (changed) throw staleMetadata('INVALID_QUERY', `The column ${changed.name} has changed its type.`);
@@ -42,17 +42,17 @@ function isSameType(planned: Field, found: Field | undefined): boolean {
 
 /** At least `wanted` rows, from those of `first` on. The next reply is fetched while one is in use. */
 export async function* restParts(
-  { project, replies }: Services,
-  first: Reply,
+  { project, replies }: BigQueryClients,
+  first: QueryReply,
   fields: readonly Field[],
   wanted: number,
   signal: AbortSignal,
 ): AsyncGenerator<Relation> {
   const database = await project.engine.scratch();
-  for (let reply: Reply | undefined = first, left = wanted; reply && left > 0;) {
-    const { job, pageToken, rowCount, body }: Reply = reply;
+  for (let reply: QueryReply | undefined = first, left = wanted; reply && left > 0;) {
+    const { job, pageToken, rowCount, body }: QueryReply = reply;
     left -= rowCount;
-    let next: Promise<Reply> | undefined;
+    let next: Promise<QueryReply> | undefined;
     if (left > 0) {
       if (!job || !pageToken) throw new GadwallError('UNAVAILABLE', 'BigQuery ended a result before its last row.');
       next = replies.results(job, { pageToken, maxResults: Math.min(left, MAX_REPLY_ROWS) }, signal);
@@ -66,8 +66,8 @@ export async function* restParts(
 
 /** A free read session on the job's stored result, where that beats REST or was asked for. */
 export async function resultSession(
-  { jobs, storage }: Services,
-  reply: Reply,
+  { jobs, storage }: BigQueryClients,
+  reply: QueryReply,
   { wanted, streams }: { wanted: number; streams: number },
   { transport, signal }: CallContext,
 ): Promise<ReadSession | undefined> {

@@ -2,16 +2,16 @@ import type { Relation, RelationStream } from '../../../engine/relation.ts';
 import { GadwallError } from '../../../errors.ts';
 import type { Field } from '../../../plan/field.ts';
 import type { CallContext } from '../../connector.ts';
-import type { Services } from '../services.ts';
+import type { BigQueryClients } from '../services.ts';
 import { loadArrow } from '../storage/load-arrow.ts';
-import type { Block, ReadSession } from '../storage/read-api.ts';
-import type { Reply } from './replies.ts';
+import type { ReadBlock, ReadSession } from '../storage/read-api.ts';
+import type { QueryReply } from './replies.ts';
 import { restParts, resultSession } from './result-rows.ts';
 
 /** A whole result, from its first reply on: by REST where it is small, and by Storage Read where it is not. */
 export async function resultStream(
-  services: Services,
-  reply: Reply,
+  services: BigQueryClients,
+  reply: QueryReply,
   fields: readonly Field[],
   mayBeOrdered: boolean,
   context: CallContext,
@@ -25,13 +25,13 @@ export async function resultStream(
   async function* storageParts({ streams: names, schema }: ReadSession): AsyncGenerator<Relation> {
     const { streamParts } = await loadArrow();
     let rows = 0;
-    async function* counted(name: string, signal: AbortSignal): AsyncGenerator<Block> {
+    async function* counted(name: string, signal: AbortSignal): AsyncGenerator<ReadBlock> {
       for await (const block of storage.readStream(name, 0, signal)) {
         rows += block.rowCount;
         yield block;
       }
     }
-    const open = (signal: AbortSignal): AsyncIterable<Block>[] => names.map((name) => counted(name, signal));
+    const open = (signal: AbortSignal): AsyncIterable<ReadBlock>[] => names.map((name) => counted(name, signal));
     for await (const part of streamParts(project, open, stored, schema, context.signal)) yield { ...part, fields };
     if (rows !== totalRows) throw new GadwallError('UNAVAILABLE', `BigQuery sent ${rows} of ${totalRows} rows.`);
   }

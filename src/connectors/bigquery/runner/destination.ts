@@ -5,11 +5,11 @@ import { fitTableOptions, keyAfterReplacing, replacesSchema } from '../../../pla
 import { fieldsOf } from '../catalog/fields.ts';
 import { findResource, patchResource } from '../ddl/resources.ts';
 import { layoutOf, optionsPatch, tablePathOf, tableReference } from '../ddl/table-resource.ts';
-import type { Services } from '../services.ts';
+import type { BigQueryClients } from '../services.ts';
 import type { ApiLoad, ApiTable } from '../wire/api.ts';
 
-type Shared = 'destinationTable' | 'writeDisposition' | 'createDisposition' | 'schemaUpdateOptions';
-type DestinationSettings = Pick<ApiLoad, Shared> & ReturnType<typeof layoutOf>;
+type SharedSettings = 'destinationTable' | 'writeDisposition' | 'createDisposition' | 'schemaUpdateOptions';
+type DestinationSettings = Pick<ApiLoad, SharedSettings> & ReturnType<typeof layoutOf>;
 
 const PARTITION = /^(?:-?\d{1,19}|__NULL__|__UNPARTITIONED__)$/;
 
@@ -45,7 +45,7 @@ export interface NewSchema {
  * WRITE_TRUNCATE removes. Throws where the primary key could not be put back.
  */
 export async function afterWriting(
-  services: Services,
+  services: BigQueryClients,
   destination: Destination,
   schema: NewSchema,
   signal: AbortSignal,

@@ -3,7 +3,7 @@ import type { Labels } from '../../../plan/catalog.ts';
 import type { JobFilter, JobInfo, JobRef } from '../../../plan/job.ts';
 import { jobRefOf } from '../jobs/jobs.ts';
 import { PROJECT_LABEL, projectLabel } from '../project.ts';
-import type { Services } from '../services.ts';
+import type { BigQueryClients } from '../services.ts';
 import type { ApiJob } from '../wire/api.ts';
 import { jobInfoOf } from './job-info.ts';
 
@@ -11,10 +11,10 @@ const JOB_ID = /^[\w-]{1,1024}$/;
 
 /** The jobs of one project, among all those that its billing project holds. */
 export class JobDirectory {
-  readonly #services: Services;
+  readonly #services: BigQueryClients;
   readonly #parentLabels = new LRUCache<string, Labels>({ max: 1000 });
 
-  constructor(services: Services) {
+  constructor(services: BigQueryClients) {
     this.#services = services;
   }
 

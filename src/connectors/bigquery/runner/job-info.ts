@@ -3,12 +3,12 @@ import type { JobInfo, JobProblem, JobRef } from '../../../plan/job.ts';
 import { refOf } from '../catalog/table-info.ts';
 import { numberOf, type ApiJob, type ApiProblem, type ApiTableReference } from '../wire/api.ts';
 import { isDone } from './monitor.ts';
-import type { Remarks } from './supervisor.ts';
+import type { JobAnnotations } from './supervisor.ts';
 
 /** Records that the gateway skipped before it sent the file, which BigQuery cannot count. */
 export const SKIPPED_LABEL = 'gadwall_bad_records';
 
-export function jobInfoOf(ref: JobRef, job: ApiJob, labels: Labels, remarks: Remarks | undefined): JobInfo {
+export function jobInfoOf(ref: JobRef, job: ApiJob, labels: Labels, remarks: JobAnnotations | undefined): JobInfo {
   const { configuration = {}, statistics = {}, status = {} } = job;
   const { query, load, extract, copy, parentJobId } = statistics;
   const failure = status.errorResult && problemOf(status.errorResult);

@@ -4,11 +4,11 @@ import type { JobInfo, JobRef, JobResult } from '../../../plan/job.ts';
 import type { CallContext, Reader } from '../../connector.ts';
 import { tablesRead } from '../jobs/reach.ts';
 import { PROJECT_LABEL } from '../project.ts';
-import type { Reply } from '../results/replies.ts';
+import type { QueryReply } from '../results/replies.ts';
 import { jobResultPage } from '../results/result-page.ts';
 import { firstReplyRows } from '../results/result-rows.ts';
 import { resultStream } from '../results/result-stream.ts';
-import type { Services } from '../services.ts';
+import type { BigQueryClients } from '../services.ts';
 import type { ApiJob } from '../wire/api.ts';
 import { hasReason } from '../wire/errors.ts';
 import type { JobDirectory } from './directory.ts';
@@ -18,7 +18,7 @@ function noRows({ jobId }: JobRef, why: string): GadwallError {
 }
 
 /** Reads what query jobs stored. */
-export function createJobResults(services: Services, directory: JobDirectory): Reader<JobResult> {
+export function createJobResults(services: BigQueryClients, directory: JobDirectory): Reader<JobResult> {
   const { project, catalog, jobs, replies } = services;
 
   async function tablesOf(job: JobInfo): Promise<TableRef[]> {
@@ -42,7 +42,7 @@ export function createJobResults(services: Services, directory: JobDirectory): R
     return job;
   }
 
-  async function open(ref: JobRef, maxResults: number, context: CallContext): Promise<{ job: JobInfo; reply: Reply }> {
+  async function open(ref: JobRef, maxResults: number, context: CallContext): Promise<{ job: JobInfo; reply: QueryReply }> {
     const job = await readable(ref, context);
     const reply = await replies.results(job.ref, { maxResults }, context.signal).catch((error: unknown) => {
       throw hasReason(error, 'notFound') ? noRows(ref, 'BigQuery no longer holds them') : error;

@@ -2,15 +2,15 @@ import type { JobRef } from '../../../plan/job.ts';
 import type { CallContext } from '../../connector.ts';
 import { jobRefOf } from '../jobs/jobs.ts';
 import { byteLimitOf, isRefusal, jobSettings } from '../jobs/query-job.ts';
-import type { Services } from '../services.ts';
+import type { BigQueryClients } from '../services.ts';
 import type { ApiJob, ApiJobConfiguration } from '../wire/api.ts';
 import { BigQueryError } from '../wire/errors.ts';
 import { outcomeUnknown } from '../write/outcome.ts';
-import type { Duties } from './supervisor.ts';
+import type { JobObligations } from './supervisor.ts';
 import { uploadJob } from './upload.ts';
 
 /** A job that is ready to start. */
-export interface Order extends Omit<Duties, 'reservation'> {
+export interface JobSubmission extends Omit<JobObligations, 'reservation'> {
   readonly ref: JobRef;
   readonly configuration: ApiJobConfiguration;
   readonly deadlineMs: number;
@@ -21,7 +21,7 @@ export interface Order extends Omit<Duties, 'reservation'> {
 }
 
 /** Starts a job exactly once, and leaves it with the supervisor. */
-export async function launch(services: Services, order: Order, context: CallContext): Promise<ApiJob> {
+export async function launch(services: BigQueryClients, order: JobSubmission, context: CallContext): Promise<ApiJob> {
   const { project, jobs, supervisor } = services;
   const { ref, price, file, isScript, warnings, onEnd } = order;
   const { signal, meter } = context;

@@ -13,7 +13,7 @@ import { fieldsOf } from '../catalog/fields.ts';
 import { isNamed } from '../ddl/alter.ts';
 import { findResource } from '../ddl/resources.ts';
 import { apiField, tablePathOf } from '../ddl/table-resource.ts';
-import type { Services } from '../services.ts';
+import type { BigQueryClients } from '../services.ts';
 import type { ApiField, ApiTable } from '../wire/api.ts';
 import { destinationSettings } from './destination.ts';
 import { SKIPPED_LABEL } from './job-info.ts';
@@ -23,7 +23,7 @@ import type { WritingDraft } from './orders.ts';
 type Load = Extract<JobSpec, { kind: 'load' }>;
 
 export async function loadDraft(
-  services: Services,
+  services: BigQueryClients,
   load: Load,
   files: TempFiles,
   signal: AbortSignal,
@@ -79,7 +79,7 @@ export async function loadDraft(
 
 /** Undefined for ORC, which only BigQuery reads. */
 async function fieldsInFile(
-  { project: { engine } }: Services,
+  { project: { engine } }: BigQueryClients,
   file: NamedFile,
   { format }: Load['options'],
   signal: AbortSignal,
@@ -91,7 +91,7 @@ async function fieldsInFile(
 
 /** A file is read more than once, so it must hold still. */
 async function copyOf(
-  { project }: Services,
+  { project }: BigQueryClients,
   name: string,
   files: TempFiles,
   signal: AbortSignal,
@@ -105,7 +105,7 @@ async function copyOf(
 
 /** The destination as BigQuery is to be told it, and the table's fields where they outlast the load. */
 async function targetOf(
-  services: Services,
+  services: BigQueryClients,
   { destination, options }: Load,
   isText: boolean,
   signal: AbortSignal,

@@ -6,7 +6,7 @@ import type { ApiJob } from '../wire/api.ts';
 import { hasReason } from '../wire/errors.ts';
 import { untilAborted } from '../../until-aborted.ts';
 
-type Look = Promise<ApiJob | undefined>;
+type JobPoll = Promise<ApiJob | undefined>;
 
 const MIN_PAUSE_MS = 50;
 const MAX_PAUSE_MS = 2000;
@@ -22,17 +22,17 @@ export function isDone(job: ApiJob): boolean {
 }
 
 /** Polls jobs. All who wait for one job share each call. */
-export class Monitor {
+export class JobMonitor {
   readonly #jobs: Jobs;
-  readonly #underWay = new Map<string, Look>();
-  readonly #planned = new Map<string, Look>();
+  readonly #underWay = new Map<string, JobPoll>();
+  readonly #planned = new Map<string, JobPoll>();
 
   constructor(jobs: Jobs) {
     this.#jobs = jobs;
   }
 
   /** Undefined where the job is absent or hidden. */
-  look(ref: JobRef): Look {
+  look(ref: JobRef): JobPoll {
     return shared(this.#underWay, ref, () =>
       this.#jobs.get(ref).catch((error: unknown) => {
         if (hasReason(error, 'notFound', 'accessDenied', 'invalid')) return undefined;
@@ -44,7 +44,7 @@ export class Monitor {
   /** The job at each poll, until it is done. */
   async *follow(ref: JobRef, signal: AbortSignal): AsyncGenerator<ApiJob> {
     const since = Date.now();
-    const later = (): Look => {
+    const later = (): JobPoll => {
       const pause = Math.min(MAX_PAUSE_MS, Math.max(MIN_PAUSE_MS, (Date.now() - since) * PAUSE_SHARE));
       return sleep(pause).then(() => this.look(ref));
     };
@@ -64,7 +64,7 @@ export class Monitor {
   }
 }
 
-function shared(looks: Map<string, Look>, ref: JobRef, start: () => Look): Look {
+function shared(looks: Map<string, JobPoll>, ref: JobRef, start: () => JobPoll): JobPoll {
   const key = jobKey(ref);
   const look = looks.get(key) ?? start().finally(() => looks.delete(key));
   looks.set(key, look);

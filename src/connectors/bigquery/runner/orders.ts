@@ -8,27 +8,27 @@ import { isStored } from '../catalog/table-info.ts';
 import { tableReference } from '../ddl/table-resource.ts';
 import { bytesToReserve } from '../jobs/estimates.ts';
 import { statementRequest } from '../jobs/sql-request.ts';
-import type { Services } from '../services.ts';
+import type { BigQueryClients } from '../services.ts';
 import { afterWriting, destinationSettings, type NewSchema } from './destination.ts';
-import type { Order } from './launch.ts';
+import type { JobSubmission } from './launch.ts';
 import { checkUris } from './load-settings.ts';
 import { loadDraft } from './load.ts';
 
-type Spec<Kind> = Extract<JobSpec, { kind: Kind }>;
+type JobSpecOf<Kind> = Extract<JobSpec, { kind: Kind }>;
 
 /** An order that has no id yet. */
-export type Draft = Omit<Order, 'ref' | 'deadlineMs'> & { readonly location?: string };
+export type SubmissionDraft = Omit<JobSubmission, 'ref' | 'deadlineMs'> & { readonly location?: string };
 
 /** The draft of a job that may have a destination. */
-export type WritingDraft = Draft & { readonly schema: NewSchema };
+export type WritingDraft = SubmissionDraft & { readonly schema: NewSchema };
 
 /** Checks a job and says how to start it. What it writes to `files` is needed until the job has started. */
 export async function draftOf(
-  services: Services,
+  services: BigQueryClients,
   spec: JobSpec,
   files: TempFiles,
   context: CallContext,
-): Promise<Draft> {
+): Promise<SubmissionDraft> {
   if (spec.kind === 'extract') return extractDraft(services, spec, context);
   const dataset = spec.destination && (await services.catalog.requireDataset(spec.destination.ref));
   const location = context.location ?? dataset?.location;
@@ -45,8 +45,8 @@ export async function draftOf(
 }
 
 async function executeDraft(
-  { project, queries }: Services,
-  spec: Spec<'execute'>,
+  { project, queries }: BigQueryClients,
+  spec: JobSpecOf<'execute'>,
   context: CallContext,
 ): Promise<WritingDraft> {
   const { statement, destination, priority } = spec;
@@ -80,8 +80,8 @@ async function executeDraft(
 }
 
 async function copyDraft(
-  services: Services,
-  { source, destination }: Spec<'copy'>,
+  services: BigQueryClients,
+  { source, destination }: JobSpecOf<'copy'>,
   context: CallContext,
 ): Promise<WritingDraft> {
   const { fields, location, primaryKey } = await storedTable(services, source, context);
@@ -104,7 +104,7 @@ async function copyDraft(
   };
 }
 
-async function extractDraft(services: Services, spec: Spec<'extract'>, context: CallContext): Promise<Draft> {
+async function extractDraft(services: BigQueryClients, spec: JobSpecOf<'extract'>, context: CallContext): Promise<SubmissionDraft> {
   const { format, compression, csvHeader, csvDelimiter, avroUseLogicalTypes } = spec.options;
   checkUris(spec.uris);
   const { location } = await storedTable(services, spec.source, context);
@@ -119,7 +119,7 @@ async function extractDraft(services: Services, spec: Spec<'extract'>, context: 
   return { configuration: { extract }, location: context.location ?? location };
 }
 
-async function storedTable({ catalog }: Services, ref: TableRef, { signal }: CallContext): Promise<TableInfo> {
+async function storedTable({ catalog }: BigQueryClients, ref: TableRef, { signal }: CallContext): Promise<TableInfo> {
   const table = await catalog.getTable(ref, signal);
   if (!table) throw new GadwallError('NOT_FOUND', `${tableId(ref)} was not found.`);
   if (isStored(table)) return table;

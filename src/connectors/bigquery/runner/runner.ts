@@ -3,7 +3,7 @@ import { GadwallError } from '../../../errors.ts';
 import type { JobInfo, JobRef } from '../../../plan/job.ts';
 import type { JobRunner } from '../../writes.ts';
 import { ownSqlError } from '../jobs/sql-errors.ts';
-import type { Services } from '../services.ts';
+import type { BigQueryClients } from '../services.ts';
 import type { ApiJob } from '../wire/api.ts';
 import { jobFailure } from '../wire/errors.ts';
 import { JobDirectory } from './directory.ts';
@@ -15,7 +15,7 @@ function notFound({ jobId }: JobRef): GadwallError {
   return new GadwallError('NOT_FOUND', `The job ${jobId} was not found.`);
 }
 
-export function createJobRunner(services: Services): JobRunner {
+export function createJobRunner(services: BigQueryClients): JobRunner {
   const { project, jobs, monitor } = services;
   const directory = new JobDirectory(services);
 

@@ -10,11 +10,11 @@ import type { Jobs } from '../jobs/jobs.ts';
 import type { JobServices } from '../jobs/query-job.ts';
 import type { Project } from '../project.ts';
 import { numberOf, type ApiJob } from '../wire/api.ts';
-import type { Rest } from '../wire/rest.ts';
-import { isDone, type Monitor } from './monitor.ts';
+import type { RestClient } from '../wire/rest.ts';
+import { isDone, type JobMonitor } from './monitor.ts';
 
 /** What the gateway owes a job that it started. */
-export interface Duties {
+export interface JobObligations {
   readonly reservation?: Reservation;
   /** BigQuery holds each statement of a script to the byte limit, but not their sum. */
   readonly isScript?: boolean;
@@ -24,7 +24,7 @@ export interface Duties {
 }
 
 /** What BigQuery's own record of a job lacks. */
-export interface Remarks {
+export interface JobAnnotations {
   readonly warnings: readonly JobProblem[];
   /** Why the gateway stopped it. */
   readonly stoppedFor?: JobProblem;
@@ -37,16 +37,16 @@ const REMARKS_KEPT = 10_000;
 export class Supervisor {
   readonly #project: Project;
   readonly #jobs: Jobs;
-  readonly #rest: Rest;
-  readonly #monitor: Monitor;
+  readonly #rest: RestClient;
+  readonly #monitor: JobMonitor;
   /** By the id of a script's statement, so that each poll does not measure its tables again. */
   readonly #hiddenBills = new LRUCache<string, number>({ max: REMARKS_KEPT });
-  readonly #open = new Map<string, { ref: JobRef; duties: Duties; conclusion?: Promise<void> }>();
-  readonly #remarks = new LRUCache<string, Remarks>({ max: REMARKS_KEPT });
+  readonly #open = new Map<string, { ref: JobRef; duties: JobObligations; conclusion?: Promise<void> }>();
+  readonly #remarks = new LRUCache<string, JobAnnotations>({ max: REMARKS_KEPT });
   readonly #cancels = new Set<Promise<void>>();
   readonly #closing = new AbortController();
 
-  constructor({ project, jobs, rest }: JobServices, monitor: Monitor) {
+  constructor({ project, jobs, rest }: JobServices, monitor: JobMonitor) {
     this.#rest = rest;
     this.#project = project;
     this.#jobs = jobs;
@@ -54,13 +54,13 @@ export class Supervisor {
     setMaxListeners(0, this.#closing.signal);
   }
 
-  adopt(ref: JobRef, duties: Duties): void {
+  adopt(ref: JobRef, duties: JobObligations): void {
     this.#open.set(ref.jobId, { ref, duties });
     if (duties.warnings?.length) this.#remarks.set(ref.jobId, { warnings: duties.warnings });
     void this.#follow(ref, duties);
   }
 
-  remarksOn({ jobId }: JobRef): Remarks | undefined {
+  remarksOn({ jobId }: JobRef): JobAnnotations | undefined {
     return this.#remarks.get(jobId);
   }
 
@@ -87,7 +87,7 @@ export class Supervisor {
     await Promise.race([Promise.allSettled(work), sleep(CLOSE_GRACE_MS, undefined, { ref: false })]);
   }
 
-  async #follow(ref: JobRef, { isScript, reservation }: Duties): Promise<void> {
+  async #follow(ref: JobRef, { isScript, reservation }: JobObligations): Promise<void> {
     const { signal } = this.#closing;
     const { retries } = this.#project.config;
     for (let misses = 0; !signal.aborted && misses < retries.attempts;) {
@@ -132,7 +132,7 @@ export class Supervisor {
     return bill;
   }
 
-  async #discharge(ref: JobRef, job: ApiJob, { reservation, isScript, onEnd }: Duties): Promise<void> {
+  async #discharge(ref: JobRef, job: ApiJob, { reservation, isScript, onEnd }: JobObligations): Promise<void> {
     const reason = job.status?.errorResult?.reason;
     await onEnd?.(reason === undefined).catch((error: unknown) => {
       const warning = { reason: 'invalid', message: `The destination's options were not set: ${messageOf(error)}` };

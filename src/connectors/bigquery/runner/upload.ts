@@ -1,10 +1,10 @@
 import { open, type FileHandle } from 'node:fs/promises';
 import type { JobRef } from '../../../plan/job.ts';
 import { insertCall } from '../jobs/jobs.ts';
-import type { Services } from '../services.ts';
+import type { BigQueryClients } from '../services.ts';
 import type { ApiJob, ApiJobConfiguration } from '../wire/api.ts';
 import { connectionFailure, failureOf, hasReason } from '../wire/errors.ts';
-import { parseAnswer, RESUME_INCOMPLETE, type Rest, type RestCall } from '../wire/rest.ts';
+import { parseAnswer, RESUME_INCOMPLETE, type RestClient, type RestCall } from '../wire/rest.ts';
 import { retrying } from '../wire/retry.ts';
 
 /** A multiple of 256 KiB, as every chunk but the last must be. */
@@ -12,7 +12,7 @@ const CHUNK_BYTES = 8 * 2 ** 20;
 
 /** Starts a load job by a resumable upload, holding one chunk at a time. The job exists once the last byte is in. */
 export async function uploadJob(
-  { rest, jobs }: Services,
+  { rest, jobs }: BigQueryClients,
   ref: JobRef,
   configuration: ApiJobConfiguration,
   path: string,
@@ -33,7 +33,7 @@ export async function uploadJob(
   }
 }
 
-async function openSession(rest: Rest, start: RestCall, size: number): Promise<RestCall> {
+async function openSession(rest: RestClient, start: RestCall, size: number): Promise<RestCall> {
   const headers = { 'x-upload-content-type': 'application/octet-stream', 'x-upload-content-length': String(size) };
   const call = { ...start, headers, query: { uploadType: 'resumable' } };
   const answer = await retrying(rest.retries, 'resend', start.signal, () => rest.exchange(call));
@@ -44,7 +44,7 @@ async function openSession(rest: Rest, start: RestCall, size: number): Promise<R
   return { ...start, method: 'PUT', body: undefined, query };
 }
 
-async function sendFile(rest: Rest, session: RestCall, file: FileHandle, size: number): Promise<ApiJob> {
+async function sendFile(rest: RestClient, session: RestCall, file: FileHandle, size: number): Promise<ApiJob> {
   const buffer = Buffer.allocUnsafe(Math.min(size, CHUNK_BYTES));
   /** Undefined after a failure, when only BigQuery knows how much it kept. */
   let kept: number | undefined = 0;

@@ -11,7 +11,7 @@ import { findField, type Field } from '../../../plan/field.ts';
 import type { Project } from '../project.ts';
 import { failureOf } from '../wire/errors.ts';
 import { gather } from './gather.ts';
-import type { Block } from './read-api.ts';
+import type { ReadBlock } from './read-api.ts';
 
 /** Enough decoded Arrow to be worth a statement, and the most that waits for a slow reader. */
 const PART_BYTES = 4 * 2 ** 20;
@@ -39,7 +39,7 @@ export function checkSchema(schema: Uint8Array, fields: readonly Field[]): void 
 /** Some rows of one stream, which is cancelled once they have come. */
 export function sliceParts(
   project: Project,
-  blocks: AsyncIterable<Block>,
+  blocks: AsyncIterable<ReadBlock>,
   fields: readonly Field[],
   slice: Slice,
   signal: AbortSignal,
@@ -50,7 +50,7 @@ export function sliceParts(
 /** All rows of several streams, as they arrive. `open` starts them, under a signal that stops them. */
 export async function* streamParts(
   project: Project,
-  open: (signal: AbortSignal) => AsyncIterable<Block>[],
+  open: (signal: AbortSignal) => AsyncIterable<ReadBlock>[],
   fields: readonly Field[],
   schema: Uint8Array | undefined,
   signal: AbortSignal,
@@ -70,7 +70,7 @@ export async function* streamParts(
 }
 
 async function* batchesOf(
-  blocks: AsyncIterable<Block>,
+  blocks: AsyncIterable<ReadBlock>,
   { schema: known, skip = 0, take = Infinity }: Slice,
 ): AsyncGenerator<RecordBatch> {
   let schema = known;

@@ -3,7 +3,7 @@ import type { TableRef } from '../../../plan/ids.ts';
 import type { Project } from '../project.ts';
 import type { Network } from '../wire/network.ts';
 import { retrying } from '../wire/retry.ts';
-import type { Tokens } from '../wire/tokens.ts';
+import type { AccessTokens } from '../wire/tokens.ts';
 import type { Channel, GrpcCall } from './channel.ts';
 
 export type StorageCall = Omit<GrpcCall, 'headers'>;
@@ -16,11 +16,11 @@ export class StorageConnection {
   readonly endpoint: URL | undefined;
   readonly #project: Project;
   readonly #network: Network;
-  readonly #tokens: Tokens;
+  readonly #tokens: AccessTokens;
   #channel: Channel | undefined;
   #closed = false;
 
-  constructor(project: Project, network: Network, tokens: Tokens) {
+  constructor(project: Project, network: Network, tokens: AccessTokens) {
     const { apiEndpoint, grpcEndpoint = apiEndpoint ? undefined : GOOGLE_ENDPOINT } = project.config;
     this.endpoint = grpcEndpoint ? new URL(grpcEndpoint) : undefined;
     this.#project = project;

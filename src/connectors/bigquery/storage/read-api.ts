@@ -23,7 +23,7 @@ export interface ReadSession {
 }
 
 /** One message of a read stream. */
-export interface Block {
+export interface ReadBlock {
   readonly rowCount: number;
   /** An Arrow IPC message, where there are rows. */
   readonly batch?: Uint8Array;
@@ -43,7 +43,7 @@ interface ApiSession {
 interface ApiBlock extends Pick<ApiSession, 'arrowSchema'> {
   readonly rowCount?: number;
   readonly arrowRecordBatch?: { serializedRecordBatch?: Uint8Array };
-  readonly stats?: Pick<Block, 'progress'>;
+  readonly stats?: Pick<ReadBlock, 'progress'>;
 }
 
 const CODECS = { lz4: 'LZ4_FRAME', zstd: 'ZSTD', none: undefined };
@@ -102,7 +102,7 @@ export class ReadApi {
   }
 
   /** A stream's blocks from row `offset` on. After a passing failure it resumes where it stopped. */
-  async *readStream(stream: string, offset: number, signal: AbortSignal): AsyncGenerator<Block> {
+  async *readStream(stream: string, offset: number, signal: AbortSignal): AsyncGenerator<ReadBlock> {
     for (let row = offset, idleCalls = 1; ; idleCalls++) {
       const request = { readStream: stream, offset: row };
       const call = { method: 'BigQueryRead/ReadRows', request, routing: ['read_stream', stream], signal } as const;

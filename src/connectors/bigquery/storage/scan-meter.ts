@@ -1,16 +1,16 @@
 import type { CallContext } from '../../connector.ts';
 import { addBytes } from '../project.ts';
-import type { Block } from './read-api.ts';
+import type { ReadBlock } from './read-api.ts';
 
 /**
  * Charges a stream for what BigQuery scanned, which a filter can make far more than it sent: its progress, from
  * `from` on, times its share of the session's estimate. With either unknown, what it sent is all there is to go by.
  */
 export async function* metered(
-  blocks: AsyncIterable<Block>,
+  blocks: AsyncIterable<ReadBlock>,
   { share, from = 0 }: { share: number; from?: number },
   { meter, usage }: CallContext,
-): AsyncGenerator<Block> {
+): AsyncGenerator<ReadBlock> {
   let charged = Math.round(share * from);
   const chargeUpTo = async (total: number): Promise<void> => {
     const bytes = Math.round(total) - charged;

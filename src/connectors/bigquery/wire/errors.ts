@@ -2,11 +2,11 @@ import { GadwallError, type ErrorCode, type ErrorDetails } from '../../../errors
 import type { ApiProblem } from './api.ts';
 
 /** What may help after a failure: sending the same request again, or starting a new job. */
-export type Remedy = 'resend' | 'restart';
+export type RetryAction = 'resend' | 'restart';
 
-interface Failure {
+interface ApiFailure {
   readonly reason: string;
-  readonly remedy?: Remedy;
+  readonly remedy?: RetryAction;
   /** The job is known to have ended with this error. */
   readonly endedJob?: boolean;
 }
@@ -14,10 +14,10 @@ interface Failure {
 /** A failure that BigQuery, or the way to it, reported. Never holds the request, which has a token and values. */
 export class BigQueryError extends GadwallError {
   readonly reason: string;
-  readonly remedy: Remedy | undefined;
+  readonly remedy: RetryAction | undefined;
   readonly endedJob: boolean;
 
-  constructor(code: ErrorCode, message: string, failure: Failure, details: ErrorDetails = {}) {
+  constructor(code: ErrorCode, message: string, failure: ApiFailure, details: ErrorDetails = {}) {
     super(code, message, details);
     this.reason = failure.reason;
     this.remedy = failure.remedy;
@@ -36,11 +36,11 @@ export function unlessAbsent<T>(call: Promise<T>): Promise<T | undefined> {
   });
 }
 
-export function hasRemedy(error: unknown, remedy: Remedy): error is BigQueryError {
+export function hasRemedy(error: unknown, remedy: RetryAction): error is BigQueryError {
   return error instanceof BigQueryError && error.remedy === remedy;
 }
 
-const REASONS = new Map<string, readonly [ErrorCode, Remedy?]>([
+const REASONS = new Map<string, readonly [ErrorCode, RetryAction?]>([
   ['backendError', ['UNAVAILABLE', 'resend']],
   ['internalError', ['UNAVAILABLE', 'resend']],
   ['badGateway', ['UNAVAILABLE', 'resend']],

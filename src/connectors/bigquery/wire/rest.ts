@@ -5,7 +5,7 @@ import { GadwallError } from '../../../errors.ts';
 import { connectionFailure, httpFailure } from './errors.ts';
 import { faultCode, type Network } from './network.ts';
 import { retrying, type RetryPolicy } from './retry.ts';
-import type { AuthHeaders, Tokens } from './tokens.ts';
+import type { AuthHeaders, AccessTokens } from './tokens.ts';
 
 export interface RestCall {
   readonly method?: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
@@ -22,7 +22,7 @@ export interface RestCall {
   readonly signal?: AbortSignal;
 }
 
-export interface Answer {
+export interface HttpResponse {
   readonly status: number;
   readonly headers: Headers;
   readonly text: string;
@@ -38,16 +38,16 @@ const RATE_LIMIT = { interval: 1050, strict: true };
 const STALL_MS = 60_000;
 
 /** BigQuery's REST API. Bodies are sent exactly as given. */
-export class Rest {
+export class RestClient {
   readonly endpoint: URL;
   readonly retries: RetryPolicy;
-  readonly #tokens: Tokens;
+  readonly #tokens: AccessTokens;
   readonly #http: Gaxios;
   readonly #queues = new Map<string, PQueue>();
   readonly #running = new Set<AbortController>();
   #closed = false;
 
-  constructor(config: BigQueryProjectConfig, network: Network, tokens: Tokens) {
+  constructor(config: BigQueryProjectConfig, network: Network, tokens: AccessTokens) {
     this.endpoint = new URL(config.apiEndpoint ?? GOOGLE_ENDPOINT);
     this.retries = config.retries;
     this.#tokens = tokens;
@@ -67,9 +67,9 @@ export class Rest {
     return (await this.exchange(call)).text;
   }
 
-  exchange(call: RestCall): Promise<Answer> {
+  exchange(call: RestCall): Promise<HttpResponse> {
     return this.#tokens.use(this.endpoint, call.signal, (headers) => {
-      const send = (): Promise<Answer> => this.#send(call, headers);
+      const send = (): Promise<HttpResponse> => this.#send(call, headers);
       return call.rateLimit ? this.#queue(call.rateLimit).add(send, { signal: call.signal }) : send();
     });
   }
@@ -99,7 +99,7 @@ export class Rest {
     return url;
   }
 
-  async #send(call: RestCall, auth: AuthHeaders): Promise<Answer> {
+  async #send(call: RestCall, auth: AuthHeaders): Promise<HttpResponse> {
     const throwIfStopped = (): void => {
       call.signal?.throwIfAborted();
       if (this.#closed) throw new GadwallError('UNAVAILABLE', 'The gateway is shutting down.');

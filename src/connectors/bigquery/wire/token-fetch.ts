@@ -3,7 +3,7 @@ import { GoogleAuth, type AuthClient } from 'google-auth-library';
 import type { Credential } from './credentials.ts';
 import { BigQueryError, connectionFailure } from './errors.ts';
 
-export interface Grant {
+export interface AccessToken {
   readonly headers: Readonly<Record<string, string>>;
   /** Epoch milliseconds. */
   readonly expiresAt: number;
@@ -13,7 +13,7 @@ const SCOPES = ['https://www.googleapis.com/auth/cloud-platform'];
 const GOOGLE_TOKEN_URL = 'https://oauth2.googleapis.com/token';
 
 /** Asks for a new token, once. A fresh client each time keeps caching and retrying out of the library's hands. */
-export async function fetchGrant(credential: Credential, projectId: string, transporter: Gaxios): Promise<Grant> {
+export async function fetchGrant(credential: Credential, projectId: string, transporter: Gaxios): Promise<AccessToken> {
   const tokenUri = credential.kind === 'key' ? credential.tokenUri : undefined;
   const send = transporter.request.bind(transporter);
   transporter.request = (options = {}) => {

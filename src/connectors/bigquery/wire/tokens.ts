@@ -5,25 +5,25 @@ import { credentialSource, type Credential } from './credentials.ts';
 import { hasReason } from './errors.ts';
 import type { Network } from './network.ts';
 import { untilAborted } from '../../until-aborted.ts';
-import type { Grant } from './token-fetch.ts';
+import type { AccessToken } from './token-fetch.ts';
 
-export type AuthHeaders = Grant['headers'];
+export type AuthHeaders = AccessToken['headers'];
 
 const RENEW_EARLY_MS = 5 * 60_000;
 
-interface Held {
+interface CachedToken {
   readonly credential: Credential;
   readonly headers: Promise<AuthHeaders>;
   renewAt: number;
 }
 
 /** One project's access token: fetched once for all who wait, and renewed before it expires. */
-export class Tokens {
+export class AccessTokens {
   readonly #project: string;
   readonly #config: BigQueryProjectConfig;
   readonly #network: Network;
   readonly #source: () => Credential;
-  #held: Held | undefined;
+  #held: CachedToken | undefined;
 
   constructor(project: string, config: BigQueryProjectConfig, network: Network) {
     this.#project = project;
@@ -52,7 +52,7 @@ export class Tokens {
     }
   }
 
-  #current(): Held {
+  #current(): CachedToken {
     const credential = this.#credential();
     if (this.#held?.credential === credential && Date.now() < this.#held.renewAt) return this.#held;
     const grant = this.#fetch(credential);
@@ -73,7 +73,7 @@ export class Tokens {
     }
   }
 
-  async #fetch(credential: Credential): Promise<Grant> {
+  async #fetch(credential: Credential): Promise<AccessToken> {
     if (credential.kind === 'token') {
       return { headers: { authorization: `Bearer ${credential.token}` }, expiresAt: Infinity };
     }

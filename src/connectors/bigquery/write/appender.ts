@@ -1,16 +1,16 @@
 import type { Duplex } from '../storage/channel.ts';
 import type { StorageConnection } from '../storage/connection.ts';
 import { BigQueryError, hasReason, hasRemedy } from '../wire/errors.ts';
-import type { Batch } from './batches.ts';
-import type { Patience } from './patience.ts';
+import type { AppendBatch } from './batches.ts';
+import type { RetryWhileLagging } from './patience.ts';
 
 interface AppendReply {
   readonly error?: { readonly code?: number; readonly message?: string };
   readonly rowErrors?: readonly { readonly index?: number; readonly message?: string }[];
 }
 
-interface Append {
-  readonly batch: Batch;
+interface PendingAppend {
+  readonly batch: AppendBatch;
   readonly offset: number;
   sends: number;
 }
@@ -20,7 +20,7 @@ export interface AppendOptions {
   /** How many rows the stream holds. */
   readonly offset: number;
   readonly inFlight: number;
-  readonly patience: Patience;
+  readonly patience: RetryWhileLagging;
   readonly signal: AbortSignal;
 }
 
@@ -30,7 +30,7 @@ export class Appender {
   isInDoubt = false;
   readonly #connection: StorageConnection;
   readonly #options: AppendOptions;
-  readonly #unanswered: Append[] = [];
+  readonly #unanswered: PendingAppend[] = [];
   #call: Duplex<AppendReply> | undefined;
 
   constructor(connection: StorageConnection, options: AppendOptions) {
@@ -39,7 +39,7 @@ export class Appender {
   }
 
   /** Holds only the requests in flight. Gives the stream's new length. */
-  async appendAll(batches: Iterable<Batch> | AsyncIterable<Batch>): Promise<number> {
+  async appendAll(batches: Iterable<AppendBatch> | AsyncIterable<AppendBatch>): Promise<number> {
     let { offset } = this.#options;
     try {
       for await (const batch of batches) {
@@ -67,7 +67,7 @@ export class Appender {
             this.#call = channel.duplex(authorised);
             for (const [index, append] of this.#unanswered.entries()) this.#send(append, index === 0);
           }
-          checkReply(await this.#call.next(), this.#unanswered[0] as Append, this.#call);
+          checkReply(await this.#call.next(), this.#unanswered[0] as PendingAppend, this.#call);
           this.#unanswered.shift();
         } catch (error) {
           // What follows a failed request fails too, so all are sent again on a new call.
@@ -80,7 +80,7 @@ export class Appender {
     );
   }
 
-  #send(append: Append, isFirst: boolean): void {
+  #send(append: PendingAppend, isFirst: boolean): void {
     if (!this.#call) return;
     const { descriptor, rows, missing } = append.batch;
     append.sends++;
@@ -97,7 +97,7 @@ export class Appender {
   }
 }
 
-function checkReply({ error, rowErrors }: AppendReply, { batch, sends }: Append, call: Duplex<AppendReply>): void {
+function checkReply({ error, rowErrors }: AppendReply, { batch, sends }: PendingAppend, call: Duplex<AppendReply>): void {
   const [first] = rowErrors ?? [];
   if (first) {
     const message = `Row ${(batch.places[first.index ?? 0] ?? 0) + 1}: ${first.message}`;

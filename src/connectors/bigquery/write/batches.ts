@@ -5,7 +5,7 @@ import type { RowSet } from '../../../plan/write.ts';
 import { descriptorOf, rowEncoder } from './proto-rows.ts';
 
 /** The rows of one append. */
-export interface Batch {
+export interface AppendBatch {
   readonly descriptor: object;
   readonly rows: readonly Uint8Array[];
   /** Where each row stands among the client's, from 0. */
@@ -24,22 +24,22 @@ function isBlank(cell: Cell | undefined): boolean {
 }
 
 /** Gathers rows into requests of at most `requestBytes`. A larger row goes alone. */
-class Packer {
-  readonly #common: Pick<Batch, 'descriptor' | 'missing'>;
+class BatchBuilder {
+  readonly #common: Pick<AppendBatch, 'descriptor' | 'missing'>;
   readonly #overhead: number;
   readonly #requestBytes: number;
   #rows: Uint8Array[] = [];
   #places: number[] = [];
   #size = 0;
 
-  constructor(descriptor: object, missing: Batch['missing'], requestBytes: number) {
+  constructor(descriptor: object, missing: AppendBatch['missing'], requestBytes: number) {
     this.#common = { descriptor, missing };
     this.#overhead = REQUEST_OVERHEAD + Buffer.byteLength(JSON.stringify([descriptor, missing]));
     this.#requestBytes = requestBytes;
   }
 
   /** Gives the batch that had no room for the row, if any. */
-  add(row: Uint8Array, place: number): Batch | undefined {
+  add(row: Uint8Array, place: number): AppendBatch | undefined {
     if (this.#overhead + row.length > MAX_REQUEST_BYTES) {
       throw new GadwallError('LIMIT_EXCEEDED', `Row ${place + 1} is larger than the 10 MB that one write holds.`, {
         hint: 'Upload it with load, which takes rows of up to 100 MB.',
@@ -53,7 +53,7 @@ class Packer {
     return full;
   }
 
-  take(): Batch | undefined {
+  take(): AppendBatch | undefined {
     const batch = { ...this.#common, rows: this.#rows, places: this.#places };
     [this.#rows, this.#places, this.#size] = [[], [], 0];
     return batch.rows.length > 0 ? batch : undefined;
@@ -61,18 +61,18 @@ class Packer {
 }
 
 /** Encodes rows as they are asked for. */
-export function* batchesOf(rowSet: RowSet, requestBytes: number): Generator<Batch, void> {
+export function* batchesOf(rowSet: RowSet, requestBytes: number): Generator<AppendBatch, void> {
   const { fields, columns } = rowSet;
   const descriptor = descriptorOf(fields);
   const encode = rowEncoder(fields);
   for (const { members, missing } of groupsOf(rowSet)) {
-    const packer = new Packer(descriptor, missing, requestBytes);
+    const packer = new BatchBuilder(descriptor, missing, requestBytes);
     for (const place of members) {
       const row = encode((column) => columns[column]?.[place]);
       const full = packer.add(row, place);
       if (full) yield full;
     }
-    yield packer.take() as Batch;
+    yield packer.take() as AppendBatch;
   }
 }
 
@@ -81,9 +81,9 @@ export async function* streamedBatches(
   fields: readonly Field[],
   encoded: AsyncIterable<readonly Uint8Array[]>,
   requestBytes: number,
-): AsyncGenerator<Batch> {
+): AsyncGenerator<AppendBatch> {
   const missing = Object.fromEntries(fields.map(({ name }) => [name, 'NULL_VALUE' as const]));
-  const packer = new Packer(descriptorOf(fields), missing, requestBytes);
+  const packer = new BatchBuilder(descriptorOf(fields), missing, requestBytes);
   let place = 0;
   for await (const rows of encoded) {
     for (const row of rows) {
@@ -99,7 +99,7 @@ export async function* streamedBatches(
  * On the wire, NULL and an omitted cell look alike, and each request says which they mean. So where a column with a
  * default has both, the rows that omit it travel apart from the others.
  */
-function groupsOf({ count, fields, columns }: RowSet): { members: number[]; missing: Batch['missing'] }[] {
+function groupsOf({ count, fields, columns }: RowSet): { members: number[]; missing: AppendBatch['missing'] }[] {
   const withBlanks = fields
     .map((field, index) => ({ field, cells: columns[index] ?? [] }))
     .filter(({ cells }) => cells.some(isBlank));

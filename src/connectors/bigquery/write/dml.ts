@@ -6,7 +6,7 @@ import { allOf, type Predicate } from '../../../plan/plan.ts';
 import { repeatedKeyIn } from '../../../plan/repeated-keys.ts';
 import { compileMerge, compileUpdateOrDelete, type CompiledWrite } from '../../../plan/sql/compile-write.ts';
 import { googleSql } from '../../../plan/sql/googlesql.ts';
-import type { Scope } from '../../../plan/sql/predicate.ts';
+import type { ExpressionScope } from '../../../plan/sql/predicate.ts';
 import type { RowSet, RowWrite } from '../../../plan/write.ts';
 import type { WriteContext } from '../../writes.ts';
 import { tableInfoOf } from '../catalog/table-info.ts';
@@ -14,12 +14,12 @@ import { tablePathOf, tableResource } from '../ddl/table-resource.ts';
 import { insertResource, removeResource } from '../ddl/resources.ts';
 import { writeRequest, type SqlRequest } from '../jobs/sql-request.ts';
 import { checkPlan } from '../read/guards.ts';
-import type { Services } from '../services.ts';
+import type { BigQueryClients } from '../services.ts';
 import type { ApiTable } from '../wire/api.ts';
 import { insertRows } from './insert.ts';
 import { runStatement } from './statement.ts';
 
-type Write<Kind> = Extract<RowWrite, { kind: Kind }>;
+type WriteOf<Kind> = Extract<RowWrite, { kind: Kind }>;
 
 /** A request holds 10 MB. */
 const MAX_QUERY_BYTES = 9_000_000;
@@ -30,8 +30,8 @@ const STAGING_LIFE_MS = 7 * 3600_000;
 const MAX_LISTED_PARTITIONS = 100;
 
 export async function updateOrDelete(
-  services: Services,
-  write: Write<'update' | 'delete'>,
+  services: BigQueryClients,
+  write: WriteOf<'update' | 'delete'>,
   context: WriteContext,
 ): Promise<number> {
   checkPartitionFilter(write);
@@ -39,12 +39,12 @@ export async function updateOrDelete(
   return rowsAffected(services, writeRequest(services.project, write.table, compiled), context);
 }
 
-export async function upsert(services: Services, given: Write<'upsert'>, context: WriteContext): Promise<number> {
+export async function upsert(services: BigQueryClients, given: WriteOf<'upsert'>, context: WriteContext): Promise<number> {
   if (given.rows.count === 0) return 0;
   const write = { ...given, where: allOf(given.where, partitionsTouched(given)) };
   checkPartitionFilter(write);
   const staged = stagedRows(write.rows);
-  const merge = (from: (scope: Scope) => string): SqlRequest => {
+  const merge = (from: (scope: ExpressionScope) => string): SqlRequest => {
     const request = writeRequest(services.project, write.table, mergeOf(write, staged, from));
     return { ...request, explainError: (error) => repeatedKeyIn(error, write) ?? request.explainError(error) };
   };
@@ -78,11 +78,11 @@ export async function upsert(services: Services, given: Write<'upsert'>, context
   }
 }
 
-async function rowsAffected(services: Services, request: SqlRequest, context: WriteContext): Promise<number> {
+async function rowsAffected(services: BigQueryClients, request: SqlRequest, context: WriteContext): Promise<number> {
   return Number((await runStatement(services, request, context)).statistics?.query?.numDmlAffectedRows ?? 0);
 }
 
-function checkPartitionFilter({ table, where }: Write<'upsert' | 'update' | 'delete'>): void {
+function checkPartitionFilter({ table, where }: WriteOf<'upsert' | 'update' | 'delete'>): void {
   checkPlan({ kind: 'select', from: { kind: 'table', table }, fields: [], where, orderBy: [] });
 }
 
@@ -99,7 +99,7 @@ function stagedRows({ count, fields, columns }: RowSet): RowSet {
   return { count, fields: staged.map(({ field }) => field), columns: staged.map(({ cells }) => cells) };
 }
 
-function mergeOf(write: Write<'upsert'>, staged: RowSet, from: (scope: Scope) => string): CompiledWrite {
+function mergeOf(write: WriteOf<'upsert'>, staged: RowSet, from: (scope: ExpressionScope) => string): CompiledWrite {
   const places = new Map(write.rows.fields.map(({ name }, index) => [name, index]));
   const names = new Set(staged.fields.map(({ name }) => name));
   return compileMerge(write, googleSql.quote(tableId(write.ref)), googleSql, (scope) => ({
@@ -110,7 +110,7 @@ function mergeOf(write: Write<'upsert'>, staged: RowSet, from: (scope: Scope) =>
 }
 
 /** A join prunes nothing, so where the key holds the partition column, its values are also given as constants. */
-function partitionsTouched({ table, key, rows }: Write<'upsert'>): Predicate | undefined {
+function partitionsTouched({ table, key, rows }: WriteOf<'upsert'>): Predicate | undefined {
   const field = key.find(({ name }) => name === table.partitioning?.column);
   if (!field) return undefined;
   const values = [...new Set(rows.columns[rows.fields.findIndex(({ name }) => name === field.name)] as string[])];

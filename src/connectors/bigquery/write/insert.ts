@@ -3,24 +3,24 @@ import type { TableInfo } from '../../../plan/catalog.ts';
 import type { Field } from '../../../plan/field.ts';
 import type { RowSet } from '../../../plan/write.ts';
 import type { Attempt, WriteContext } from '../../writes.ts';
-import type { Services } from '../services.ts';
+import type { BigQueryClients } from '../services.ts';
 import { hasReason } from '../wire/errors.ts';
 import { Appender } from './appender.ts';
-import { batchesOf, type Batch } from './batches.ts';
+import { batchesOf, type AppendBatch } from './batches.ts';
 import { outcomeUnknown } from './outcome.ts';
-import { patienceFor, type Patience } from './patience.ts';
+import { patienceFor, type RetryWhileLagging } from './patience.ts';
 import type { IdleStream } from './stream-pool.ts';
 
 interface Insert {
-  readonly services: Services;
+  readonly services: BigQueryClients;
   readonly table: TableInfo;
-  readonly patience: Patience;
+  readonly patience: RetryWhileLagging;
   readonly signal: AbortSignal;
   readonly attempt?: Attempt;
 }
 
 /** Saved just before rows can show. Without a stream, it says that none did. */
-interface Note {
+interface InsertCheckpoint {
   readonly stream?: string;
   /** Where the rows begin in a committed stream. Absent for a pending one, which holds them all. */
   readonly offset?: number;
@@ -30,7 +30,7 @@ interface Note {
 
 /** All rows or none, and once. */
 export async function insertRows(
-  services: Services,
+  services: BigQueryClients,
   table: TableInfo,
   rows: RowSet,
   { signal, attempt }: WriteContext,
@@ -52,18 +52,18 @@ export async function insertRows(
 
 /** The same for rows that are encoded as they are sent. Gives their number. */
 export async function insertBatches(
-  services: Services,
+  services: BigQueryClients,
   table: TableInfo,
   fields: readonly Field[],
-  batches: AsyncIterable<Batch>,
+  batches: AsyncIterable<AppendBatch>,
   { signal, attempt }: WriteContext,
 ): Promise<number> {
   const insert = { services, table, signal, attempt, patience: patienceFor(services, table, fields, signal) };
   return (await landedEarlier(insert)) ? (noteOf(attempt).rows ?? 0) : appendAndCommit(insert, batches);
 }
 
-function noteOf(attempt: Attempt | undefined): Note {
-  return JSON.parse(attempt?.note ?? '{}') as Note;
+function noteOf(attempt: Attempt | undefined): InsertCheckpoint {
+  return JSON.parse(attempt?.note ?? '{}') as InsertCheckpoint;
 }
 
 async function landedEarlier({ services: { writeApi }, table, signal, attempt }: Insert): Promise<boolean> {
@@ -82,12 +82,12 @@ async function landedEarlier({ services: { writeApi }, table, signal, attempt }:
   }
 }
 
-function saveNote({ attempt }: Insert, note: Note): Promise<void> | undefined {
+function saveNote({ attempt }: Insert, note: InsertCheckpoint): Promise<void> | undefined {
   return attempt?.saveNote(JSON.stringify(note));
 }
 
 /** One request is atomic by itself, so it needs no stream of its own. */
-async function appendOne(insert: Insert, batch: Batch, idle: IdleStream[]): Promise<void> {
+async function appendOne(insert: Insert, batch: AppendBatch, idle: IdleStream[]): Promise<void> {
   const { services, table, signal } = insert;
   const { connection, writeApi } = services;
   signal.throwIfAborted();
@@ -97,7 +97,7 @@ async function appendOne(insert: Insert, batch: Batch, idle: IdleStream[]): Prom
     offset: 0,
   };
   // Waiting would not revive an old stream.
-  const patience: Patience = reused ? (call) => call() : insert.patience;
+  const patience: RetryWhileLagging = reused ? (call) => call() : insert.patience;
   const appender = new Appender(connection, { stream, offset, inFlight: 1, patience, signal });
   await saveNote(insert, { stream, offset });
   try {
@@ -118,7 +118,7 @@ async function appendOne(insert: Insert, batch: Batch, idle: IdleStream[]): Prom
 }
 
 /** Any number of rows, in flat memory. None shows before the commit. */
-async function appendAndCommit(insert: Insert, batches: Iterable<Batch> | AsyncIterable<Batch>): Promise<number> {
+async function appendAndCommit(insert: Insert, batches: Iterable<AppendBatch> | AsyncIterable<AppendBatch>): Promise<number> {
   const { services, table, patience, signal } = insert;
   const { connection, writeApi, project } = services;
   const { inFlight } = project.config.write;

@@ -2,19 +2,19 @@ import pRetry from 'p-retry';
 import type { TableInfo } from '../../../plan/catalog.ts';
 import { findField, type Field } from '../../../plan/field.ts';
 import { tableId } from '../../../plan/ids.ts';
-import type { Services } from '../services.ts';
+import type { BigQueryClients } from '../services.ts';
 import { failureOf, hasReason, staleMetadata } from '../wire/errors.ts';
 
 /** Repeats a Storage Write call for as long as that API lags behind the catalog. */
-export type Patience = <T>(call: () => Promise<T>) => Promise<T>;
+export type RetryWhileLagging = <T>(call: () => Promise<T>) => Promise<T>;
 
 /** Storage Write can take a minute to learn of a new table, and longer of a new column. `fields` are those written. */
 export function patienceFor(
-  { project, catalog }: Services,
+  { project, catalog }: BigQueryClients,
   table: TableInfo,
   fields: readonly Field[],
   signal: AbortSignal,
-): Patience {
+): RetryWhileLagging {
   const { retries, write } = project.config;
   async function isLagging(error: unknown): Promise<boolean> {
     const lacksColumn = hasReason(error, 'invalid') && /more fields than/i.test(error.message);

@@ -14,12 +14,12 @@ import { rowEncoder } from './proto-rows.ts';
 // The same messages as `rowEncoder` writes, made straight from DuckDB's vectors.
 
 /** Writes one row's cell at `at`, and gives where it ends. */
-type Put = (out: Buffer, at: number, row: number) => number;
+type CellWriter = (out: Buffer, at: number, row: number) => number;
 
-interface Encoding {
+interface ColumnEncoding {
   /** Never NULL. */
   readonly sql: string;
-  open(chunk: DuckDBDataChunk, column: number): { readonly put: Put; readonly payloadBytes: number };
+  open(chunk: DuckDBDataChunk, column: number): { readonly put: CellWriter; readonly payloadBytes: number };
 }
 
 const [VARINT, FIXED64, DELIMITED] = [0, 1, 2];
@@ -85,7 +85,7 @@ function inRange(sql: string, type: ValueType, { name }: Field): string {
   );
 }
 
-function encodingOf(fields: readonly Field[], index: number): Encoding {
+function encodingOf(fields: readonly Field[], index: number): ColumnEncoding {
   const field = fields[index] as Field;
   if (field.mode === 'REPEATED' || field.type === 'STRUCT' || field.type === 'RANGE')
     return nestedEncoding(fields, index);
@@ -97,7 +97,7 @@ function encodingOf(fields: readonly Field[], index: number): Encoding {
       sql: `coalesce(${integer ? `CAST(${integer(value)} AS BIGINT)` : value}, 0)`,
       open(chunk, column) {
         const words = new Uint32Array(new Uint8Array(dataOf(chunk, column, 8)).buffer);
-        const put: Put = (out, at, row) => {
+        const put: CellWriter = (out, at, row) => {
           const [start, low, high] = [putVarint(out, at, tag), words[row * 2] as number, words[row * 2 + 1] as number];
           return integer ? putVarint(out, start, low, high) : out.writeUInt32LE(high, out.writeUInt32LE(low, start));
         };
@@ -109,7 +109,7 @@ function encodingOf(fields: readonly Field[], index: number): Encoding {
     sql: `coalesce(${field.type === 'BYTES' ? value : `CAST(${toText(value, field)} AS VARCHAR)`}, '')`,
     open(chunk, column) {
       const { bytes, ends } = TextRows.fromChunk(chunk, column);
-      const put: Put = (out, start, row) => {
+      const put: CellWriter = (out, start, row) => {
         const [from, to] = [row === 0 ? 0 : (ends[row - 1] as number), ends[row] as number];
         let at = putVarint(out, putVarint(out, start, tag), to - from);
         // For short text a loop is faster than a call.
@@ -123,7 +123,7 @@ function encodingOf(fields: readonly Field[], index: number): Encoding {
 }
 
 /** A message is the sum of its fields, so a nested cell is encoded as a row that has nothing else. */
-function nestedEncoding(fields: readonly Field[], index: number): Encoding {
+function nestedEncoding(fields: readonly Field[], index: number): ColumnEncoding {
   const field = fields[index] as Field;
   const encode = rowEncoder(fields);
   const leaf = (sql: string, type: ValueType): string =>
@@ -143,7 +143,7 @@ function nestedEncoding(fields: readonly Field[], index: number): Encoding {
         const cell = JSON.parse(texts.text(row), noNullElement) as Cell;
         return encode((wanted) => (wanted === index ? cell : undefined));
       });
-      const put: Put = (out, at, row) => {
+      const put: CellWriter = (out, at, row) => {
         const cell = cells[row] as Uint8Array;
         out.set(cell, at);
         return at + cell.length;

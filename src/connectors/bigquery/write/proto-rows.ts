@@ -5,21 +5,21 @@ import type { Cell } from '../../../plan/values/cell.ts';
 // Rows travel as protocol buffers rather than Arrow, which has no TIME there, no wide INTERVAL, and no way to name
 // a flexible column.
 
-type Put = (writer: Writer, cell: Cell) => unknown;
-type Cells = (index: number, name: string) => Cell | undefined;
+type ScalarWriter = (writer: Writer, cell: Cell) => unknown;
+type CellReader = (index: number, name: string) => Cell | undefined;
 
-interface Encoding {
+interface ScalarEncoding {
   readonly protoType: string;
   readonly wireType: number;
-  readonly put: Put;
+  readonly put: ScalarWriter;
 }
 
 const [VARINT, FIXED64, DELIMITED] = [0, 1, 2];
 const DAY_MS = 86_400_000;
 const COLUMN_NAME_OPTION = '.google.cloud.bigquery.storage.v1.columnName';
 
-const TEXT: Encoding = { protoType: 'STRING', wireType: DELIMITED, put: (out, cell) => out.string(cell as string) };
-const ENCODINGS: Partial<Record<FieldType, Encoding>> = {
+const TEXT: ScalarEncoding = { protoType: 'STRING', wireType: DELIMITED, put: (out, cell) => out.string(cell as string) };
+const ENCODINGS: Partial<Record<FieldType, ScalarEncoding>> = {
   BOOL: { protoType: 'BOOL', wireType: VARINT, put: (out, cell) => out.bool(cell as boolean) },
   INT64: { protoType: 'INT64', wireType: VARINT, put: (out, cell) => out.int64(integerOf(cell as string)) },
   FLOAT64: { protoType: 'DOUBLE', wireType: FIXED64, put: (out, cell) => out.double(Number(cell)) },
@@ -65,12 +65,12 @@ export function descriptorOf(fields: readonly Field[], name: string = 'Row'): ob
 }
 
 /** Encodes one row at a time. A NULL, an empty list and an omitted cell are all left out. */
-export function rowEncoder(fields: readonly Field[]): (cells: Cells) => Uint8Array {
+export function rowEncoder(fields: readonly Field[]): (cells: CellReader) => Uint8Array {
   const putRow = messageWriter(fields);
   return (cells) => putRow(protobuf.Writer.create(), cells).finish();
 }
 
-function messageWriter(fields: readonly Field[]): (writer: Writer, cells: Cells) => Writer {
+function messageWriter(fields: readonly Field[]): (writer: Writer, cells: CellReader) => Writer {
   const slots = fields.map((field, index) => {
     const { wireType, put } = encodingOf(field);
     return { index, name: field.name, tag: ((index + 1) << 3) | wireType, isList: field.mode === 'REPEATED', put };
@@ -86,10 +86,10 @@ function messageWriter(fields: readonly Field[]): (writer: Writer, cells: Cells)
   };
 }
 
-function encodingOf(field: Field): Omit<Encoding, 'protoType'> {
+function encodingOf(field: Field): Omit<ScalarEncoding, 'protoType'> {
   const members = membersOf(field);
   if (!members) return ENCODINGS[field.type] ?? TEXT;
   const putMembers = messageWriter(members);
-  const put: Put = (out, cell) => putMembers(out.fork(), (_, name) => (cell as Record<string, Cell>)[name]).ldelim();
+  const put: ScalarWriter = (out, cell) => putMembers(out.fork(), (_, name) => (cell as Record<string, Cell>)[name]).ldelim();
   return { wireType: DELIMITED, put };
 }

@@ -3,8 +3,8 @@ import type { WriteContext } from '../../writes.ts';
 import { withByteLimit } from '../jobs/estimates.ts';
 import type { SqlRequest } from '../jobs/sql-request.ts';
 import { addBytes } from '../project.ts';
-import { launch, type Order } from '../runner/launch.ts';
-import type { Services } from '../services.ts';
+import { launch, type JobSubmission } from '../runner/launch.ts';
+import type { BigQueryClients } from '../services.ts';
 import { numberOf, type ApiJob } from '../wire/api.ts';
 import { BigQueryError, jobFailure } from '../wire/errors.ts';
 import { retrying } from '../wire/retry.ts';
@@ -12,7 +12,7 @@ import { untilAborted } from '../../until-aborted.ts';
 import { outcomeUnknown } from './outcome.ts';
 
 /** Runs one DML or DDL statement to its end, once: priced, reserved, limited and settled like a query. */
-export async function runStatement(services: Services, request: SqlRequest, context: WriteContext): Promise<ApiJob> {
+export async function runStatement(services: BigQueryClients, request: SqlRequest, context: WriteContext): Promise<ApiJob> {
   const { jobs, queries, rest } = services;
   const { meter, signal, attempt } = context;
   const earlier = await earlierJob(services, context);
@@ -31,7 +31,7 @@ export async function runStatement(services: Services, request: SqlRequest, cont
 }
 
 /** BigQuery's answer is waited for even after the caller has left, since only then can the job be cancelled. */
-async function launchUnlessLeft(services: Services, order: Order, context: WriteContext): Promise<void> {
+async function launchUnlessLeft(services: BigQueryClients, order: JobSubmission, context: WriteContext): Promise<void> {
   const { signal } = context;
   signal.throwIfAborted();
   const launching = launch(services, order, context);
@@ -44,7 +44,7 @@ async function launchUnlessLeft(services: Services, order: Order, context: Write
 }
 
 /** The job of an earlier try, if that succeeded or goes on to. */
-async function earlierJob(services: Services, context: WriteContext): Promise<ApiJob | undefined> {
+async function earlierJob(services: BigQueryClients, context: WriteContext): Promise<ApiJob | undefined> {
   const note = context.attempt?.note;
   const ref = note === undefined ? undefined : (JSON.parse(note) as JobRef);
   if (!ref || !(await services.monitor.look(ref))) return undefined;
@@ -54,7 +54,7 @@ async function earlierJob(services: Services, context: WriteContext): Promise<Ap
   });
 }
 
-async function outcomeOf({ monitor, supervisor }: Services, ref: JobRef, context: WriteContext): Promise<ApiJob> {
+async function outcomeOf({ monitor, supervisor }: BigQueryClients, ref: JobRef, context: WriteContext): Promise<ApiJob> {
   const { signal, usage } = context;
   const job = await monitor.untilDone(ref, signal).catch((error: unknown) => {
     supervisor.cancel(ref);

@@ -1,7 +1,7 @@
 import { GadwallError } from '../../../errors.ts';
 import { tableId } from '../../../plan/ids.ts';
 import type { StreamWrite, WriteContext, Writer } from '../../writes.ts';
-import type { Services } from '../services.ts';
+import type { BigQueryClients } from '../services.ts';
 import { streamedBatches } from './batches.ts';
 import { insertBatches } from './insert.ts';
 import { protoRows } from './proto-columns.ts';
@@ -12,7 +12,7 @@ const CLEAN_UP_MS = 60_000;
 
 /** A table that was made for the rows is deleted again unless they may have landed. Gives their number. */
 export async function writeStream(
-  services: Services,
+  services: BigQueryClients,
   ddl: Writer['ddl'],
   write: StreamWrite,
   context: WriteContext,
@@ -40,7 +40,7 @@ export async function writeStream(
 }
 
 async function append(
-  services: Services,
+  services: BigQueryClients,
   { ref, rows, buffered }: StreamWrite,
   context: WriteContext,
 ): Promise<number> {

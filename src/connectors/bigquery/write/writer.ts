@@ -1,11 +1,11 @@
 import type { Writer } from '../../writes.ts';
 import { changeDataset } from '../ddl/datasets.ts';
 import { changeTable } from '../ddl/tables.ts';
-import type { Services } from '../services.ts';
+import type { BigQueryClients } from '../services.ts';
 import { untilAborted } from '../../until-aborted.ts';
 import { outcomeUnknown } from './outcome.ts';
 
-export function createWriter(services: Services): Writer {
+export function createWriter(services: BigQueryClients): Writer {
   const { catalog, streams } = services;
   const writer: Writer = {
     async ddl(change, context) {

@@ -22,7 +22,7 @@ import { partitionOf, type Partition } from './partition.ts';
 import { updateSchema } from './schema-updates.ts';
 
 /** What is known of the rows before any is written. */
-export interface Incoming {
+export interface IncomingSchema {
   /** The schema of a table that is made or replaced for them. */
   readonly fields: readonly FieldDefinition[];
   /** What such a table has where the destination's options are silent. */
@@ -30,12 +30,12 @@ export interface Incoming {
 }
 
 /** Rows that the session can select. They must not be read from the destination itself. */
-export type Rows = Pick<Relation, 'query' | 'fields'>;
+export type SourceRows = Pick<Relation, 'query' | 'fields'>;
 
 /** Adds rows, matching columns by name, and gives their number. Call it once for each part of a stream. */
-export type Append = (rows: Rows) => Promise<number>;
+export type AppendRows = (rows: SourceRows) => Promise<number>;
 
-interface Target {
+interface DestinationTable {
   readonly fields: readonly FieldDefinition[];
   /** Those that the table had before, and still has in the same type. */
   readonly columns: readonly DefinedColumn[];
@@ -57,8 +57,8 @@ export async function openDestination(
   session: Session,
   catalog: EmbeddedCatalog,
   destination: Destination,
-  incoming: Incoming,
-): Promise<Append> {
+  incoming: IncomingSchema,
+): Promise<AppendRows> {
   const existing = await existingTable(catalog, destination);
   const target =
     existing && !replacesSchema(destination)
@@ -70,9 +70,9 @@ export async function openDestination(
 async function define(
   session: Session,
   destination: Destination,
-  incoming: Incoming,
+  incoming: IncomingSchema,
   existing?: TableDefinition,
-): Promise<Target> {
+): Promise<DestinationTable> {
   const { fields } = incoming;
   const { partitioning, clustering } = existing?.details ?? {};
   // A table that is replaced keeps its layout, as in BigQuery, and its key unless the rows bring their own.
@@ -97,9 +97,9 @@ async function define(
 async function reuse(
   session: Session,
   destination: Destination,
-  incoming: Incoming,
+  incoming: IncomingSchema,
   table: TableDefinition,
-): Promise<Target> {
+): Promise<DestinationTable> {
   const { ref, partition: id, writeDisposition, schemaUpdates } = destination;
   const partition = id === undefined ? undefined : partitionOf(id, table.details.partitioning, table.fields);
   const rows = `${table.name} WHERE ${partition?.holds(quoteName(partition.field.name)) ?? 'true'}`;
@@ -132,7 +132,7 @@ function refuseOtherLayout(options: TableOptions, { ref, primaryKey, details }: 
   }
 }
 
-function insertSql(name: string, target: Target, { query, fields }: Rows): string {
+function insertSql(name: string, target: DestinationTable, { query, fields }: SourceRows): string {
   const missing = target.fields.find(
     (field) => field.mode === 'REQUIRED' && !defaultSql(field) && !findField(fields, field.name),
   );

@@ -1,20 +1,20 @@
 import { tableId } from '../../../plan/ids.ts';
 import type { JobSpec } from '../../../plan/job.ts';
 import { quoteName } from '../../../plan/sql/duckdb-types.ts';
-import { openDestination, type Rows } from '../destination/index.ts';
+import { openDestination, type SourceRows } from '../destination/index.ts';
 import { storedTableSql, type TableDefinition } from '../stored-table.ts';
 import { refuseView } from '../write/names.ts';
-import type { Workspace } from '../write/workspace.ts';
+import type { WritableProject } from '../write/workspace.ts';
 import { setAside } from './execute.ts';
-import type { Work } from './live-job.ts';
+import type { JobTask } from './live-job.ts';
 
-export function allRows(table: TableDefinition): Rows {
+export function allRows(table: TableDefinition): SourceRows {
   const { fields } = table;
   const names = fields.map(({ name }) => quoteName(name));
   return { query: { sql: `SELECT ${names.join(', ')} FROM ${storedTableSql(table)}` }, fields };
 }
 
-export function prepareCopy({ source, destination }: Extract<JobSpec, { kind: 'copy' }>, { catalog }: Workspace): Work {
+export function prepareCopy({ source, destination }: Extract<JobSpec, { kind: 'copy' }>, { catalog }: WritableProject): JobTask {
   return {
     writes: [destination.ref],
     run: (job) =>

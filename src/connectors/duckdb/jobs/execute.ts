@@ -3,16 +3,16 @@ import type { ScriptStatement } from '../../../engine/sql/index.ts';
 import { badInput } from '../../../errors.ts';
 import { tableId } from '../../../plan/ids.ts';
 import type { JobSpec } from '../../../plan/job.ts';
-import { openDestination, type Rows } from '../destination/index.ts';
+import { openDestination, type SourceRows } from '../destination/index.ts';
 import { explainRefusal } from '../write/refusal.ts';
-import type { Work } from './live-job.ts';
+import type { JobTask } from './live-job.ts';
 import { runScript, type ScriptParts } from './script.ts';
 
 export async function prepareExecute(
   { statement, destination }: Extract<JobSpec, { kind: 'execute' }>,
   parts: ScriptParts,
   signal: AbortSignal,
-): Promise<Work> {
+): Promise<JobTask> {
   const { catalog, clientSql } = parts.workspace;
   const script = await clientSql.split(statement, signal);
   const [first] = script as [ScriptStatement];
@@ -43,7 +43,7 @@ export async function prepareExecute(
 }
 
 /** Copies rows that come from the very table that is about to be emptied or changed. */
-export async function setAside(session: Session, { query, fields }: Rows): Promise<Rows> {
+export async function setAside(session: Session, { query, fields }: SourceRows): Promise<SourceRows> {
   await session.run({ ...query, sql: `CREATE TEMP TABLE "$rows" AS ${query.sql}` });
   return { query: { sql: 'FROM temp.main."$rows"' }, fields };
 }

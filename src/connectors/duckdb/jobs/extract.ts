@@ -5,7 +5,7 @@ import type { JobSpec } from '../../../plan/job.ts';
 import { refuseView } from '../write/names.ts';
 import { allRows } from './copy.ts';
 import { explainFileError } from '../../files-dir.ts';
-import type { LiveJob, Work } from './live-job.ts';
+import type { LiveJob, JobTask } from './live-job.ts';
 import type { FileParts } from './load.ts';
 import { Staging } from './staging.ts';
 
@@ -17,7 +17,7 @@ function numbered(uri: string, counter: number): string {
   return uri.replace('*', String(counter).padStart(COUNTER_DIGITS, '0'));
 }
 
-export async function prepareExtract(spec: ExtractSpec, parts: FileParts, fileBytes: number): Promise<Work> {
+export async function prepareExtract(spec: ExtractSpec, parts: FileParts, fileBytes: number): Promise<JobTask> {
   const { source, uris, options } = spec;
   for (const uri of uris) {
     await parts.filesDir.newFile(numbered(uri, 0));

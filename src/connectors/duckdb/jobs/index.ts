@@ -4,12 +4,12 @@ import type { Engine } from '../../../engine/engine.ts';
 import type { JobSpec } from '../../../plan/job.ts';
 import type { JobRunner } from '../../writes.ts';
 import { resultsDirectory } from '../store.ts';
-import type { Workspace } from '../write/workspace.ts';
+import type { WritableProject } from '../write/workspace.ts';
 import { prepareCopy } from './copy.ts';
 import { prepareExecute } from './execute.ts';
 import { prepareExtract } from './extract.ts';
 import { FilesDir } from '../../files-dir.ts';
-import type { Work } from './live-job.ts';
+import type { JobTask } from './live-job.ts';
 import { prepareLoad } from './load.ts';
 import { ResultFiles } from './result-files.ts';
 import { createResultReader } from './results.ts';
@@ -17,7 +17,7 @@ import { EmbeddedJobs } from './runner.ts';
 import { Staging } from './staging.ts';
 
 export interface JobParts {
-  readonly workspace: Workspace;
+  readonly workspace: WritableProject;
   readonly engine: Engine;
   readonly config: EmbeddedProjectConfig;
   readonly dataDir: string;
@@ -37,7 +37,7 @@ export async function openJobs({
   const results = new ResultFiles(engine, database, resultsDirectory(dataDir, project), settings);
   const filesDir = new FilesDir(config.filesDir, dataDir);
   const parts = { workspace, engine, results, filesDir };
-  const prepare = async (spec: JobSpec, signal: AbortSignal): Promise<Work> => {
+  const prepare = async (spec: JobSpec, signal: AbortSignal): Promise<JobTask> => {
     switch (spec.kind) {
       case 'execute':
         return prepareExecute(spec, parts, signal);

@@ -1,15 +1,15 @@
 import { EventEmitter, once } from 'node:events';
 import type { Session } from '../../../engine/session.ts';
-import type { Named } from '../details.ts';
-import type { Workspace } from '../write/workspace.ts';
+import type { CatalogName } from '../details.ts';
+import type { WritableProject } from '../write/workspace.ts';
 import type { JobHistory } from './history.ts';
-import { ended, statisticsOf, type JobRecord, type Outcome } from './record.ts';
+import { ended, statisticsOf, type JobRecord, type JobOutcome } from './record.ts';
 
 /** A request that has passed the checks that come before a job. */
-export interface Work {
+export interface JobTask {
   readonly statementType?: string;
   /** What it changes. It holds their locks while it runs. */
-  readonly writes: readonly Named[];
+  readonly writes: readonly CatalogName[];
   /** Ends by committing the job's outcome, with `commit` or `succeedIn`. */
   run(job: LiveJob): Promise<void>;
 }
@@ -22,14 +22,14 @@ const MOST_PROGRESS = 0.99;
 export class LiveJob {
   /** A script's children that no transaction has saved yet. They are saved also where the script fails. */
   readonly unsavedChildren: JobRecord[] = [];
-  readonly #workspace: Workspace;
+  readonly #workspace: WritableProject;
   readonly #history: JobHistory;
   readonly #stop = new AbortController();
   readonly #changes = new EventEmitter().setMaxListeners(0);
   #record: JobRecord;
   #success: JobRecord | undefined;
 
-  constructor(record: JobRecord, workspace: Workspace, history: JobHistory) {
+  constructor(record: JobRecord, workspace: WritableProject, history: JobHistory) {
     this.#record = record;
     this.#workspace = workspace;
     this.#history = history;
@@ -51,7 +51,7 @@ export class LiveJob {
     await once(this.#changes, 'change', { signal }).catch(() => signal.throwIfAborted());
   }
 
-  async run(work: Work): Promise<void> {
+  async run(work: JobTask): Promise<void> {
     const running = { ...this.#record, state: 'RUNNING', startedAt: Date.now(), progress: 0 } as const;
     this.#show({ ...running, statistics: statisticsOf(running) });
     await work.run(this);
@@ -80,7 +80,7 @@ export class LiveJob {
   }
 
   /** Runs the whole job as one transaction, which also holds its outcome. */
-  commit(work: (session: Session) => Promise<Outcome>): Promise<void> {
+  commit(work: (session: Session) => Promise<JobOutcome>): Promise<void> {
     const effect = this.#record.destination ? 'structure' : 'jobs';
     return this.#workspace.transaction(effect, this.signal, async (session) =>
       this.succeedIn(session, await this.following(session, () => work(session))),
@@ -88,7 +88,7 @@ export class LiveJob {
   }
 
   /** Puts the outcome in the transaction that is about to commit the last of the job's data. */
-  async succeedIn(session: Session, outcome: Outcome): Promise<void> {
+  async succeedIn(session: Session, outcome: JobOutcome): Promise<void> {
     this.#success = ended(this.#record, outcome);
     await this.#history.update(session, this.#success);
   }

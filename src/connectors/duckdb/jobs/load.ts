@@ -7,19 +7,19 @@ import { replacesSchema } from '../../../plan/table-options.ts';
 import { existingTable, openDestination } from '../destination/index.ts';
 import { relaxed } from '../destination/schema-updates.ts';
 import { explainRefusal } from '../write/refusal.ts';
-import type { Workspace } from '../write/workspace.ts';
+import type { WritableProject } from '../write/workspace.ts';
 import { explainFileError, remoteUnsupported, type FilesDir } from '../../files-dir.ts';
-import type { LiveJob, Work } from './live-job.ts';
+import type { LiveJob, JobTask } from './live-job.ts';
 
 type LoadSpec = Extract<JobSpec, { kind: 'load' }>;
 
 export interface FileParts {
-  readonly workspace: Workspace;
+  readonly workspace: WritableProject;
   readonly engine: Engine;
   readonly filesDir: FilesDir;
 }
 
-export async function prepareLoad(spec: LoadSpec, parts: FileParts): Promise<Work> {
+export async function prepareLoad(spec: LoadSpec, parts: FileParts): Promise<JobTask> {
   const { source, destination, options } = spec;
   const writes = [destination.ref];
   if (source.kind === 'uris') throw remoteUnsupported();

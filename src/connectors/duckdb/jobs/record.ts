@@ -13,12 +13,12 @@ export interface StoredRows {
 export interface JobRecord extends JobInfo {
   /** Whose share of the history and of the disk it uses. */
   readonly shareHolder?: string;
-  readonly error?: Failure;
+  readonly error?: JobFailure;
   readonly rows?: StoredRows;
 }
 
 /** What a job's work adds to its record. */
-export type Outcome = Partial<
+export type JobOutcome = Partial<
   Pick<
     JobRecord,
     'warnings' | 'inputBytes' | 'affectedRows' | 'outputRows' | 'badRecords' | 'outputFileCounts' | 'rows' | 'error'
@@ -26,7 +26,7 @@ export type Outcome = Partial<
 >;
 
 /** A problem that keeps enough to be thrown again. */
-interface Failure extends JobProblem {
+interface JobFailure extends JobProblem {
   readonly code: ErrorCode;
   readonly details: ErrorDetails;
 }
@@ -52,7 +52,7 @@ export function interrupted(): GadwallError {
 }
 
 /** Only a GadwallError's text is fit for clients. */
-export function failureOf(error: unknown): Failure {
+export function failureOf(error: unknown): JobFailure {
   const { code, message, details } =
     error instanceof GadwallError
       ? error
@@ -62,11 +62,11 @@ export function failureOf(error: unknown): Failure {
 }
 
 export function errorOf({ error }: JobInfo): GadwallError {
-  const { code, message, details } = error as Failure;
+  const { code, message, details } = error as JobFailure;
   return new GadwallError(code, message, details);
 }
 
-export function ended(record: JobRecord, outcome: Outcome): JobRecord {
+export function ended(record: JobRecord, outcome: JobOutcome): JobRecord {
   const job = {
     ...record,
     ...outcome,

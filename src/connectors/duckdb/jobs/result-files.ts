@@ -17,7 +17,7 @@ import type { FieldType, ValueType } from '../../../plan/field.ts';
 import { fromText } from '../../../plan/sql/duckdb-decode.ts';
 import { toText } from '../../../plan/sql/duckdb-encode.ts';
 import { FairCache } from '../../../state/fair-cache.ts';
-import type { Rows } from '../destination/index.ts';
+import type { SourceRows } from '../destination/index.ts';
 import type { StoredRows } from './record.ts';
 
 /** `fromText` takes these as text only. It casts any other type, which Parquet holds as it is. */
@@ -67,7 +67,7 @@ export class ResultFiles {
   }
 
   /** Runs the query on the session, which may see rows that no other can. */
-  async store(session: Session, rows: Rows, owner: string, signal: AbortSignal): Promise<StoredRows> {
+  async store(session: Session, rows: SourceRows, owner: string, signal: AbortSignal): Promise<StoredRows> {
     const { fields } = rows;
     const leaf = (sql: string, type: ValueType): string => (KEPT_AS_TEXT.includes(type.type) ? toText(sql, type) : sql);
     const query = selectFrom(

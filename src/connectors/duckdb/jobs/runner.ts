@@ -6,20 +6,20 @@ import { GadwallError } from '../../../errors.ts';
 import type { JobFilter, JobInfo, JobRef, JobSpec } from '../../../plan/job.ts';
 import type { JobRunner, WriteContext } from '../../writes.ts';
 import { explainWrite } from '../write/refusal.ts';
-import type { Workspace } from '../write/workspace.ts';
+import type { WritableProject } from '../write/workspace.ts';
 import { describeSpec } from './configuration.ts';
 import { JobHistory } from './history.ts';
-import { LiveJob, type Work } from './live-job.ts';
+import { LiveJob, type JobTask } from './live-job.ts';
 import { JobQueue } from './queue.ts';
 import { ended, errorOf, failureOf, interrupted, statisticsOf, type JobRecord } from './record.ts';
 
 export interface RunnerParts {
-  readonly workspace: Workspace;
+  readonly workspace: WritableProject;
   readonly engine: Engine;
   readonly settings: EmbeddedProjectConfig['jobs'];
   readonly logger?: Logger;
   /** Throws what is known to be wrong before the job starts. */
-  prepare(spec: JobSpec, signal: AbortSignal): Promise<Work>;
+  prepare(spec: JobSpec, signal: AbortSignal): Promise<JobTask>;
 }
 
 /** No dataset can have this name. */
@@ -147,7 +147,7 @@ export class EmbeddedJobs implements Omit<JobRunner, 'results'> {
   }
 
   /** Never rejects. */
-  async #run(job: LiveJob, work: Work, isBatch: boolean, deadlineMs: number): Promise<void> {
+  async #run(job: LiveJob, work: JobTask, isBatch: boolean, deadlineMs: number): Promise<void> {
     const { workspace, logger } = this.#parts;
     const { jobId } = job.record.ref;
     const late = new GadwallError('TIMEOUT', `The job was stopped at its limit of ${deadlineMs} ms.`);

@@ -3,9 +3,9 @@ import type { ScriptStatement } from '../../../engine/sql/index.ts';
 import { GadwallError } from '../../../errors.ts';
 import type { Statement } from '../../../plan/plan.ts';
 import { explainWrite } from '../write/refusal.ts';
-import type { Workspace } from '../write/workspace.ts';
+import type { WritableProject } from '../write/workspace.ts';
 import type { LiveJob } from './live-job.ts';
-import { ended, failureOf, type JobRecord, type Outcome } from './record.ts';
+import { ended, failureOf, type JobRecord, type JobOutcome } from './record.ts';
 import type { ResultFiles } from './result-files.ts';
 import { runStatement } from './statement.ts';
 
@@ -14,7 +14,7 @@ const COMMIT = 'COMMIT_TRANSACTION';
 const ROLLBACK = 'ROLLBACK_TRANSACTION';
 
 export interface ScriptParts {
-  readonly workspace: Workspace;
+  readonly workspace: WritableProject;
   readonly results: ResultFiles;
 }
 
@@ -35,7 +35,7 @@ export async function runScript(
   async function runAll(session: Session): Promise<void> {
     let inTransaction = false;
     let hasChanges = false;
-    let lastRows: Outcome = {};
+    let lastRows: JobOutcome = {};
     for (; index < script.length; index++) {
       const statement = script[index] as ScriptStatement;
       const type = statement.statementType;

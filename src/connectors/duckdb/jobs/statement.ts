@@ -1,15 +1,15 @@
 import { ResultReturnType } from '@duckdb/node-api';
 import { mapColumns } from '../../../engine/native-types.ts';
 import type { Query, Session } from '../../../engine/session.ts';
-import type { Change, ScriptStatement } from '../../../engine/sql/index.ts';
+import type { ChangedObject, ScriptStatement } from '../../../engine/sql/index.ts';
 import type { Field } from '../../../plan/field.ts';
 import type { TableRef } from '../../../plan/ids.ts';
 import { checkTableName } from '../../../plan/names.ts';
 import { followColumns, moveDetails, newTableDetails, readDetails, removeDetails, saveDetails } from '../details.ts';
 import { qualifiedName } from '../store.ts';
 import { checkNewDatasetName, refuseServed } from '../write/names.ts';
-import type { Workspace } from '../write/workspace.ts';
-import type { Outcome } from './record.ts';
+import type { WritableProject } from '../write/workspace.ts';
+import type { JobOutcome } from './record.ts';
 import type { ResultFiles } from './result-files.ts';
 
 const DML = ['INSERT', 'UPDATE', 'DELETE', 'MERGE', 'TRUNCATE_TABLE'];
@@ -19,8 +19,8 @@ export async function runStatement(
   session: Session,
   statement: ScriptStatement,
   owner: string,
-  { workspace, results }: { workspace: Workspace; results: ResultFiles },
-): Promise<Outcome> {
+  { workspace, results }: { workspace: WritableProject; results: ResultFiles },
+): Promise<JobOutcome> {
   const { query, fields, changes, explainError } = await statement.check(session);
   const explain = (error: unknown): Promise<never> => Promise.reject(explainError(error));
   if (fields) {
@@ -34,7 +34,7 @@ export async function runStatement(
   return DML.includes(statement.statementType) ? { affectedRows } : {};
 }
 
-async function checkChange(session: Session, { project, catalog }: Workspace, change: Change): Promise<void> {
+async function checkChange(session: Session, { project, catalog }: WritableProject, change: ChangedObject): Promise<void> {
   const { action, dataset, table } = change;
   if (table !== undefined) {
     if (action === 'create') checkTableName(table);
@@ -48,7 +48,7 @@ async function checkChange(session: Session, { project, catalog }: Workspace, ch
 async function follower(
   session: Session,
   project: string,
-  [change, renamed]: readonly Change[],
+  [change, renamed]: readonly ChangedObject[],
 ): Promise<() => Promise<unknown>> {
   if (!change) return async () => {};
   if (renamed) return () => moveDetails(session, change, renamed.table as string);

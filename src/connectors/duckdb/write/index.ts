@@ -2,7 +2,7 @@ import type { Session } from '../../../engine/session.ts';
 import { repeatedKeyIn } from '../../../plan/repeated-keys.ts';
 import type { Ddl } from '../../../plan/write.ts';
 import type { Writer } from '../../writes.ts';
-import type { Named } from '../details.ts';
+import type { CatalogName } from '../details.ts';
 import { alterTable } from './alter.ts';
 import { alterDataset, createDataset, deleteDataset } from './datasets.ts';
 import { Receipts } from './receipts.ts';
@@ -10,9 +10,9 @@ import { explainWrite } from './refusal.ts';
 import { writeRows } from './rows.ts';
 import { writeStream } from './stream.ts';
 import { createTable, createView, deleteTable } from './tables.ts';
-import type { Workspace } from './workspace.ts';
+import type { WritableProject } from './workspace.ts';
 
-export function createWriter(workspace: Workspace): Writer {
+export function createWriter(workspace: WritableProject): Writer {
   const receipts = new Receipts(workspace.database);
   const explain = (error: unknown): Promise<never> => Promise.reject(explainWrite(error));
   return {
@@ -30,12 +30,12 @@ export function createWriter(workspace: Workspace): Writer {
   };
 }
 
-function namesOf(ddl: Ddl): Named[] {
+function namesOf(ddl: Ddl): CatalogName[] {
   const isRename = ddl.kind === 'alterTable' && ddl.change.kind === 'renameTo';
   return isRename ? [ddl.ref, { ...ddl.ref, table: ddl.change.name }] : [ddl.ref];
 }
 
-function apply(session: Session, workspace: Workspace, change: Ddl): Promise<void> {
+function apply(session: Session, workspace: WritableProject, change: Ddl): Promise<void> {
   const { catalog } = workspace;
   switch (change.kind) {
     case 'createDataset':

@@ -1,5 +1,5 @@
 import { folded } from '../../../engine/sql/tokens.ts';
-import type { Named } from '../details.ts';
+import type { CatalogName } from '../details.ts';
 
 /**
  * Lets the writes to one table, or to a dataset and all in it, take turns in the order in which they came.
@@ -9,7 +9,7 @@ export class Locks {
   /** For each name, when the last write that asked for it will have ended. */
   readonly #lastTurns = new Map<string, Promise<unknown>>();
 
-  async hold<T>(names: readonly Named[], signal: AbortSignal, work: () => Promise<T>): Promise<T> {
+  async hold<T>(names: readonly CatalogName[], signal: AbortSignal, work: () => Promise<T>): Promise<T> {
     signal.throwIfAborted();
     const keys = [...new Set(names.map(({ dataset, table = '' }) => folded(`${dataset}.${table}`)))];
     const myTurn = Promise.all(keys.flatMap((key) => this.#inTheWayOf(key)));

@@ -2,7 +2,7 @@ import { DuckDBTypeId, type DuckDBType } from '@duckdb/node-api';
 import { converted, mapType } from '../../../engine/native-types.ts';
 import { badInput, quoted } from '../../../errors.ts';
 import type { Field } from '../../../plan/field.ts';
-import type { Storage } from '../../../plan/sql/compile-write.ts';
+import type { ColumnStorage } from '../../../plan/sql/compile-write.ts';
 import { toText } from '../../../plan/sql/duckdb-encode.ts';
 import { mapList, quoteName, structOf, unlessNull } from '../../../plan/sql/duckdb-types.ts';
 import type { DefinedColumn, TableDefinition } from '../stored-table.ts';
@@ -12,7 +12,7 @@ import { checked } from './refusal.ts';
 const LAMBDA_DEPTH = 70;
 
 /** How values get into a table whose columns, where SQL made them, can have any of DuckDB's types. */
-export function storageOf({ columns }: TableDefinition): Storage {
+export function storageOf({ columns }: TableDefinition): ColumnStorage {
   const byName = new Map(columns.map((column) => [column.field.name, column]));
   const columnOf = ({ name }: Field): DefinedColumn => byName.get(name) as DefinedColumn;
   return {

@@ -10,7 +10,7 @@ import {
 import { fromText, textType } from '../../../plan/sql/duckdb-decode.ts';
 import { duckDbType } from '../../../plan/sql/duckdb-types.ts';
 import { duckDb } from '../../../plan/sql/duckdb.ts';
-import type { Scope } from '../../../plan/sql/predicate.ts';
+import type { ExpressionScope } from '../../../plan/sql/predicate.ts';
 import { cellJson, type Cell } from '../../../plan/values/cell.ts';
 import type { RowSet, RowWrite } from '../../../plan/write.ts';
 import type { WriteContext } from '../../writes.ts';
@@ -20,11 +20,11 @@ import { requireWritable } from './names.ts';
 import { storageOf } from './native.ts';
 import type { Receipts } from './receipts.ts';
 import { currentColumn } from './stale.ts';
-import type { Workspace } from './workspace.ts';
+import type { WritableProject } from './workspace.ts';
 
 /** Gives the number of rows affected. */
 export function writeRows(
-  workspace: Workspace,
+  workspace: WritableProject,
   receipts: Receipts,
   write: RowWrite,
   { signal, attempt }: WriteContext,
@@ -60,7 +60,7 @@ function compile(write: RowWrite, table: TableDefinition): CompiledWrite {
 }
 
 /** Each column is bound as one JSON array, which DuckDB takes apart far faster than cells could be handed to it. */
-function sourceOf({ fields, columns }: RowSet, scope: Scope): MergeSource {
+function sourceOf({ fields, columns }: RowSet, scope: ExpressionScope): MergeSource {
   const bound: string[] = [];
   const unnested: string[] = [];
   const stage = (json: string, type: ValueType): string => {

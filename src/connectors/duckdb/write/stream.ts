@@ -5,11 +5,11 @@ import type { StreamWrite, WriteContext } from '../../writes.ts';
 import { openDestination } from '../destination/index.ts';
 import { alreadyExists, occupantOf } from './names.ts';
 import type { Receipts } from './receipts.ts';
-import type { Workspace } from './workspace.ts';
+import type { WritableProject } from './workspace.ts';
 
 /** One transaction makes the table and takes the rows, a part at a time. Gives their number. */
 export function writeStream(
-  workspace: Workspace,
+  workspace: WritableProject,
   receipts: Receipts,
   { ref, rows, create, engine }: StreamWrite,
   { signal, attempt }: WriteContext,

@@ -11,7 +11,7 @@ import { qualifiedName } from '../store.ts';
 import type { DdlOf } from './datasets.ts';
 import { literal } from './literal.ts';
 import { alreadyExists, occupantOf, refuseServed, tablesIn } from './names.ts';
-import type { Workspace } from './workspace.ts';
+import type { WritableProject } from './workspace.ts';
 
 export function defaultSql(field: FieldDefinition): string | undefined {
   return field.defaultCell === undefined ? field.defaultValue : literal(field.defaultCell, field);
@@ -69,7 +69,7 @@ export async function createTable(
 
 export async function createView(
   session: Session,
-  { catalog, clientSql }: Workspace,
+  { catalog, clientSql }: WritableProject,
   change: DdlOf<'createView'>,
 ): Promise<void> {
   const { ref, sql, materialized, replace } = change;

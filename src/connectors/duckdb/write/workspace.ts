@@ -20,14 +20,14 @@ export interface WorkspaceParts {
 }
 
 /** What a transaction may change: the records of jobs alone, also rows, or also what the catalog reports. */
-export type Effect = 'jobs' | 'rows' | 'structure';
+export type WriteEffect = 'jobs' | 'rows' | 'structure';
 
 /** DuckDB checkpoints at the commit that takes its log past 16 MiB. No job's record fills the gap. */
 const QUIET_WAL_BYTES = 12 * 2 ** 20;
 const MAX_WAL_BYTES = 512 * 2 ** 20;
 
 /** An embedded project, as its writes see it. While a write holds a name's lock, the catalog is right about that name. */
-export class Workspace {
+export class WritableProject {
   readonly project: string;
   readonly database: Database;
   readonly catalog: EmbeddedCatalog;
@@ -52,7 +52,7 @@ export class Workspace {
   }
 
   /** Commits the work, or rolls all of it back. */
-  transaction<T>(effect: Effect, signal: AbortSignal | undefined, work: (session: Session) => Promise<T>): Promise<T> {
+  transaction<T>(effect: WriteEffect, signal: AbortSignal | undefined, work: (session: Session) => Promise<T>): Promise<T> {
     return this.database.exclusive(async (session) => {
       await session.run('BEGIN');
       const result = await work(session);
@@ -62,7 +62,7 @@ export class Workspace {
   }
 
   /** Every commit comes through here. That of a job's record ends the epoch only by a checkpoint, which renumbers rows. */
-  async commit(session: Session, effect: Effect): Promise<void> {
+  async commit(session: Session, effect: WriteEffect): Promise<void> {
     const { signal } = session;
     // While a query is open, DuckDB keeps in memory every version of a row since it began, and its log grows in step.
     if (effect !== 'jobs' && this.#walBytes() > this.#maxWalBytes) await this.#snapshots.release(this.database);

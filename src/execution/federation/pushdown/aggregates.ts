@@ -10,21 +10,21 @@ import type { StandIn } from '../stand-ins.ts';
 import type { StagedColumn } from '../workspace.ts';
 import { isTime, portableColumn } from './comparisons.ts';
 import { pushConditions } from './conditions.ts';
-import { combinedSql, type Ask } from './measures.ts';
-import type { Grouping, Scan } from './survey.ts';
+import { combinedSql, type PushMeasure } from './measures.ts';
+import type { Grouping, TableScan } from './survey.ts';
 import type { Term } from './terms.ts';
 
 // The source groups the rows. The stand-in then has one row for each group, with a further column for each measure,
 // and the caller's SELECT runs over those, with each aggregate replaced by one that combines the groups.
 
-export interface Grouped {
+export interface PushedAggregate {
   readonly standIn: StandIn;
   readonly select: Select;
   readonly columns: readonly StagedColumn[];
   readonly tokens: readonly Token[];
 }
 
-interface Key {
+interface PushedKey {
   readonly column: Column;
   readonly bucket?: TimeBucket;
   /** The caller groups by this very column, so that no two of the source's groups are combined. */
@@ -36,7 +36,7 @@ const OF_THE_DAY = /^(?:day|week|month|quarter|year|isoyear|dayofweek|isodow|dow
 const AFTER_WHERE = new Set('GROUP HAVING WINDOW QUALIFY ORDER LIMIT OFFSET FETCH UNION EXCEPT INTERSECT'.split(' '));
 
 /** Undefined where the source cannot do the grouping. The result has yet to pass `combinesGroups`. */
-export function groupAtSource(scan: Scan, original: readonly Token[]): Grouped | undefined {
+export function groupAtSource(scan: TableScan, original: readonly Token[]): PushedAggregate | undefined {
   const { standIn, grouping } = scan;
   const { where, isExact } = pushConditions(scan.conditions);
   const keys = grouping && keysOf(grouping);
@@ -50,7 +50,7 @@ export function groupAtSource(scan: Scan, original: readonly Token[]): Grouped |
   if (!isOneNarrowSelect(tokens.slice(start, end))) return undefined;
 
   const measures = new Map<string, MeasureInput>();
-  const ask: Ask = (measure) => {
+  const ask: PushMeasure = (measure) => {
     const id = JSON.stringify(measure);
     if (!measures.has(id)) measures.set(id, { ...measure, as: `m${measures.size}` });
     return quoteName(MEASURE_PREFIX + measures.get(id)?.as);
@@ -80,7 +80,7 @@ export function groupAtSource(scan: Scan, original: readonly Token[]): Grouped |
 }
 
 /** Whether the rewritten query reads only what the groups hold, and no aggregate is left that would count them as rows. */
-export function combinesGroups({ trails, grouping }: Scan, { columns }: Grouped): boolean {
+export function combinesGroups({ trails, grouping }: TableScan, { columns }: PushedAggregate): boolean {
   const held = new Set(columns.map(({ path }) => JSON.stringify(path)));
   const isCombining = ({ term }: { term: Term }): boolean => {
     const argument = term?.kind === 'call' ? term.args[0] : undefined;
@@ -90,8 +90,8 @@ export function combinesGroups({ trails, grouping }: Scan, { columns }: Grouped)
   return grouping !== undefined && grouping.measures.every(isCombining) && trails.every(isHeld);
 }
 
-function keysOf(grouping: Grouping): Key[] | undefined {
-  const keys = new Map<string, Key>();
+function keysOf(grouping: Grouping): PushedKey[] | undefined {
+  const keys = new Map<string, PushedKey>();
   for (const key of grouping.keys.map(keyOf)) {
     // BigQuery would put 0 and -0 in one group.
     if (!key || key.column.type.type === 'FLOAT64') return undefined;
@@ -103,7 +103,7 @@ function keysOf(grouping: Grouping): Key[] | undefined {
 }
 
 /** A function of the day alone gives the same for a time that has been cut to its day. So too for hours and minutes. */
-function keyOf(term: Term): Key | undefined {
+function keyOf(term: Term): PushedKey | undefined {
   const plain = portableColumn(term);
   if (plain) return { column: plain, isPlain: true };
   if (term?.kind !== 'call') return undefined;

@@ -1,7 +1,7 @@
 import type { Field, FieldType } from '../../../plan/field.ts';
 import type { Column, Comparison, Predicate } from '../../../plan/plan.ts';
 import { cellOf, DAY_MICROS, floorDivide, microsOf, timeCell } from './constants.ts';
-import type { Constant, NativeType } from './logical-plan.ts';
+import type { ConstantNode, NativeType } from './logical-plan.ts';
 import type { Term } from './terms.ts';
 
 /** Both engines compare and group these alike, NaN aside. */
@@ -31,7 +31,7 @@ export function portableColumn(term: Term): Column | undefined {
 }
 
 /** What is true for just those rows where DuckDB finds `subject operator constant` true. */
-export function comparison(subject: Term, operator: Comparison, constant: Constant): Predicate | undefined {
+export function comparison(subject: Term, operator: Comparison, constant: ConstantNode): Predicate | undefined {
   const cast = subject?.kind === 'call' && subject.name === 'OPERATOR_CAST' ? subject : undefined;
   const column = portableColumn(cast ? cast.args[0] : subject);
   if (!column || constant.is_null) return undefined;
@@ -55,7 +55,7 @@ function widens({ type }: Column, to: NativeType | undefined): boolean {
 }
 
 /** Moves a cast between dates and timestamps over to the constant, so that partitions are pruned. All is in UTC. */
-function timeComparison(column: Column, operator: Comparison, constant: Constant): Predicate | undefined {
+function timeComparison(column: Column, operator: Comparison, constant: ConstantNode): Predicate | undefined {
   const { type } = column.type;
   const step = type === 'DATE' || constant.type.id === 'DATE' ? DAY_MICROS : 1n;
   const micros = microsOf(constant);

@@ -4,7 +4,7 @@ import { cellOf } from './constants.ts';
 import type { Term } from './terms.ts';
 
 /** Passes every row for which DuckDB finds a condition true, and where `isExact` no other. No `where` passes all. */
-export interface Pushed {
+export interface PushedFilter {
   readonly where?: Predicate;
   readonly isExact: boolean;
 }
@@ -28,11 +28,11 @@ const MATCHES = new Map<string, TextMatch>([
   ['!~~', 'like'],
 ]);
 
-export function pushConditions(conditions: readonly Term[]): Pushed {
+export function pushConditions(conditions: readonly Term[]): PushedFilter {
   return every(conditions.map((term) => push(term, false)));
 }
 
-function every(parts: readonly Pushed[]): Pushed {
+function every(parts: readonly PushedFilter[]): PushedFilter {
   return { where: allOf(...parts.map(({ where }) => where)), isExact: parts.every(({ isExact }) => isExact) };
 }
 
@@ -42,7 +42,7 @@ export function anyOf(wheres: readonly (Predicate | undefined)[]): Predicate | u
 }
 
 /** NOT is moved down to the tests, since the negation of a weaker condition would be a stronger one. */
-function push(term: Term, negated: boolean): Pushed {
+function push(term: Term, negated: boolean): PushedFilter {
   if (term?.kind === 'call' && term.name === 'OPERATOR_NOT') return push(term.args[0], !negated);
   if (term?.kind === 'call' && term.name.startsWith('CONJUNCTION_')) {
     const parts = term.args.map((part) => push(part, negated));

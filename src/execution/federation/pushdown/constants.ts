@@ -2,7 +2,7 @@ import { hasCode } from '../../../errors.ts';
 import { scalar, type FieldType } from '../../../plan/field.ts';
 import type { Cell } from '../../../plan/values/cell.ts';
 import { parseValue } from '../../../plan/values/parse.ts';
-import type { Constant } from './logical-plan.ts';
+import type { ConstantNode } from './logical-plan.ts';
 
 export const DAY_MICROS = 86_400_000_000n;
 
@@ -20,12 +20,12 @@ export function floorDivide(dividend: bigint, divisor: bigint): bigint {
   return dividend / divisor - (dividend % divisor < 0n ? 1n : 0n);
 }
 
-function integerOf({ value }: Constant): bigint {
+function integerOf({ value }: ConstantNode): bigint {
   return typeof value === 'object' ? (BigInt(value.upper) << 64n) + BigInt(value.lower) : BigInt(value ?? 0);
 }
 
 /** Microseconds since 1970 of a date or a timestamp, or since midnight of a time. */
-export function microsOf(constant: Constant): bigint {
+export function microsOf(constant: ConstantNode): bigint {
   return integerOf(constant) * (constant.type.id === 'DATE' ? DAY_MICROS : 1n);
 }
 
@@ -39,7 +39,7 @@ export function timeCell(micros: bigint, type: FieldType): Cell | undefined {
 }
 
 /** One of DuckDB's constants as a value of `type`. Undefined where it has no exact counterpart. */
-export function cellOf(constant: Constant, type: FieldType): Cell | undefined {
+export function cellOf(constant: ConstantNode, type: FieldType): Cell | undefined {
   const { value, is_null: isNull } = constant;
   if (isNull) return undefined;
   switch (type) {

@@ -13,18 +13,18 @@ export interface NativeType {
   readonly type_info?: { readonly width?: number; readonly scale?: number };
 }
 
-export interface Constant {
+export interface ConstantNode {
   readonly type: NativeType;
   readonly is_null: boolean;
   readonly value?: boolean | number | string | { readonly upper: number | string; readonly lower: number | string };
 }
 
-export interface Expression {
+export interface ExpressionNode {
   readonly type: string;
   readonly return_type?: NativeType;
-  readonly children?: readonly Expression[];
+  readonly children?: readonly ExpressionNode[];
   readonly index?: number;
-  readonly value?: Constant;
+  readonly value?: ConstantNode;
   readonly qname?: { readonly path: readonly string[] };
   readonly function_data?: { readonly lower_inclusive?: boolean; readonly upper_inclusive?: boolean };
   readonly aggregate_type?: string;
@@ -35,10 +35,10 @@ export interface Expression {
 export interface TableFilter {
   readonly filter_type: string;
   readonly comparison_type?: string;
-  readonly constant?: Constant;
-  readonly values?: readonly Constant[];
+  readonly constant?: ConstantNode;
+  readonly values?: readonly ConstantNode[];
   readonly child_filters?: readonly TableFilter[];
-  readonly expr?: Expression;
+  readonly expr?: ExpressionNode;
 }
 
 export interface ColumnIndex {
@@ -48,15 +48,15 @@ export interface ColumnIndex {
   readonly child_indexes?: readonly ColumnIndex[];
 }
 
-export interface Bound {
+export interface LimitNode {
   readonly type: string;
   readonly constant_integer: number | string;
 }
 
-export interface Operator {
+export interface OperatorNode {
   readonly type: string;
-  readonly children?: readonly Operator[];
-  readonly expressions?: readonly Expression[];
+  readonly children?: readonly OperatorNode[];
+  readonly expressions?: readonly ExpressionNode[];
   readonly function_data?: { readonly table?: string };
   readonly column_indexes?: readonly ColumnIndex[];
   readonly projection_ids?: readonly number[];
@@ -68,11 +68,11 @@ export interface Operator {
   readonly left_projection_map?: readonly number[];
   readonly right_projection_map?: readonly number[];
   readonly join_type?: string;
-  readonly conditions?: readonly { left?: Expression; right?: Expression; comparison?: string }[];
-  readonly groups?: readonly Expression[];
+  readonly conditions?: readonly { left?: ExpressionNode; right?: ExpressionNode; comparison?: string }[];
+  readonly groups?: readonly ExpressionNode[];
   readonly grouping_sets?: readonly (readonly number[])[];
-  readonly limit_val?: Bound;
-  readonly offset_val?: Bound;
+  readonly limit_val?: LimitNode;
+  readonly offset_val?: LimitNode;
 }
 
 const SERIALIZE = `SELECT CAST(json_serialize_plan($1, optimize := true, skip_null := true) AS VARCHAR) AS plan`;
@@ -84,7 +84,7 @@ export async function logicalPlan(
   session: Session,
   tokens: readonly Token[],
   params: readonly Param[],
-): Promise<Operator | undefined> {
+): Promise<OperatorNode | undefined> {
   // This function binds no parameters, and a filter is of use only with its values.
   const literals = Object.values(bindings(params).values ?? []).map(literalOf);
   const spelled = tokens.map((token) =>
@@ -94,7 +94,7 @@ export async function logicalPlan(
   );
   const [row] = await session.all<{ plan: string }>({ sql: SERIALIZE, values: [textOf('', [spelled]).sql] });
   const json = row?.plan.replace(SCALAR, (text) => (UNSAFE_NUMBER.test(text) ? `"${text}"` : text)) ?? '{}';
-  return (JSON.parse(json) as { plans?: Operator[] }).plans?.[0];
+  return (JSON.parse(json) as { plans?: OperatorNode[] }).plans?.[0];
 }
 
 function literalOf(value: unknown): string {

@@ -4,7 +4,7 @@ import type { Column, MeasureFunction } from '../../../plan/plan.ts';
 import { duckDbType, quoteText, structOf } from '../../../plan/sql/duckdb-types.ts';
 
 /** Has the source work out a measure for each group, and gives the name of its column in the stand-in. */
-export type Ask = (measure: Omit<MeasureInput, 'as'>) => string;
+export type PushMeasure = (measure: Omit<MeasureInput, 'as'>) => string;
 
 /**
  * SQL over the source's groups that has the type and value which DuckDB's function `name` has over their rows.
@@ -14,7 +14,7 @@ export function combinedSql(
   name: string,
   column: Column | undefined,
   { isDistinct, hasKeys }: { isDistinct: boolean; hasKeys: boolean },
-  ask: Ask,
+  ask: PushMeasure,
 ): string | undefined {
   const of = (measure: MeasureFunction): string => ask({ function: measure, column: column && columnPath(column) });
   const count = (measure: MeasureFunction): string => `CAST(coalesce(sum(${of(measure)}), 0) AS BIGINT)`;

@@ -1,11 +1,11 @@
 import type { Field } from '../../../plan/field.ts';
 import { duckDbType } from '../../../plan/sql/duckdb-types.ts';
 import type { StandIn } from '../stand-ins.ts';
-import { nativeName, type ColumnIndex, type Expression, type Operator } from './logical-plan.ts';
+import { nativeName, type ColumnIndex, type ExpressionNode, type OperatorNode } from './logical-plan.ts';
 import { filterTerm, termOf, type ColumnTerm, type Term } from './terms.ts';
 
 /** One reading of a table, with the filters and projections that stand directly on it. */
-export interface Scan {
+export interface TableScan {
   readonly standIn: StandIn;
   readonly trails: readonly (readonly Field[])[];
   /** A row is used only where all of these are true. */
@@ -27,19 +27,19 @@ export interface KeyLink {
   readonly source: ColumnTerm;
 }
 
-export interface Survey {
-  readonly scans: Scan[];
+export interface PlanSurvey {
+  readonly scans: TableScan[];
   readonly links: KeyLink[];
   /** Set where each row of the result comes from one row of this scan. */
-  rowWise?: Scan;
+  rowWise?: TableScan;
   /** Set where the result is the same but for the scan's limit. */
-  limited?: Scan;
+  limited?: TableScan;
 }
 
-interface Rows {
+interface OperatorOutput {
   readonly outputs?: readonly Term[];
-  readonly scan?: Scan;
-  readonly limited?: Scan;
+  readonly scan?: TableScan;
+  readonly limited?: TableScan;
 }
 
 /** For each kind of join, the sides (0 is the left) whose rows count only where they match. */
@@ -52,12 +52,12 @@ const MUST_MATCH: Readonly<Record<string, readonly number[]>> = {
 };
 
 /** What a plan needs of each table. An operator that is not known here lets nothing be pushed through it. */
-export function survey(plan: Operator, standIns: readonly StandIn[]): Survey {
-  const found: Survey = { scans: [], links: [] };
-  const visit = (operator: Operator): Rows => {
+export function survey(plan: OperatorNode, standIns: readonly StandIn[]): PlanSurvey {
+  const found: PlanSurvey = { scans: [], links: [] };
+  const visit = (operator: OperatorNode): OperatorOutput => {
     const children = (operator.children ?? []).map(visit);
     const [input = {}] = children;
-    const terms = (list: readonly Expression[] = []): Term[] => list.map((each) => termOf(each, input.outputs));
+    const terms = (list: readonly ExpressionNode[] = []): Term[] => list.map((each) => termOf(each, input.outputs));
     switch (operator.type) {
       case 'LOGICAL_GET': {
         const standIn = standIns.find(({ rows }) => rows === operator.function_data?.table);
@@ -103,7 +103,7 @@ function mapped(outputs: readonly Term[] | undefined, map: readonly number[] = [
   return map.length > 0 ? map.map((index) => outputs?.[index]) : outputs;
 }
 
-function joined(operator: Operator, [left, right]: readonly Rows[], links: KeyLink[]): Rows {
+function joined(operator: OperatorNode, [left, right]: readonly OperatorOutput[], links: KeyLink[]): OperatorOutput {
   const sides = MUST_MATCH[operator.join_type ?? ''];
   if (!sides) return {};
   for (const condition of operator.conditions ?? []) {
@@ -120,7 +120,7 @@ function joined(operator: Operator, [left, right]: readonly Rows[], links: KeyLi
   return { outputs: first && second && [...first, ...second] };
 }
 
-function scanOf(operator: Operator, standIn: StandIn): Rows & { scan: Scan } {
+function scanOf(operator: OperatorNode, standIn: StandIn): OperatorOutput & { scan: TableScan } {
   const indexes = operator.column_indexes ?? [];
   const columns = indexes.map((index): Term => {
     const trail = valueTrail(index, standIn.fields);

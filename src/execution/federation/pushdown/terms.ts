@@ -1,6 +1,6 @@
 import type { Field } from '../../../plan/field.ts';
 import type { StandIn } from '../stand-ins.ts';
-import type { Constant, Expression, NativeType, TableFilter } from './logical-plan.ts';
+import type { ConstantNode, ExpressionNode, NativeType, TableFilter } from './logical-plan.ts';
 
 export interface ColumnTerm {
   readonly kind: 'column';
@@ -11,7 +11,7 @@ export interface ColumnTerm {
 /** A value in terms of the tables' own columns. Undefined stands for anything that is not understood. */
 export type Term =
   | ColumnTerm
-  | { readonly kind: 'constant'; readonly constant: Constant }
+  | { readonly kind: 'constant'; readonly constant: ConstantNode }
   /** `name` is a function's, or DuckDB's for an operator, such as COMPARE_EQUAL. */
   | { readonly kind: 'call'; readonly name: string; readonly args: readonly Term[]; readonly type?: NativeType }
   | undefined;
@@ -20,7 +20,7 @@ function call(name: string, ...args: Term[]): Term {
   return { kind: 'call', name, args };
 }
 
-export function termOf(expression: Expression, inputs: readonly Term[] | undefined): Term {
+export function termOf(expression: ExpressionNode, inputs: readonly Term[] | undefined): Term {
   const { type, index, value, children = [], qname, function_data: data } = expression;
   if (type === 'BOUND_REF') return inputs?.[index as number];
   if (type === 'VALUE_CONSTANT') return value && { kind: 'constant', constant: value };
@@ -39,7 +39,7 @@ export function termOf(expression: Expression, inputs: readonly Term[] | undefin
 
 /** A filter that a scan applies to one column. */
 export function filterTerm(filter: TableFilter, column: Term): Term {
-  const constant = (value: Constant | undefined): Term => value && { kind: 'constant', constant: value };
+  const constant = (value: ConstantNode | undefined): Term => value && { kind: 'constant', constant: value };
   const parts = (filter.child_filters ?? []).map((child) => filterTerm(child, column));
   const type = filter.filter_type.replace('LEGACY_', '');
   switch (type) {
