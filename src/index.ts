@@ -11,7 +11,7 @@ import { listen } from './server/listen.ts';
 import { runOperation, type Operation } from './server/operations.ts';
 import { Router } from './server/router.ts';
 import { Traffic } from './server/traffic.ts';
-import { RequestTrace } from './server/trail.ts';
+import { RequestTrace } from './server/request-trace.ts';
 import { createGraphQLServer, type Yoga } from './server/yoga.ts';
 import { createLogger, startServices } from './services.ts';
 

@@ -4,19 +4,19 @@ import { destination, pino, type Logger } from 'pino';
 import { Policy } from './auth/policy.ts';
 import type { Config } from './config.ts';
 import type { Connector } from './connectors/connector.ts';
-import { createEmbeddedConnector } from './connectors/duckdb/index.ts';
-import { Snapshots } from './connectors/duckdb/snapshots.ts';
-import { Engine } from './engine/engine.ts';
+import { createEmbeddedConnector } from './connectors/embedded/index.ts';
+import { Snapshots } from './duckdb/reader/snapshots.ts';
+import { Engine } from './duckdb/engine.ts';
 import { GadwallError, messageOf } from './errors.ts';
 import { ResultCache } from './execution/cache/result-cache.ts';
-import { Cursors } from './execution/cursors.ts';
-import { federatedReader } from './execution/federation/index.ts';
-import { MetadataCache } from './execution/metadata-cache.ts';
-import { NO_MIRRORS, openMirrors } from './execution/mirrors/index.ts';
+import { Cursors } from './execution/reads/cursors.ts';
+import { federatedReader } from './federation/index.ts';
+import { MetadataCache } from './catalog/metadata-cache.ts';
+import { NO_MIRRORS, openMirrors } from './mirrors/index.ts';
 import type { Services } from './execution/services.ts';
-import { Metrics } from './execution/telemetry/metrics.ts';
-import { safeLogger } from './execution/telemetry/safe-logger.ts';
-import { Spans } from './execution/telemetry/spans.ts';
+import { Metrics } from './telemetry/metrics.ts';
+import { safeLogger } from './telemetry/safe-logger.ts';
+import { Spans } from './telemetry/spans.ts';
 import { openState } from './state/state.ts';
 
 export interface RunningServices extends Services {
@@ -46,7 +46,7 @@ export async function startServices(
   });
   const logger = safeLogger(output, config);
   const tracer =
-    config.tracing && (await (await import('./execution/telemetry/tracer.ts')).Tracer.open(config.tracing, logger));
+    config.tracing && (await (await import('./telemetry/tracer.ts')).Tracer.open(config.tracing, logger));
   const spans = tracer && new Spans(tracer);
   const projects = Object.entries(config.projects);
   // One share for each embedded project, one for staging, and one for any mirrors.

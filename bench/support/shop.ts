@@ -1,7 +1,7 @@
 import { copyFileSync, mkdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { DuckDBInstance, version } from '@duckdb/node-api';
-import { generateShop } from '../../src/connectors/duckdb/demo.ts';
+import { generateShop } from '../../src/connectors/embedded/demo.ts';
 import { withStore } from '../../test/support/embedded-store.ts';
 import { prepared, sourceOf } from './prepared.ts';
 import { startGadwall } from './processes.ts';

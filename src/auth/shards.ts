@@ -3,7 +3,7 @@ import { hasCode } from '../errors.ts';
 import { scalar, type Field } from '../plan/field.ts';
 import { bindFilter, type Filter } from '../plan/filter.ts';
 import type { Comparison, Predicate } from '../plan/plan.ts';
-import type { PredicateOf } from '../plan/sql/predicate.ts';
+import type { PredicateOf } from '../sql/predicate.ts';
 import type { Caller } from './access.ts';
 import { withClaims } from './claims.ts';
 import type { Grant } from './role.ts';

@@ -1,5 +1,5 @@
-import type { RelationStream } from '../engine/relation.ts';
-import type { TextRows } from '../engine/text-rows.ts';
+import type { RelationStream } from '../duckdb/relation.ts';
+import type { TextRows } from '../duckdb/text-rows.ts';
 import type { DatasetInfo, DatasetSummary, Labels, ProjectInfo, TableInfo, TableSummary } from '../plan/catalog.ts';
 import type { Field } from '../plan/field.ts';
 import type { DatasetRef, TableRef } from '../plan/ids.ts';

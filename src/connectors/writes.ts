@@ -1,6 +1,6 @@
-import type { Engine } from '../engine/engine.ts';
-import type { Relation, RelationStream } from '../engine/relation.ts';
-import type { TextRows } from '../engine/text-rows.ts';
+import type { Engine } from '../duckdb/engine.ts';
+import type { Relation, RelationStream } from '../duckdb/relation.ts';
+import type { TextRows } from '../duckdb/text-rows.ts';
 import type { GadwallError } from '../errors.ts';
 import type { TableRef } from '../plan/ids.ts';
 import type { JobFilter, JobInfo, JobRef, JobResult, JobSpec } from '../plan/job.ts';

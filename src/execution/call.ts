@@ -3,9 +3,9 @@ import type { CallContext, Transport, Usage } from '../connectors/connector.ts';
 import { GadwallError } from '../errors.ts';
 import { admitQuery } from './admission.ts';
 import { jobLabels } from './labels.ts';
-import { BudgetMeter } from './meter.ts';
+import { BudgetMeter } from './budgets/meter.ts';
 import type { Scope } from './scope.ts';
-import { checkSqlReach } from './sql-reach.ts';
+import { checkSqlReach } from './reads/sql-reach.ts';
 
 /** What a request may ask of one call. It can lower the caller's limits, never raise them. */
 export interface CallOptions {

@@ -1,6 +1,6 @@
 import type { HiddenData } from '../auth/access.ts';
 import type { CallContext, Explanation, Position, Reader } from '../connectors/connector.ts';
-import type { Relation } from '../engine/relation.ts';
+import type { Relation } from '../duckdb/relation.ts';
 import { GadwallError, type ErrorCode } from '../errors.ts';
 import { isEngineWorded } from './audit.ts';
 

@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import type { Logger } from 'pino';
 import type { Access, Caller } from '../auth/access.ts';
-import { Catalog } from './catalog.ts';
+import { Catalog } from '../catalog/catalog.ts';
 import type { Services } from './services.ts';
 
 /** One operation of one caller. */

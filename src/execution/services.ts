@@ -2,18 +2,18 @@ import type { Logger } from 'pino';
 import type { Policy } from '../auth/policy.ts';
 import type { Config } from '../config.ts';
 import type { Connector, Reader } from '../connectors/connector.ts';
-import type { Snapshots } from '../connectors/duckdb/snapshots.ts';
-import type { Engine } from '../engine/engine.ts';
+import type { Snapshots } from '../duckdb/reader/snapshots.ts';
+import type { Engine } from '../duckdb/engine.ts';
 import type { Federated } from '../plan/federated.ts';
 import type { State } from '../state/state.ts';
 import type { ResultCache } from './cache/result-cache.ts';
 import type { CallOptions } from './call.ts';
-import type { Cursors } from './cursors.ts';
-import type { MetadataCache } from './metadata-cache.ts';
-import type { Mirrors } from './mirrors/index.ts';
+import type { Cursors } from './reads/cursors.ts';
+import type { MetadataCache } from '../catalog/metadata-cache.ts';
+import type { Mirrors } from '../mirrors/index.ts';
 import type { Scope } from './scope.ts';
-import type { Metrics } from './telemetry/metrics.ts';
-import type { Tracer } from './telemetry/tracer.ts';
+import type { Metrics } from '../telemetry/metrics.ts';
+import type { Tracer } from '../telemetry/tracer.ts';
 
 /** What all requests share. */
 export interface Services {

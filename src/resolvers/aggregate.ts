@@ -1,4 +1,4 @@
-import { Read } from '../execution/read.ts';
+import { Read } from '../execution/reads/read.ts';
 import { selectGroups, type GroupsRequest } from '../plan/aggregate.ts';
 import { parseTableId } from '../plan/ids.ts';
 import type { Context } from './context.ts';

@@ -1,6 +1,6 @@
 import { audited } from '../execution/audit.ts';
-import { bytesLeftToday, bytesPerDay } from '../execution/accounts.ts';
-import { pageSize } from '../execution/read.ts';
+import { bytesLeftToday, bytesPerDay } from '../execution/budgets/accounts.ts';
+import { pageSize } from '../execution/reads/read.ts';
 import type { DatasetSummary, ProjectInfo, TableSummary } from '../plan/catalog.ts';
 import type { Field } from '../plan/field.ts';
 import { datasetId, parseDatasetId, parseTableId, type DatasetRef } from '../plan/ids.ts';

@@ -1,8 +1,8 @@
 import DataLoader from 'dataloader';
-import { encodeJobId, type Job, type JobKey } from '../execution/job-ids.ts';
-import { findJobs } from '../execution/jobs.ts';
+import { encodeJobId, type Job, type JobKey } from '../execution/jobs/job-ids.ts';
+import { findJobs } from '../execution/jobs/jobs.ts';
 import type { Scope } from '../execution/scope.ts';
-import type { Upload } from '../execution/uploads.ts';
+import type { Upload } from '../execution/jobs/uploads.ts';
 import type { DatasetInfo, TableInfo } from '../plan/catalog.ts';
 import { datasetId, tableId, type DatasetRef, type TableRef } from '../plan/ids.ts';
 

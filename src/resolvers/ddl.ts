@@ -1,5 +1,5 @@
 import { badInput } from '../errors.ts';
-import { changeCatalog, deleteFromCatalog, writableConnector } from '../execution/write.ts';
+import { changeCatalog, deleteFromCatalog, writableConnector } from '../execution/writes/write.ts';
 import type { DatasetSummary, TableSummary } from '../plan/catalog.ts';
 import { parseFields, type FieldInput } from '../plan/field-input.ts';
 import { parseDatasetId, parseTableId } from '../plan/ids.ts';

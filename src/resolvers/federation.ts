@@ -1,5 +1,5 @@
-import { insertSelected } from '../execution/federation/insert-from.ts';
-import { Read } from '../execution/read.ts';
+import { insertSelected } from '../federation/insert-from.ts';
+import { Read } from '../execution/reads/read.ts';
 import type { Federated } from '../plan/federated.ts';
 import { parseTableId } from '../plan/ids.ts';
 import type { Context } from './context.ts';

@@ -1,8 +1,8 @@
 import { badInput, quoted } from '../errors.ts';
-import { loadSelected } from '../execution/federation/load-selected.ts';
-import type { Job } from '../execution/job-ids.ts';
-import { runJob, type JobRequest } from '../execution/run-job.ts';
-import type { Upload } from '../execution/uploads.ts';
+import { loadSelected } from '../federation/load-selected.ts';
+import type { Job } from '../execution/jobs/job-ids.ts';
+import { runJob, type JobRequest } from '../execution/jobs/run-job.ts';
+import type { Upload } from '../execution/jobs/uploads.ts';
 import { parseExtractOptions } from '../plan/extract.ts';
 import { parseFields, type FieldInput } from '../plan/field-input.ts';
 import { parseTableId } from '../plan/ids.ts';

@@ -1,8 +1,8 @@
 import type { GraphQLResolveInfo } from 'graphql';
 import { badInput } from '../errors.ts';
-import { decodeJobId, encodeJobId, keyOf, refOf, type Job } from '../execution/job-ids.ts';
-import * as jobs from '../execution/jobs.ts';
-import { pageSize, Read, type PageArguments } from '../execution/read.ts';
+import { decodeJobId, encodeJobId, keyOf, refOf, type Job } from '../execution/jobs/job-ids.ts';
+import * as jobs from '../execution/jobs/jobs.ts';
+import { pageSize, Read, type PageArguments } from '../execution/reads/read.ts';
 import type { ProjectInfo } from '../plan/catalog.ts';
 import type { JobFilter, JobRef, JobState } from '../plan/job.ts';
 import { pageInfoOf, type Connection } from './connection.ts';

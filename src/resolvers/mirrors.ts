@@ -1,6 +1,6 @@
-import type { MirrorStatus } from '../execution/mirrors/index.ts';
-import * as requests from '../execution/mirrors/requests.ts';
-import { tableChanges } from '../execution/table-changes.ts';
+import type { MirrorStatus } from '../mirrors/index.ts';
+import * as requests from '../mirrors/requests.ts';
+import { tableChanges } from '../catalog/table-changes.ts';
 import type { TableSummary } from '../plan/catalog.ts';
 import { parseTableId } from '../plan/ids.ts';
 import type { Context } from './context.ts';

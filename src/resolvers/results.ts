@@ -1,8 +1,8 @@
 import type { GraphQLResolveInfo } from 'graphql';
-import { batchesOf, type RowBatch } from '../execution/batches.ts';
-import { createLink, type DownloadFormat } from '../execution/downloads.ts';
-import { RawJson } from '../execution/raw-json.ts';
-import { pageSize, type PageArguments, type Read, type SealedPage } from '../execution/read.ts';
+import { batchesOf, type RowBatch } from '../execution/response/batches.ts';
+import { createLink, type DownloadFormat } from '../execution/response/downloads.ts';
+import { RawJson } from '../execution/response/raw-json.ts';
+import { pageSize, type PageArguments, type Read, type SealedPage } from '../execution/reads/read.ts';
 import type { Field } from '../plan/field.ts';
 import { pageInfoOf, type PageInfo } from './connection.ts';
 import type { Context } from './context.ts';

@@ -1,6 +1,6 @@
 import { visit, type GraphQLResolveInfo } from 'graphql';
 import { badInput } from '../errors.ts';
-import { changeRows } from '../execution/write.ts';
+import { changeRows } from '../execution/writes/write.ts';
 import { nameableFields, type TableInfo, type TableSummary } from '../plan/catalog.ts';
 import { bindFilter, type Filter } from '../plan/filter.ts';
 import { parseTableId, tableId, type TableRef } from '../plan/ids.ts';

@@ -1,5 +1,5 @@
-import { EXPORT_FORMATS } from '../engine/export/index.ts';
-import type { Download } from '../execution/downloads.ts';
+import { EXPORT_FORMATS } from '../formats/write/index.ts';
+import type { Download } from '../execution/response/downloads.ts';
 import type { ResponseWriter } from './reply.ts';
 
 export async function sendDownload({ format, name, body }: Download, reply: ResponseWriter, signal: AbortSignal): Promise<void> {

@@ -1,7 +1,7 @@
 import type { ServerResponse } from 'node:http';
 import { GraphQLError, type ExecutionResult, type GraphQLFormattedError } from 'graphql';
 import { GadwallError, messageOf, type ErrorCode } from '../errors.ts';
-import type { RequestTrace } from './trail.ts';
+import type { RequestTrace } from './request-trace.ts';
 
 export interface ClientResult {
   readonly errors?: readonly GraphQLFormattedError[];

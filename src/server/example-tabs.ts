@@ -1,4 +1,4 @@
-import { ExposedTables } from '../execution/exposed/index.ts';
+import { ExposedTables } from '../catalog/exposed/index.ts';
 import type { Scope } from '../execution/scope.ts';
 import type { ProjectInfo, TableInfo } from '../plan/catalog.ts';
 import { findField } from '../plan/field.ts';

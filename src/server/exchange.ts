@@ -2,9 +2,9 @@ import type { Caller } from '../auth/access.ts';
 import { Loaders, type Context } from '../resolvers/context.ts';
 import { openScope } from '../execution/scope.ts';
 import type { Services } from '../execution/services.ts';
-import type { Upload } from '../execution/uploads.ts';
+import type { Upload } from '../execution/jobs/uploads.ts';
 import type { ResponseWriter } from './reply.ts';
-import type { RequestTrace } from './trail.ts';
+import type { RequestTrace } from './request-trace.ts';
 
 /** What a transport knows of one request before its operation is parsed. */
 export interface Exchange {

@@ -6,7 +6,7 @@ import type { Exchange } from './exchange.ts';
 import { misuse } from './http-params.ts';
 import type { ResponseWriter } from './reply.ts';
 import { sendEvents, sendJson } from './responses.ts';
-import type { RequestTrace } from './trail.ts';
+import type { RequestTrace } from './request-trace.ts';
 import type { OperationResult, Yoga } from './yoga.ts';
 
 type HttpExchange = Exchange & { readonly reply: ResponseWriter };

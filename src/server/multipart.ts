@@ -4,7 +4,7 @@ import type { CallerLimits } from '../config/limits.ts';
 import { badInput, GadwallError, messageOf, quoted } from '../errors.ts';
 import { callerLeft } from '../execution/call.ts';
 import type { Services } from '../execution/services.ts';
-import { Upload } from '../execution/uploads.ts';
+import { Upload } from '../execution/jobs/uploads.ts';
 import { parseJson } from './json-body.ts';
 import { heldUntilClose } from './limits/request-memory.ts';
 import { tooLarge } from './request-body.ts';

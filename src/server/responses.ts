@@ -1,9 +1,9 @@
 import type { OutgoingHttpHeaders } from 'node:http';
-import { jsonParts } from '../execution/raw-json.ts';
+import { jsonParts } from '../execution/response/raw-json.ts';
 import { clientError, httpStatusOf, type ClientResult } from './errors.ts';
 import type { Exchange } from './exchange.ts';
 import type { ResponseWriter } from './reply.ts';
-import type { RequestTrace } from './trail.ts';
+import type { RequestTrace } from './request-trace.ts';
 
 const PING_INTERVAL_MS = 12_000;
 const PING = Buffer.from(':\n\n');

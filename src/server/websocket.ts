@@ -11,7 +11,7 @@ import { GadwallError } from '../errors.ts';
 import { admitRequest } from '../execution/admission.ts';
 import { auditRefusal } from '../execution/audit.ts';
 import { callerLeft } from '../execution/call.ts';
-import { jsonParts } from '../execution/raw-json.ts';
+import { jsonParts } from '../execution/response/raw-json.ts';
 import type { Services } from '../execution/services.ts';
 import type { Release } from '../state/slots.ts';
 import { catalogSchema } from '../schema/index.ts';
@@ -23,7 +23,7 @@ import { holdMemory } from './limits/request-memory.ts';
 import { runOperation } from './operations.ts';
 import { tooLarge } from './request-body.ts';
 import type { Traffic } from './traffic.ts';
-import { requestIdOf, RequestTrace } from './trail.ts';
+import { requestIdOf, RequestTrace } from './request-trace.ts';
 import type { Yoga } from './yoga.ts';
 
 const PING_INTERVAL_MS = 30_000;

@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
-import type { Database } from '../engine/database.ts';
-import { OWN_SCHEMA } from '../engine/stored-file.ts';
+import type { Database } from '../duckdb/database.ts';
+import { OWN_SCHEMA } from '../duckdb/stored-file.ts';
 
 /** One daily allowance of billed bytes. */
 export interface Account {

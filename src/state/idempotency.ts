@@ -1,5 +1,5 @@
-import type { Database } from '../engine/database.ts';
-import { OWN_SCHEMA } from '../engine/stored-file.ts';
+import type { Database } from '../duckdb/database.ts';
+import { OWN_SCHEMA } from '../duckdb/stored-file.ts';
 
 /** What is known of the write that a key stands for. */
 export interface KeyRecord {

@@ -2,7 +2,7 @@ import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
-import { RECEIPTS_TABLE } from '../../src/connectors/duckdb/store.ts';
+import { RECEIPTS_TABLE } from '../../src/connectors/embedded/store.ts';
 import { startGateway } from '../support/gateway.ts';
 import { column } from '../support/targets.ts';
 import { describeSecured, failureOf, secured, sign, withCallers, writesOf } from './support.ts';

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { Session } from '../../src/engine/session.ts';
+import { Session } from '../../src/duckdb/session.ts';
 import { ENDLESS, failure, operations } from '../embedded/support.ts';
 import { startGateway } from '../support/gateway.ts';
 import { bigQueryTarget, column, embeddedTarget } from '../support/targets.ts';

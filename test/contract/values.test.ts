@@ -2,7 +2,7 @@ import { writeFile } from 'node:fs/promises';
 import { DuckDBInstance } from '@duckdb/node-api';
 import { tableFromIPC } from 'apache-arrow';
 import { expect, test } from 'vitest';
-import { withArrowIntervals } from '../engine/arrow-support.ts';
+import { withArrowIntervals } from '../duckdb/arrow-support.ts';
 import { everyTypeFields, everyTypeRows as widestRows } from '../support/every-type.ts';
 import { bigQueryTarget, column, describeEachConnector, embeddedTarget } from '../support/targets.ts';
 

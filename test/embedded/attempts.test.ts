@@ -1,7 +1,7 @@
 import { afterEach, beforeEach, expect, test } from 'vitest';
 import { parseConfig } from '../../src/config.ts';
-import { createEmbeddedConnector } from '../../src/connectors/duckdb/index.ts';
-import { Snapshots } from '../../src/connectors/duckdb/snapshots.ts';
+import { createEmbeddedConnector } from '../../src/connectors/embedded/index.ts';
+import { Snapshots } from '../../src/duckdb/reader/snapshots.ts';
 import { parseRows } from '../../src/plan/row-set.ts';
 import { collect } from '../support/client.ts';
 import { startEngine } from '../support/engine.ts';

@@ -1,6 +1,6 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { Batcher } from '../../src/connectors/duckdb/batcher.ts';
-import { StatementQueue } from '../../src/engine/gate.ts';
+import { Batcher } from '../../src/duckdb/batcher.ts';
+import { StatementQueue } from '../../src/duckdb/queue.ts';
 
 beforeEach(() => void vi.useFakeTimers());
 afterEach(() => void vi.useRealTimers());

@@ -3,7 +3,7 @@ import { rmSync } from 'node:fs';
 import { pino } from 'pino';
 import { expect, test, vi } from 'vitest';
 import { parseConfig } from '../../src/config.ts';
-import { Read } from '../../src/execution/read.ts';
+import { Read } from '../../src/execution/reads/read.ts';
 import { openScope } from '../../src/execution/scope.ts';
 import { startServices } from '../../src/services.ts';
 import { startDouble } from '../support/double/index.ts';

@@ -1,8 +1,8 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { restRelation } from '../../src/connectors/bigquery/results/rest-cells.ts';
-import { jsonPage } from '../../src/engine/json-rows.ts';
+import { jsonPage } from '../../src/duckdb/json-rows.ts';
 import { plainShape } from '../../src/plan/shape.ts';
-import { objectJson } from '../../src/plan/sql/duckdb-encode.ts';
+import { objectJson } from '../../src/sql/duckdb-encode.ts';
 import { collect } from '../support/client.ts';
 import { rowsOf, startEngine } from '../support/engine.ts';
 import { startGateway } from '../support/gateway.ts';

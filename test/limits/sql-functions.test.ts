@@ -1,7 +1,7 @@
 import { rmSync } from 'node:fs';
 import { DuckDBInstance } from '@duckdb/node-api';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { storePath } from '../../src/connectors/duckdb/store.ts';
+import { storePath } from '../../src/connectors/embedded/store.ts';
 import { collect } from '../support/client.ts';
 import { startGateway, temporaryDirectory } from '../support/gateway.ts';
 import { outcome } from './support.ts';

@@ -3,7 +3,7 @@ import { pino } from 'pino';
 import { expect, onTestFinished, test } from 'vitest';
 import { ADMIN } from '../../src/auth/policy.ts';
 import { parseConfig } from '../../src/config.ts';
-import { Read } from '../../src/execution/read.ts';
+import { Read } from '../../src/execution/reads/read.ts';
 import { openScope } from '../../src/execution/scope.ts';
 import { selectGroups } from '../../src/plan/aggregate.ts';
 import { parseTableId } from '../../src/plan/ids.ts';

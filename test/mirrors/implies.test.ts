@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { implies } from '../../src/execution/mirrors/implies.ts';
+import { implies } from '../../src/mirrors/implies.ts';
 import { bindFilter } from '../../src/plan/filter.ts';
 import { embeddedTarget, useTarget } from '../support/targets.ts';
 import { filtersOn, scalars, SEED, VALUES } from './samples.ts';

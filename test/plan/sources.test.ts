@@ -4,7 +4,7 @@ import { columnsRead, whyNotPortable } from '../../src/plan/coverage.ts';
 import { scalar } from '../../src/plan/field.ts';
 import { bindFilter } from '../../src/plan/filter.ts';
 import { mapTableReads, plainTable } from '../../src/plan/inspect.ts';
-import { computedStatement } from '../../src/plan/operator-sql.ts';
+import { computedStatement } from '../../src/sql/computed-columns.ts';
 import { allOf } from '../../src/plan/plan.ts';
 import { bindLink, nest } from '../../src/plan/relations.ts';
 import { columnsOf } from '../../src/plan/rows.ts';

@@ -1,8 +1,8 @@
 import { parseConfig } from '../../src/config.ts';
-import { openStore } from '../../src/connectors/duckdb/store.ts';
-import { Engine } from '../../src/engine/engine.ts';
-import { fromText, textType } from '../../src/plan/sql/duckdb-decode.ts';
-import { duckDbType, quoteName } from '../../src/plan/sql/duckdb-types.ts';
+import { openStore } from '../../src/connectors/embedded/store.ts';
+import { Engine } from '../../src/duckdb/engine.ts';
+import { fromText, textType } from '../../src/sql/duckdb-decode.ts';
+import { duckDbType, quoteName } from '../../src/sql/duckdb-types.ts';
 import { parseValue } from '../../src/plan/values/parse.ts';
 
 /** Opens the project `local` of a data directory that no gateway is using. */

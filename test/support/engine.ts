@@ -2,8 +2,8 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { parseConfig } from '../../src/config.ts';
-import { Engine } from '../../src/engine/engine.ts';
-import { jsonRows } from '../../src/engine/json-rows.ts';
+import { Engine } from '../../src/duckdb/engine.ts';
+import { jsonRows } from '../../src/duckdb/json-rows.ts';
 
 /** An engine on a temporary data directory, which `stop` removes. */
 export async function startEngine() {

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { Session } from '../../src/engine/session.ts';
+import { Session } from '../../src/duckdb/session.ts';
 import { column, embeddedTarget, useTarget } from '../support/targets.ts';
 
 const NUMBERS = Array.from({ length: 70 }, (_, index) => index);

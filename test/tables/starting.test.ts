@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { parseConfig } from '../../src/config.ts';
 import { withServices } from '../../src/cli/offline.ts';
-import { ExposedTables } from '../../src/execution/exposed/index.ts';
+import { ExposedTables } from '../../src/catalog/exposed/index.ts';
 import { collect } from '../support/client.ts';
 import { startDouble } from '../support/double/index.ts';
 import { projectOn, startGateway } from '../support/gateway.ts';

@@ -4,7 +4,7 @@ import type { Project } from './project.ts';
 import { isDeterministic } from './read/determinism.ts';
 import { checkPlan } from './read/guards.ts';
 import { createReads } from './read/reads.ts';
-import { createJobRunner } from './runner/runner.ts';
+import { createJobRunner } from './jobs/runner.ts';
 import { createServices } from './services.ts';
 import { createWriter } from './write/writer.ts';
 

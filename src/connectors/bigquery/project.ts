@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
 import type { BigQueryProjectConfig } from '../../config/bigquery.ts';
-import type { Engine } from '../../engine/engine.ts';
+import type { Engine } from '../../duckdb/engine.ts';
 import type { Usage } from '../connector.ts';
 
 /** What every part of the connector knows of its project. */

@@ -5,9 +5,9 @@ import { totalOrder } from '../../plan/keyset.ts';
 import type { Plan } from '../../plan/plan.ts';
 import type { Place } from '../../state/epochs.ts';
 import type { CallOptions } from '../call.ts';
-import { fingerprint } from '../cursors.ts';
-import { BudgetMeter } from '../meter.ts';
-import type { MirrorRoute } from '../mirrors/index.ts';
+import { fingerprint } from '../reads/cursors.ts';
+import { BudgetMeter } from '../budgets/meter.ts';
+import type { MirrorRoute } from '../../mirrors/index.ts';
 import type { Scope } from '../scope.ts';
 import type { Services } from '../services.ts';
 

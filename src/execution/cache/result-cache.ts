@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import type { CallContext, Page, Usage } from '../../connectors/connector.ts';
-import type { StatementQueue } from '../../engine/gate.ts';
+import type { StatementQueue } from '../../duckdb/queue.ts';
 import { hasCode } from '../../errors.ts';
 import { Flights } from './flights.ts';
 

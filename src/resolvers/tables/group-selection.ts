@@ -9,7 +9,7 @@ import type { Member, Shape } from '../../plan/shape.ts';
 import { entriesOf, filterOf, logicOf, onlyEntry, someOf, testOf, type Sort } from './filters.ts';
 import { MEASURE_FIELDS, styleOf, type MeasureField } from './measures.ts';
 import type { FlatColumn, InputValue, TypedTable } from './model.ts';
-import type { SelectedField } from './picks.ts';
+import type { SelectedField } from './selected-field.ts';
 
 const MAX_OUTPUT_NAME = 250;
 

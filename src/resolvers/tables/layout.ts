@@ -1,7 +1,7 @@
-import { joinedShape, type ListItemPart } from '../../execution/exposed/row-lists.ts';
+import { joinedShape, type ListItemPart } from '../../execution/response/row-lists.ts';
 import type { Shape } from '../../plan/shape.ts';
 import type { ResultSelection } from '../results.ts';
-import type { SelectedField } from './picks.ts';
+import type { SelectedField } from './selected-field.ts';
 
 /** What an operation asks of a connection or a batch. */
 export interface ResponseLayout extends ResultSelection {

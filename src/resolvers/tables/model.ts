@@ -1,4 +1,4 @@
-import type { ExposedTable } from '../../execution/exposed/definition.ts';
+import type { ExposedTable } from '../../catalog/exposed/definition.ts';
 import type { Scope } from '../../execution/scope.ts';
 import type { Field } from '../../plan/field.ts';
 import type { Columns } from '../../plan/filter.ts';

@@ -1,4 +1,4 @@
-import type { ExposedRelation } from '../../execution/exposed/definition.ts';
+import type { ExposedRelation } from '../../catalog/exposed/definition.ts';
 import { tableId } from '../../plan/ids.ts';
 import type { ExposedTable } from './model.ts';
 import { spelled } from './names.ts';

@@ -1,5 +1,5 @@
 import { badInput, hasCode } from '../../errors.ts';
-import type { ExposedRelation } from '../../execution/exposed/definition.ts';
+import type { ExposedRelation } from '../../catalog/exposed/definition.ts';
 import type { TableInfo } from '../../plan/catalog.ts';
 import { findField, type Field } from '../../plan/field.ts';
 import { sourceKey } from '../../plan/inspect.ts';

@@ -1,5 +1,5 @@
 import type { CallerLimits } from '../../config/limits.ts';
-import { pageSize } from '../../execution/read.ts';
+import { pageSize } from '../../execution/reads/read.ts';
 import { distinctNames, projectFields, type Field } from '../../plan/field.ts';
 import { bindOrder, type Maybe } from '../../plan/filter.ts';
 import type { JoinColumns, Nested, Select } from '../../plan/plan.ts';
@@ -9,7 +9,7 @@ import type { Member, Shape } from '../../plan/shape.ts';
 import { orderOf, predicateOf } from './filters.ts';
 import { GroupSelection } from './group-selection.ts';
 import type { InputValue, TypedColumn, TypedRelation, TypedTable } from './model.ts';
-import type { SelectedField } from './picks.ts';
+import type { SelectedField } from './selected-field.ts';
 
 /** Gathers what one or more selections of a table's rows need, for one plan. */
 export class RowSelection {

@@ -1,6 +1,6 @@
 import type { GraphQLFieldResolver, GraphQLResolveInfo } from 'graphql';
-import { ExposedTables } from '../../execution/exposed/index.ts';
-import type { Job } from '../../execution/job-ids.ts';
+import { ExposedTables } from '../../catalog/exposed/index.ts';
+import type { Job } from '../../execution/jobs/job-ids.ts';
 import type { Filter, Maybe } from '../../plan/filter.ts';
 import type { Context } from '../context.ts';
 import { checkWhereVariables, deleteRows, insertRows, updateRows, upsertRows } from '../rows.ts';

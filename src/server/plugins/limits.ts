@@ -3,7 +3,7 @@ import { isAsyncIterable, type Plugin } from 'graphql-yoga';
 import type { CallerLimits } from '../../config/limits.ts';
 import { GadwallError } from '../../errors.ts';
 import { takeSlot } from '../../execution/admission.ts';
-import { responseTooLarge, roomAfter } from '../../execution/response-size.ts';
+import { responseTooLarge, roomAfter } from '../../execution/response/response-size.ts';
 import type { Services } from '../../execution/services.ts';
 import type { Release } from '../../state/slots.ts';
 import type { Exchange } from '../exchange.ts';

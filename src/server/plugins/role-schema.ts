@@ -1,9 +1,9 @@
 import type { ExecutionResult, GraphQLSchema } from 'graphql';
 import { isAsyncIterable, type Plugin } from 'graphql-yoga';
 import { LRUCache } from 'lru-cache';
-import type { ExposedTable } from '../../execution/exposed/definition.ts';
-import { ExposedTables, schemaUnavailable } from '../../execution/exposed/index.ts';
-import { fillPlaces } from '../../execution/raw-json.ts';
+import type { ExposedTable } from '../../catalog/exposed/definition.ts';
+import { ExposedTables, schemaUnavailable } from '../../catalog/exposed/index.ts';
+import { fillPlaces } from '../../execution/response/raw-json.ts';
 import type { Services } from '../../execution/services.ts';
 import { catalogSchema } from '../../schema/index.ts';
 import { checkExposedNames, isCatalogField, RoleSchema } from '../../schema/tables/index.ts';

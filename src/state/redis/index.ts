@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
 import { RateLimiterRedis } from 'rate-limiter-flexible';
 import type { RedisConfig } from '../../config/redis.ts';
-import type { Engine } from '../../engine/engine.ts';
+import type { Engine } from '../../duckdb/engine.ts';
 import { Rates } from '../rates.ts';
 import type { SharedState } from '../shared-state.ts';
 import { RedisBudgets } from './budgets.ts';

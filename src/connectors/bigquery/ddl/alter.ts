@@ -1,8 +1,8 @@
 import { GadwallError, quoted } from '../../../errors.ts';
 import type { TableInfo } from '../../../plan/catalog.ts';
 import { tableId } from '../../../plan/ids.ts';
-import { googleSqlLiteral } from '../../../plan/sql/googlesql-literal.ts';
-import { googleSql } from '../../../plan/sql/googlesql.ts';
+import { googleSqlLiteral } from '../../../sql/googlesql-literal.ts';
+import { googleSql } from '../../../sql/googlesql.ts';
 import type { FieldDefinition, TableChange } from '../../../plan/write.ts';
 import type { CallContext } from '../../connector.ts';
 import { writeRequest } from '../jobs/sql-request.ts';

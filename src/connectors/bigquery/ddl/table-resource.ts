@@ -1,6 +1,6 @@
 import type { Partitioning } from '../../../plan/catalog.ts';
 import type { TableRef } from '../../../plan/ids.ts';
-import { googleSqlLiteral } from '../../../plan/sql/googlesql-literal.ts';
+import { googleSqlLiteral } from '../../../sql/googlesql-literal.ts';
 import type { FieldDefinition, TableOptions } from '../../../plan/write.ts';
 import type { ApiField, ApiTable, ApiTableReference } from '../wire/api.ts';
 import { labelsPatch, textOf } from './resources.ts';

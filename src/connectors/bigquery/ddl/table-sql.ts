@@ -1,8 +1,8 @@
 import type { Partitioning } from '../../../plan/catalog.ts';
 import { elementOf, findField, scalar } from '../../../plan/field.ts';
 import { tableId, type TableRef } from '../../../plan/ids.ts';
-import { googleSqlLiteral } from '../../../plan/sql/googlesql-literal.ts';
-import { googleSql } from '../../../plan/sql/googlesql.ts';
+import { googleSqlLiteral } from '../../../sql/googlesql-literal.ts';
+import { googleSql } from '../../../sql/googlesql.ts';
 import { timestampOf } from '../../../plan/values/times.ts';
 import type { FieldDefinition, TableOptions } from '../../../plan/write.ts';
 

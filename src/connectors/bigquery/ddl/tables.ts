@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { GadwallError, messageOf } from '../../../errors.ts';
 import type { TableInfo, TableKind } from '../../../plan/catalog.ts';
 import { tableId } from '../../../plan/ids.ts';
-import { googleSql } from '../../../plan/sql/googlesql.ts';
+import { googleSql } from '../../../sql/googlesql.ts';
 import type { Ddl, TableOptions } from '../../../plan/write.ts';
 import type { CallContext } from '../../connector.ts';
 import { statementRequest } from '../jobs/sql-request.ts';

@@ -1,13 +1,13 @@
 import { plainTable } from '../../../plan/inspect.ts';
 import type { Plan, Select } from '../../../plan/plan.ts';
-import { compileCount } from '../../../plan/sql/compile.ts';
-import { googleSql } from '../../../plan/sql/googlesql.ts';
+import { compileCount } from '../../../sql/compile.ts';
+import { googleSql } from '../../../sql/googlesql.ts';
 import type { CallContext } from '../../connector.ts';
 import { isStored } from '../catalog/table-info.ts';
 import { statementRequest } from '../jobs/sql-request.ts';
 import { replyPage } from '../results/result-page.ts';
 import type { BigQueryClients } from '../services.ts';
-import { untilAborted } from '../../until-aborted.ts';
+import { untilAborted } from '../../../until-aborted.ts';
 import { generatedRequest } from './plan-query.ts';
 
 const ONE_ROW = { first: 1, offset: 0, wantsTotal: false, wantsCursors: false, maxBytes: Infinity };

@@ -2,7 +2,7 @@ import { badInput, GadwallError } from '../../../errors.ts';
 import { tableId } from '../../../plan/ids.ts';
 import { mapTableReads, predicateTrails } from '../../../plan/inspect.ts';
 import type { Plan, Predicate, Select, TableSource } from '../../../plan/plan.ts';
-import { checkRestriction } from '../../../plan/sql/googlesql-restriction.ts';
+import { checkRestriction } from '../../../sql/googlesql-restriction.ts';
 import { isStored } from '../catalog/table-info.ts';
 
 /** Refuses, with no call, what BigQuery would refuse less clearly and what it must never be sent. */

@@ -1,8 +1,8 @@
 import { holdsProjectSql } from '../../../plan/coverage.ts';
 import type { Plan, Select } from '../../../plan/plan.ts';
 import { plainShape } from '../../../plan/shape.ts';
-import { compileSelect, type Compiled, type Window } from '../../../plan/sql/compile.ts';
-import { googleSql } from '../../../plan/sql/googlesql.ts';
+import { compileSelect, type Compiled, type Window } from '../../../sql/compile.ts';
+import { googleSql } from '../../../sql/googlesql.ts';
 import type { CallContext } from '../../connector.ts';
 import { compiledRequest, statementRequest, type SqlRequest } from '../jobs/sql-request.ts';
 import type { Project } from '../project.ts';

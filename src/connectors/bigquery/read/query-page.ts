@@ -1,10 +1,10 @@
 import { createHash } from 'node:crypto';
-import { TextRows } from '../../../engine/text-rows.ts';
+import { TextRows } from '../../../duckdb/text-rows.ts';
 import { GadwallError } from '../../../errors.ts';
 import { SELECTED_DIGEST, thenByDigest, totalOrder } from '../../../plan/keyset.ts';
 import type { Plan } from '../../../plan/plan.ts';
 import type { CallContext, JobRef, Page, PageRequest } from '../../connector.ts';
-import { pageAfter, type KeysetPage } from '../../keyset-pages.ts';
+import { pageAfter, type KeysetPage } from '../../../duckdb/reader/keyset-pages.ts';
 import { jobResultPage, replyPage, rowsToRead, type ResultPage, type ResultPosition } from '../results/result-page.ts';
 import { firstReplyRows } from '../results/result-rows.ts';
 import type { BigQueryClients } from '../services.ts';

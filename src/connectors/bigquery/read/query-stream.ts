@@ -1,4 +1,4 @@
-import type { RelationStream } from '../../../engine/relation.ts';
+import type { RelationStream } from '../../../duckdb/relation.ts';
 import type { Plan } from '../../../plan/plan.ts';
 import type { CallContext } from '../../connector.ts';
 import { firstReplyRows, resultFields } from '../results/result-rows.ts';

@@ -1,4 +1,4 @@
-import { TextRows } from '../../../engine/text-rows.ts';
+import { TextRows } from '../../../duckdb/text-rows.ts';
 import { tableId } from '../../../plan/ids.ts';
 import { plainTable, tablesOf } from '../../../plan/inspect.ts';
 import type { Plan } from '../../../plan/plan.ts';

@@ -2,8 +2,8 @@ import { findField, projectionPaths, type Field } from '../../../plan/field.ts';
 import { tableId } from '../../../plan/ids.ts';
 import { plainTable, predicateTrails } from '../../../plan/inspect.ts';
 import type { Plan, Predicate, Select, TableSource } from '../../../plan/plan.ts';
-import type { Bind } from '../../../plan/sql/dialect.ts';
-import { rowRestrictionSql } from '../../../plan/sql/googlesql-literal.ts';
+import type { Bind } from '../../../sql/dialect.ts';
+import { rowRestrictionSql } from '../../../sql/googlesql-literal.ts';
 import type { CallContext } from '../../connector.ts';
 import { needsRest } from '../catalog/fields.ts';
 import { isStored } from '../catalog/table-info.ts';
@@ -12,7 +12,7 @@ import type { BigQueryClients } from '../services.ts';
 import { loadArrow } from '../storage/load-arrow.ts';
 import type { ReadSession, SessionRequest } from '../storage/read-api.ts';
 import { hasReason, staleMetadata } from '../wire/errors.ts';
-import { untilAborted } from '../../until-aborted.ts';
+import { untilAborted } from '../../../until-aborted.ts';
 
 /** A plan that is read straight from its table, with no query job. */
 export interface StorageScan {

@@ -1,6 +1,6 @@
 import { formatBytes } from '../../../config/units.ts';
-import type { RelationStream } from '../../../engine/relation.ts';
-import { TextRows } from '../../../engine/text-rows.ts';
+import type { RelationStream } from '../../../duckdb/relation.ts';
+import { TextRows } from '../../../duckdb/text-rows.ts';
 import { GadwallError } from '../../../errors.ts';
 import { tableId } from '../../../plan/ids.ts';
 import type { Select } from '../../../plan/plan.ts';

@@ -1,9 +1,9 @@
-import { checkPageSize, jsonPage, type JsonPage, type JsonPageOptions } from '../../../engine/json-rows.ts';
-import type { Relation } from '../../../engine/relation.ts';
-import { TextRows } from '../../../engine/text-rows.ts';
+import { checkPageSize, jsonPage, type JsonPage, type JsonPageOptions } from '../../../duckdb/json-rows.ts';
+import type { Relation } from '../../../duckdb/relation.ts';
+import { TextRows } from '../../../duckdb/text-rows.ts';
 import type { Cell } from '../../../plan/values/cell.ts';
 import type { PageRoom } from '../../connector.ts';
-import { withinRoom } from '../../page-room.ts';
+import { withinRoom } from '../../../duckdb/reader/page-room.ts';
 
 /** Encodes the first `limit` rows of some parts as one page. */
 export async function encodePage(

@@ -1,5 +1,5 @@
 import { VARCHAR } from '@duckdb/node-api';
-import type { Engine } from '../../../engine/engine.ts';
+import type { Engine } from '../../../duckdb/engine.ts';
 import type { Field } from '../../../plan/field.ts';
 import type { JobRef } from '../../connector.ts';
 import { fieldsOf } from '../catalog/fields.ts';

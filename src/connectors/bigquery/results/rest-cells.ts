@@ -1,10 +1,10 @@
 import { VARCHAR } from '@duckdb/node-api';
-import type { Database } from '../../../engine/database.ts';
-import type { Relation } from '../../../engine/relation.ts';
+import type { Database } from '../../../duckdb/database.ts';
+import type { Relation } from '../../../duckdb/relation.ts';
 import { elementOf, rangeBounds, type Field, type ValueType } from '../../../plan/field.ts';
-import { fromText } from '../../../plan/sql/duckdb-decode.ts';
-import { trimmedDecimal } from '../../../plan/sql/duckdb-encode.ts';
-import { boundName, mapList, structOf, unlessNull } from '../../../plan/sql/duckdb-types.ts';
+import { fromText } from '../../../sql/duckdb-decode.ts';
+import { trimmedDecimal } from '../../../sql/duckdb-encode.ts';
+import { boundName, mapList, structOf, unlessNull } from '../../../sql/duckdb-types.ts';
 
 // A row is {"f": [{"v": cell}, ...]}. Read as text, a cell that is a list or a struct keeps its JSON.
 const CELLS = '[{"v":"VARCHAR"}]';

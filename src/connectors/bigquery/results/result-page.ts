@@ -1,4 +1,4 @@
-import type { Relation } from '../../../engine/relation.ts';
+import type { Relation } from '../../../duckdb/relation.ts';
 import type { Field } from '../../../plan/field.ts';
 import { keysetPositions, type KeysetPosition } from '../../../plan/keyset.ts';
 import type { SortKey } from '../../../plan/plan.ts';

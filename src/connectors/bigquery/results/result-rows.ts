@@ -1,5 +1,5 @@
 import { GadwallError } from '../../../errors.ts';
-import type { Relation } from '../../../engine/relation.ts';
+import type { Relation } from '../../../duckdb/relation.ts';
 import type { Field } from '../../../plan/field.ts';
 import type { CallContext } from '../../connector.ts';
 import { needsRest } from '../catalog/fields.ts';

@@ -1,4 +1,4 @@
-import type { Relation, RelationStream } from '../../../engine/relation.ts';
+import type { Relation, RelationStream } from '../../../duckdb/relation.ts';
 import { GadwallError } from '../../../errors.ts';
 import type { Field } from '../../../plan/field.ts';
 import type { CallContext } from '../../connector.ts';

@@ -1,11 +1,11 @@
 import { setMaxListeners } from 'node:events';
 import { MessageReader, type RecordBatch } from 'apache-arrow';
-import { decodeArrow } from '../../../engine/arrow/decode.ts';
-import { inGroups, sizeOf } from '../../../engine/arrow/groups.ts';
-import { importMembers, staleMetadata } from '../../../engine/arrow/import-columns.ts';
-import { typeOfArrow } from '../../../engine/arrow/schema.ts';
-import { stageArrow } from '../../../engine/arrow/stage.ts';
-import type { Relation } from '../../../engine/relation.ts';
+import { decodeArrow } from '../../../duckdb/arrow/decode.ts';
+import { inGroups, sizeOf } from '../../../duckdb/arrow/groups.ts';
+import { importMembers, staleMetadata } from '../../../duckdb/arrow/import-columns.ts';
+import { typeOfArrow } from '../../../duckdb/arrow/schema.ts';
+import { stageArrow } from '../../../duckdb/arrow/stage.ts';
+import type { Relation } from '../../../duckdb/relation.ts';
 import { quoted } from '../../../errors.ts';
 import { findField, type Field } from '../../../plan/field.ts';
 import type { Project } from '../project.ts';

@@ -4,7 +4,7 @@ import { GadwallError, hasCode, messageOf } from '../../../errors.ts';
 import { credentialSource, type Credential } from './credentials.ts';
 import { hasReason } from './errors.ts';
 import type { Network } from './network.ts';
-import { untilAborted } from '../../until-aborted.ts';
+import { untilAborted } from '../../../until-aborted.ts';
 import type { AccessToken } from './token-fetch.ts';
 
 export type AuthHeaders = AccessToken['headers'];

@@ -1,14 +1,14 @@
 import type { DuckDBDataChunk } from '@duckdb/node-api';
 import duckdb from '@duckdb/node-bindings';
-import { explained } from '../../../engine/copy-rows.ts';
-import { columnAt, selectFrom, type Relation } from '../../../engine/relation.ts';
-import { portable } from '../../../engine/reshape.ts';
-import { TextRows } from '../../../engine/text-rows.ts';
+import { explained } from '../../../duckdb/copy-rows.ts';
+import { columnAt, selectFrom, type Relation } from '../../../duckdb/relation.ts';
+import { portable } from '../../../duckdb/reshape.ts';
+import { TextRows } from '../../../duckdb/text-rows.ts';
 import { badInput, quoted } from '../../../errors.ts';
 import type { Field, FieldType, ValueType } from '../../../plan/field.ts';
-import { toText } from '../../../plan/sql/duckdb-encode.ts';
+import { toText } from '../../../sql/duckdb-encode.ts';
 import type { Cell } from '../../../plan/values/cell.ts';
-import { checked } from '../../duckdb/write/refusal.ts';
+import { checked } from '../../embedded/write/refusal.ts';
 import { rowEncoder } from './proto-rows.ts';
 
 // The same messages as `rowEncoder` writes, made straight from DuckDB's vectors.

@@ -3,12 +3,12 @@ import type { WriteContext } from '../../writes.ts';
 import { withByteLimit } from '../jobs/estimates.ts';
 import type { SqlRequest } from '../jobs/sql-request.ts';
 import { addBytes } from '../project.ts';
-import { launch, type JobSubmission } from '../runner/launch.ts';
+import { launch, type JobSubmission } from '../jobs/launch.ts';
 import type { BigQueryClients } from '../services.ts';
 import { numberOf, type ApiJob } from '../wire/api.ts';
 import { BigQueryError, jobFailure } from '../wire/errors.ts';
 import { retrying } from '../wire/retry.ts';
-import { untilAborted } from '../../until-aborted.ts';
+import { untilAborted } from '../../../until-aborted.ts';
 import { outcomeUnknown } from './outcome.ts';
 
 /** Runs one DML or DDL statement to its end, once: priced, reserved, limited and settled like a query. */

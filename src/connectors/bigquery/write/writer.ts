@@ -2,7 +2,7 @@ import type { Writer } from '../../writes.ts';
 import { changeDataset } from '../ddl/datasets.ts';
 import { changeTable } from '../ddl/tables.ts';
 import type { BigQueryClients } from '../services.ts';
-import { untilAborted } from '../../until-aborted.ts';
+import { untilAborted } from '../../../until-aborted.ts';
 import { outcomeUnknown } from './outcome.ts';
 
 export function createWriter(services: BigQueryClients): Writer {

@@ -1,0 +1,187 @@
+import PQueue from 'p-queue';
+import type { Resource } from '../../auth/access.ts';
+import { ADMIN } from '../../auth/policy.ts';
+import type { ExposeConfig, ExposeEntry } from '../../config/expose.ts';
+import type { Connector } from '../../connectors/connector.ts';
+import { badInput, GadwallError, hasCode, messageOf, quoted } from '../../errors.ts';
+import type { TableInfo } from '../../plan/catalog.ts';
+import { findField, type Field } from '../../plan/field.ts';
+import { parseDatasetId, parseTableId, tableId, type TableRef } from '../../plan/ids.ts';
+import { computedStatement } from '../../sql/computed-columns.ts';
+import type { ComputedColumn, Statement } from '../../plan/plan.ts';
+import { bindLink } from '../../plan/relations.ts';
+import { columnsOf } from '../../plan/rows.ts';
+import { parseValue } from '../../plan/values/parse.ts';
+import { newUsage, withCall } from '../../execution/call.ts';
+import { openScope } from '../../execution/scope.ts';
+import type { Services } from '../../execution/services.ts';
+import { define, parametersOf, relationsOf, type ExposedTable } from './definition.ts';
+
+export interface LoadedTables {
+  readonly tables: readonly ExposedTable[];
+  /** What was left out, and why. */
+  readonly problems: readonly string[];
+  /** Something could not be reached, so what was last known of it stands in. */
+  readonly isPartial: boolean;
+  /** And of some of that, nothing was known. */
+  readonly hasGaps: boolean;
+}
+
+/** An embedded project answers look-ups that arrive together with one statement. */
+const CONCURRENT_LOOKUPS = { remote: 16, embedded: 128 };
+
+/** Only DDL and scripts, which count as writes to the whole project, touch this place. Changes of rows do not. */
+export function catalogPlace(project: string): Resource {
+  return { project, dataset: '' };
+}
+
+/** One reading of what a project exposes. No failure stops more than the table that it belongs to. */
+export class ProjectLoad {
+  readonly #services: Services;
+  readonly #connector: Connector;
+  readonly #previous: readonly ExposedTable[];
+  readonly #notBefore: number;
+  readonly #queue: PQueue;
+  readonly #problems: string[] = [];
+  #isPartial = false;
+  #hasGaps = false;
+
+  /** Metadata asked for before `notBefore` is fetched again. */
+  constructor(services: Services, connector: Connector, previous: readonly ExposedTable[], notBefore: number) {
+    this.#services = services;
+    this.#connector = connector;
+    const { changesOutside } = connector.capabilities;
+    this.#queue = new PQueue({ concurrency: CONCURRENT_LOOKUPS[changesOutside ? 'remote' : 'embedded'] });
+    this.#previous = previous;
+    this.#notBefore = notBefore;
+  }
+
+  async run(entries: ExposeConfig): Promise<LoadedTables> {
+    const roots = new Map<string, ExposeEntry>();
+    const listed = await Promise.all(
+      entries.filter(({ sql, table }) => !sql && !table).map((entry) => this.#list(entry)),
+    );
+    for (const table of listed.flat().toSorted()) roots.set(table, { table });
+    for (const entry of entries) {
+      if (entry.sql || entry.table)
+        roots.set(entry.table ? tableId(parseTableId(entry.table)) : (entry.name as string), entry);
+    }
+    const all = new Map(roots);
+    for (const { target } of entries.flatMap(relationsOf)) if (!all.has(target)) all.set(target, { table: target });
+
+    const found = await Promise.all(
+      [...all].map(([id, entry]) =>
+        this.#define(entry, roots.has(id)).catch((error: unknown) =>
+          this.#instead(id, error, (known) => known.id === id),
+        ),
+      ),
+    );
+    const byId = new Map(found.flat().map((exposed) => [exposed.id, exposed]));
+    const tables = [...byId.values()].map((exposed) => this.#withSoundRelations(exposed, byId));
+    return { tables, problems: this.#problems, isPartial: this.#isPartial, hasGaps: this.#hasGaps };
+  }
+
+  async #list(entry: ExposeEntry): Promise<string[]> {
+    const { id: project } = this.#connector.project;
+    const listTables = async (dataset: string): Promise<string[]> => {
+      const id = `${project}.${dataset}`;
+      try {
+        const tables = await this.#cached('exposed tables', { project, dataset }, () =>
+          this.#connector.listTables(dataset),
+        );
+        if (!tables) throw new GadwallError('NOT_FOUND', 'There is no such dataset.');
+        return tables.map(({ ref }) => tableId(ref));
+      } catch (error) {
+        return this.#instead(id, error, (known) => known.isRoot && known.id.startsWith(`${id}.`)).map(
+          (known) => known.id,
+        );
+      }
+    };
+    if (entry.dataset) return listTables(parseDatasetId(entry.dataset).dataset);
+    try {
+      const datasets = await this.#cached('exposed datasets', { project }, () => this.#connector.listDatasets());
+      return (await Promise.all(datasets.map(({ ref }) => listTables(ref.dataset)))).flat();
+    } catch (error) {
+      return this.#instead(project, error, ({ isRoot, source }) => isRoot && source.kind === 'table').map(
+        ({ id }) => id,
+      );
+    }
+  }
+
+  async #define(entry: ExposeEntry, isRoot: boolean): Promise<ExposedTable[]> {
+    const { project } = this.#connector;
+    const { key, sql } = entry;
+    if (sql === undefined) {
+      const table = await this.#table(parseTableId(entry.table as string));
+      const computed = await this.#computed(table, Object.entries(entry.computed ?? {}));
+      return [define(entry, { source: { kind: 'table', table, key }, computed }, project, isRoot)];
+    }
+    const params = parametersOf(entry).map(({ name, type, default: fallback }) => ({
+      name,
+      type,
+      value: parseValue(fallback, type, name),
+    }));
+    const select = { project: project.id, sql, params };
+    const fields = await this.#fieldsOf({ kind: 'statement', ...select });
+    return [
+      define(entry, { source: { kind: 'sql', name: entry.name as string, ...select, fields, key } }, project, isRoot),
+    ];
+  }
+
+  async #table(ref: TableRef): Promise<TableInfo> {
+    const table = await this.#cached('table', ref, () => this.#connector.getTable(ref));
+    if (!table) throw new GadwallError('NOT_FOUND', 'There is no such table.');
+    return table;
+  }
+
+  async #computed(table: TableInfo, columns: readonly [name: string, sql: string][]): Promise<ComputedColumn[]> {
+    if (columns.length === 0) return [];
+    const taken = columns.find(([name]) => findField(table.fields, name));
+    if (taken) throw badInput(`The computed column ${taken[0]} has the name of a stored one.`);
+    const expressions = columns.map(([, sql]) => sql);
+    const types = await this.#fieldsOf(computedStatement(this.#connector.project, table, expressions));
+    return columns.map(([name, sql], index) => ({ field: { ...(types[index] as Field), name }, sql }));
+  }
+
+  async #fieldsOf(statement: Statement): Promise<readonly Field[]> {
+    const { project } = statement;
+    const scope = openScope(this.#services, ADMIN, this.#services.stopping);
+    const { fields = [] } = await this.#cached(`fields of ${JSON.stringify(statement)}`, { project }, () =>
+      withCall(scope, project, {}, newUsage(), (call) =>
+        this.#connector.explain(statement, { ...call, checkReach: undefined }),
+      ),
+    );
+    return fields;
+  }
+
+  #withSoundRelations(exposed: ExposedTable, byId: ReadonlyMap<string, ExposedTable>): ExposedTable {
+    const relations = exposed.relations.filter(({ name, target, on }) => {
+      try {
+        const child = byId.get(target);
+        if (!child) throw badInput(`${target} is not available.`);
+        if (findField(columnsOf(exposed).fields, name)) throw badInput(`A column is called ${quoted(name)} too.`);
+        bindLink(exposed, child, on);
+        return true;
+      } catch (error) {
+        this.#problems.push(`The relation ${name} of ${exposed.id} is not exposed. ${messageOf(error)}`);
+        return false;
+      }
+    });
+    return { ...exposed, relations };
+  }
+
+  /** An outage says nothing of a table, so what was known of it stays. Any other failure takes it out. */
+  #instead(subject: string, error: unknown, covers: (known: ExposedTable) => boolean): ExposedTable[] {
+    const isOutage = hasCode(error, 'UNAVAILABLE', 'TIMEOUT', 'RATE_LIMITED', 'UNAUTHENTICATED');
+    this.#isPartial ||= isOutage;
+    this.#problems.push(`${subject} ${isOutage ? 'could not be reached' : 'is not exposed'}. ${messageOf(error)}`);
+    const known = isOutage ? this.#previous.filter(covers) : [];
+    this.#hasGaps ||= isOutage && known.length === 0;
+    return known;
+  }
+
+  #cached<T>(what: string, resource: Resource, load: () => Promise<T>): Promise<T> {
+    const { metadata, stopping } = this.#services;
+    return this.#queue.add(() => (stopping.throwIfAborted(), metadata.get(what, resource, load, this.#notBefore)));
+  }
+}

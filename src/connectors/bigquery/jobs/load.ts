@@ -1,0 +1,138 @@
+import { constants, copyFile } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import type { TempFiles } from '../../../duckdb/temp-files.ts';
+import type { NamedFile } from '../../../formats/read/index.ts';
+import { GadwallError } from '../../../errors.ts';
+import { tableId } from '../../../plan/ids.ts';
+import { findField, type Field } from '../../../plan/field.ts';
+import type { Destination, JobSpec } from '../../../plan/job.ts';
+import { checkColumnNames } from '../../../plan/names.ts';
+import { replacesSchema } from '../../../plan/table-options.ts';
+import { explainFileError, FilesDir } from '../../files-dir.ts';
+import { fieldsOf } from '../catalog/fields.ts';
+import { isNamed } from '../ddl/alter.ts';
+import { findResource } from '../ddl/resources.ts';
+import { apiField, tablePathOf } from '../ddl/table-resource.ts';
+import type { BigQueryClients } from '../services.ts';
+import type { ApiField, ApiTable } from '../wire/api.ts';
+import { destinationSettings } from './destination.ts';
+import { SKIPPED_LABEL } from './job-info.ts';
+import { checkUris, formatSettings } from './load-settings.ts';
+import type { WritingDraft } from './submissions.ts';
+
+type Load = Extract<JobSpec, { kind: 'load' }>;
+
+export async function loadDraft(
+  services: BigQueryClients,
+  load: Load,
+  files: TempFiles,
+  signal: AbortSignal,
+): Promise<WritingDraft> {
+  const { options } = load;
+  const { engine } = services.project;
+  const source = load.source.kind === 'path' ? await copyOf(services, load.source.path, files, signal) : load.source;
+  const isText = options.format === 'CSV' || options.format === 'NDJSON';
+  const { destination, kept } = await targetOf(services, load, isText, signal);
+  const allowNewFields = destination.schemaUpdates.includes('ALLOW_FIELD_ADDITION');
+
+  if (source.kind === 'upload' && (isText || options.format === 'ARROW')) {
+    const [{ normalise }, database] = await Promise.all([import('./normalise.ts'), engine.scratch()]);
+    const tableFields = kept && fieldsOf({ fields: kept });
+    const found = await normalise(source, options, { engine, database, signal, tableFields, allowNewFields }, files);
+    checkColumnNames(options.fields ?? found.fields);
+    // BigQuery fills in a default only for a column that the job's schema leaves out.
+    const named = kept?.filter((field) => !field.defaultValueExpression || findField(found.fields, field.name ?? ''));
+    const schema = { fields: options.fields?.map(apiField) ?? withNewFields(named, found.fields) };
+    const settings = destinationSettings(destination, [...(tableFields ?? []), ...fieldsOf(schema)]);
+    return {
+      configuration: {
+        load: { ...settings, sourceFormat: 'NEWLINE_DELIMITED_JSON', schema },
+        labels: found.badRecords > 0 ? { [SKIPPED_LABEL]: String(found.badRecords) } : undefined,
+      },
+      file: found.path,
+      schema: { fields: async () => fieldsOf(schema) },
+      warnings: found.warnings.map((message) => ({ reason: 'invalid', message })),
+    };
+  }
+
+  // Parquet, Avro and ORC bring their own schema, and BigQuery finds new fields only by detecting them.
+  const schema = options.fields?.map(apiField) ?? (isText && !allowNewFields ? kept : undefined);
+  const settings = destinationSettings(destination, schema && fieldsOf({ fields: schema }));
+  if (source.kind === 'uris') {
+    checkUris(source.uris);
+    const sourceUris = [...source.uris];
+    return {
+      configuration: { load: { ...settings, ...formatSettings(sourceUris[0] ?? '', options, schema), sourceUris } },
+      schema: { fields: async () => options.fields },
+    };
+  }
+  for (const option of ['hivePartitioning', 'referenceFileSchemaUri'] as const) {
+    if (options[option] === undefined) continue;
+    throw new GadwallError('UNSUPPORTED', `The option ${option} is only for gs:// files.`, { hint: 'Leave it out.' });
+  }
+  return {
+    configuration: { load: { ...settings, ...formatSettings(source.name, options, schema) } },
+    file: source.path,
+    schema: { fields: async () => options.fields ?? fieldsInFile(services, source, options, signal) },
+  };
+}
+
+/** Undefined for ORC, which only BigQuery reads. */
+async function fieldsInFile(
+  { project: { engine } }: BigQueryClients,
+  file: NamedFile,
+  { format }: Load['options'],
+  signal: AbortSignal,
+): Promise<readonly Field[] | undefined> {
+  if (format === 'ORC') return undefined;
+  const [{ readFile }, database] = await Promise.all([import('../../../formats/read/index.ts'), engine.scratch()]);
+  return readFile(file, { format }, { engine, database, signal }, async ({ fields }) => fields);
+}
+
+/** A file is read more than once, so it must hold still. */
+async function copyOf(
+  { project }: BigQueryClients,
+  name: string,
+  files: TempFiles,
+  signal: AbortSignal,
+): Promise<{ kind: 'upload'; path: string; name: string }> {
+  const original = await new FilesDir(project.config.filesDir, dirname(project.engine.tempDir)).existingFile(name);
+  const path = await files
+    .write((to) => copyFile(original, to, constants.COPYFILE_FICLONE), signal)
+    .catch((error: unknown) => Promise.reject(explainFileError(error, name)));
+  return { kind: 'upload', path, name };
+}
+
+/** The destination as BigQuery is to be told it, and the table's fields where they outlast the load. */
+async function targetOf(
+  services: BigQueryClients,
+  { destination, options }: Load,
+  isText: boolean,
+  signal: AbortSignal,
+): Promise<{ destination: Destination; kept?: ApiField[] }> {
+  const { ref, createDisposition, schemaUpdates } = destination;
+  const table = await findResource<ApiTable>(services, tablePathOf(ref), signal);
+  if (!table && createDisposition === 'CREATE_NEVER')
+    throw new GadwallError('NOT_FOUND', `${tableId(ref)} was not found.`);
+  const fields = table?.schema?.fields ?? [];
+  const isReplaced = replacesSchema(destination);
+  if (fields.length === 0 || (isReplaced && (options.fields || options.autodetect || !isText))) return { destination };
+  return {
+    // Text that is read by the table's own schema has no other to put in its place.
+    destination: isReplaced ? { ...destination, writeDisposition: 'WRITE_TRUNCATE_DATA' } : destination,
+    kept: schemaUpdates.includes('ALLOW_FIELD_RELAXATION') ? fields.map(relaxed) : fields,
+  };
+}
+
+function relaxed({ mode, fields, ...field }: ApiField): ApiField {
+  return { ...field, mode: mode === 'REQUIRED' ? 'NULLABLE' : mode, fields: fields?.map(relaxed) };
+}
+
+/** The table's own fields as BigQuery gave them, with their defaults and policy tags, and then the file's others. */
+function withNewFields(own: readonly ApiField[] = [], found: readonly Field[] = []): ApiField[] {
+  const kept = own.map((field) => ({
+    ...field,
+    fields: field.fields && withNewFields(field.fields, found.find(({ name }) => isNamed(field, name))?.fields),
+  }));
+  return [...kept, ...found.filter(({ name }) => !own.some((field) => isNamed(field, name))).map(apiField)];
+}

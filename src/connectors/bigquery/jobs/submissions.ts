@@ -1,0 +1,130 @@
+import type { TempFiles } from '../../../duckdb/temp-files.ts';
+import { badInput, GadwallError } from '../../../errors.ts';
+import type { TableInfo } from '../../../plan/catalog.ts';
+import { tableId, type TableRef } from '../../../plan/ids.ts';
+import type { JobSpec } from '../../../plan/job.ts';
+import type { CallContext } from '../../connector.ts';
+import { isStored } from '../catalog/table-info.ts';
+import { tableReference } from '../ddl/table-resource.ts';
+import { bytesToReserve } from './estimates.ts';
+import { statementRequest } from './sql-request.ts';
+import type { BigQueryClients } from '../services.ts';
+import { afterWriting, destinationSettings, type NewSchema } from './destination.ts';
+import type { JobSubmission } from './launch.ts';
+import { checkUris } from './load-settings.ts';
+import { loadDraft } from './load.ts';
+
+type JobSpecOf<Kind> = Extract<JobSpec, { kind: Kind }>;
+
+/** An order that has no id yet. */
+export type SubmissionDraft = Omit<JobSubmission, 'ref' | 'deadlineMs'> & { readonly location?: string };
+
+/** The draft of a job that may have a destination. */
+export type WritingDraft = SubmissionDraft & { readonly schema: NewSchema };
+
+/** Checks a job and says how to start it. What it writes to `files` is needed until the job has started. */
+export async function draftOf(
+  services: BigQueryClients,
+  spec: JobSpec,
+  files: TempFiles,
+  context: CallContext,
+): Promise<SubmissionDraft> {
+  if (spec.kind === 'extract') return extractDraft(services, spec, context);
+  const dataset = spec.destination && (await services.catalog.requireDataset(spec.destination.ref));
+  const location = context.location ?? dataset?.location;
+  const { schema, ...draft } =
+    spec.kind === 'execute'
+      ? await executeDraft(services, spec, { ...context, location })
+      : spec.kind === 'copy'
+        ? await copyDraft(services, spec, context)
+        : { ...(await loadDraft(services, spec, files, context.signal)), location };
+  return {
+    ...draft,
+    onEnd: spec.destination && (await afterWriting(services, spec.destination, schema, context.signal)),
+  };
+}
+
+async function executeDraft(
+  { project, queries }: BigQueryClients,
+  spec: JobSpecOf<'execute'>,
+  context: CallContext,
+): Promise<WritingDraft> {
+  const { statement, destination, priority } = spec;
+  const request = statementRequest(project, statement, context);
+  // A cached result can lapse before the job runs, which would then be over its limit.
+  const uncached = { ...request.query, useQueryCache: false };
+  const estimate = await queries.dryRun({ ...request, query: uncached }, context.signal);
+  const { statementType, explanation } = estimate;
+  if (!project.config.writable && (statementType !== 'SELECT' || destination)) {
+    throw new GadwallError('READ_ONLY', `The project ${project.id} is not writable, so only a plain SELECT can run.`);
+  }
+  if (destination && statementType !== 'SELECT') {
+    throw badInput(`A destination takes the rows of one SELECT, and this is ${statementType}.`);
+  }
+  context.checkReach?.(estimate.reach);
+  const isScript = statementType === 'SCRIPT' || statementType === 'CALL';
+  const target = destination && {
+    ...destinationSettings(destination, explanation.fields),
+    ...(statement.useLegacySql && { allowLargeResults: true, flattenResults: false }),
+  };
+  return {
+    configuration: { query: { ...request.query, ...target, priority } },
+    location: explanation.location ?? request.location,
+    schema: { fields: async () => explanation.fields },
+    // A script's estimate covers only the statements that its dry run reached.
+    price: isScript
+      ? { bytes: undefined, atLeast: explanation.estimatedBytes }
+      : { bytes: bytesToReserve(estimate, context.meter.cap) },
+    isScript,
+  };
+}
+
+async function copyDraft(
+  services: BigQueryClients,
+  { source, destination }: JobSpecOf<'copy'>,
+  context: CallContext,
+): Promise<WritingDraft> {
+  const { fields, location, primaryKey } = await storedTable(services, source, context);
+  const refused = Object.entries({
+    WRITE_TRUNCATE_DATA: destination.writeDisposition === 'WRITE_TRUNCATE_DATA',
+    schemaUpdates: destination.schemaUpdates.length > 0,
+    partitioning: destination.options.partitioning,
+  }).find(([, isSet]) => isSet)?.[0];
+  if (refused) {
+    throw new GadwallError('UNSUPPORTED', `BigQuery cannot copy a table with ${refused}.`, {
+      hint: 'Use execute with a destination.',
+    });
+  }
+  const { destinationTable, writeDisposition, createDisposition } = destinationSettings(destination, fields);
+  const copy = { sourceTables: [tableReference(source)], destinationTable, writeDisposition, createDisposition };
+  return {
+    configuration: { copy },
+    location: context.location ?? location,
+    schema: { fields: async () => fields, primaryKey },
+  };
+}
+
+async function extractDraft(services: BigQueryClients, spec: JobSpecOf<'extract'>, context: CallContext): Promise<SubmissionDraft> {
+  const { format, compression, csvHeader, csvDelimiter, avroUseLogicalTypes } = spec.options;
+  checkUris(spec.uris);
+  const { location } = await storedTable(services, spec.source, context);
+  const extract = {
+    sourceTable: tableReference(spec.source),
+    destinationUris: [...spec.uris],
+    destinationFormat: format === 'NDJSON' ? 'NEWLINE_DELIMITED_JSON' : format,
+    compression,
+    ...(format === 'CSV' && { printHeader: csvHeader, fieldDelimiter: csvDelimiter }),
+    ...(format === 'AVRO' && { useAvroLogicalTypes: avroUseLogicalTypes }),
+  };
+  return { configuration: { extract }, location: context.location ?? location };
+}
+
+async function storedTable({ catalog }: BigQueryClients, ref: TableRef, { signal }: CallContext): Promise<TableInfo> {
+  const table = await catalog.getTable(ref, signal);
+  if (!table) throw new GadwallError('NOT_FOUND', `${tableId(ref)} was not found.`);
+  if (isStored(table)) return table;
+  throw badInput(
+    `${tableId(ref)} is not one stored table.`,
+    'Write its rows to a table first, with execute and a destination.',
+  );
+}

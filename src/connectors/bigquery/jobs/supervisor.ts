@@ -1,0 +1,158 @@
+import { setMaxListeners } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { LRUCache } from 'lru-cache';
+import { formatBytes } from '../../../config/units.ts';
+import { hasCode, messageOf } from '../../../errors.ts';
+import type { JobProblem, JobRef } from '../../../plan/job.ts';
+import type { Reservation } from '../../connector.ts';
+import { hidesBill, wholeTablesBill } from './hidden-bills.ts';
+import type { Jobs } from './jobs.ts';
+import type { JobServices } from './query-job.ts';
+import type { Project } from '../project.ts';
+import { numberOf, type ApiJob } from '../wire/api.ts';
+import type { RestClient } from '../wire/rest.ts';
+import { isDone, type JobMonitor } from './monitor.ts';
+
+/** What the gateway owes a job that it started. */
+export interface JobObligations {
+  readonly reservation?: Reservation;
+  /** BigQuery holds each statement of a script to the byte limit, but not their sum. */
+  readonly isScript?: boolean;
+  readonly warnings?: readonly JobProblem[];
+  /** Runs before anyone is told that the job is done. */
+  onEnd?(succeeded: boolean): Promise<void>;
+}
+
+/** What BigQuery's own record of a job lacks. */
+export interface JobAnnotations {
+  readonly warnings: readonly JobProblem[];
+  /** Why the gateway stopped it. */
+  readonly stoppedFor?: JobProblem;
+}
+
+const CLOSE_GRACE_MS = 5000;
+const REMARKS_KEPT = 10_000;
+
+/** Follows each job that this process starts to its end, whether or not anyone waits for it. */
+export class Supervisor {
+  readonly #project: Project;
+  readonly #jobs: Jobs;
+  readonly #rest: RestClient;
+  readonly #monitor: JobMonitor;
+  /** By the id of a script's statement, so that each poll does not measure its tables again. */
+  readonly #hiddenBills = new LRUCache<string, number>({ max: REMARKS_KEPT });
+  readonly #open = new Map<string, { ref: JobRef; duties: JobObligations; conclusion?: Promise<void> }>();
+  readonly #remarks = new LRUCache<string, JobAnnotations>({ max: REMARKS_KEPT });
+  readonly #cancels = new Set<Promise<void>>();
+  readonly #closing = new AbortController();
+
+  constructor({ project, jobs, rest }: JobServices, monitor: JobMonitor) {
+    this.#rest = rest;
+    this.#project = project;
+    this.#jobs = jobs;
+    this.#monitor = monitor;
+    setMaxListeners(0, this.#closing.signal);
+  }
+
+  adopt(ref: JobRef, duties: JobObligations): void {
+    this.#open.set(ref.jobId, { ref, duties });
+    if (duties.warnings?.length) this.#remarks.set(ref.jobId, { warnings: duties.warnings });
+    void this.#follow(ref, duties);
+  }
+
+  remarksOn({ jobId }: JobRef): JobAnnotations | undefined {
+    return this.#remarks.get(jobId);
+  }
+
+  /** For whoever sees a job done: resolves once its duties are too. */
+  async conclude(job: ApiJob): Promise<void> {
+    const entry = isDone(job) ? this.#open.get(job.jobReference?.jobId ?? '') : undefined;
+    if (!entry) return;
+    entry.conclusion ??= this.#discharge(entry.ref, job, entry.duties).finally(() =>
+      this.#open.delete(entry.ref.jobId),
+    );
+    await entry.conclusion;
+  }
+
+  /** Does not wait for BigQuery's answer. */
+  cancel(ref: JobRef): void {
+    const request = this.#jobs.abandon(ref).finally(() => this.#cancels.delete(request));
+    this.#cancels.add(request);
+  }
+
+  /** Jobs run on in BigQuery, and keep their reservations. */
+  async close(): Promise<void> {
+    this.#closing.abort();
+    const work = [...this.#cancels, ...[...this.#open.values()].map(({ conclusion }) => conclusion)];
+    await Promise.race([Promise.allSettled(work), sleep(CLOSE_GRACE_MS, undefined, { ref: false })]);
+  }
+
+  async #follow(ref: JobRef, { isScript, reservation }: JobObligations): Promise<void> {
+    const { signal } = this.#closing;
+    const { retries } = this.#project.config;
+    for (let misses = 0; !signal.aborted && misses < retries.attempts;) {
+      try {
+        for await (const job of this.#monitor.follow(ref, signal)) {
+          if (isDone(job)) return await this.conclude(job);
+          if (isScript && reservation) await this.#enforceLimit(ref, job, reservation.bytes);
+        }
+      } catch (err) {
+        if (signal.aborted) return;
+        if (hasCode(err, 'NOT_FOUND')) misses++;
+        this.#project.logger.warn({ err, ...ref }, 'A job could not be followed');
+        await sleep(retries.maxDelay, undefined, { ref: false });
+      }
+    }
+    this.#open.delete(ref.jobId);
+  }
+
+  async #enforceLimit(ref: JobRef, script: ApiJob, limit: number): Promise<void> {
+    const billed = await this.#scriptBill(ref, script, limit);
+    if (billed <= limit) return;
+    const message = `The script was stopped after billing ${formatBytes(billed)}, since one job may bill ${formatBytes(limit)}.`;
+    this.#remarks.set(ref.jobId, { warnings: [], stoppedFor: { reason: 'bytesBilledLimitExceeded', message } });
+    await this.#jobs.cancel(ref);
+  }
+
+  async #scriptBill(ref: JobRef, script: ApiJob, limit: number): Promise<number> {
+    const children = await this.#jobs.childrenOf(ref);
+    const bills = await Promise.all(children.map((child) => billOf(child) ?? this.#hiddenBill(child, limit)));
+    return Math.max(
+      bills.reduce((sum, bill) => sum + bill, 0),
+      billOf(script) ?? 0,
+    );
+  }
+
+  /** The most that a statement with no bill to show can have billed. */
+  async #hiddenBill(statement: ApiJob, limit: number): Promise<number> {
+    if (!hidesBill(statement) || !isDone(statement) || statement.status?.errorResult) return 0;
+    const id = statement.jobReference?.jobId ?? '';
+    const bill = this.#hiddenBills.get(id) ?? Math.min(limit, (await wholeTablesBill(this.#rest, statement)) ?? limit);
+    this.#hiddenBills.set(id, bill);
+    return bill;
+  }
+
+  async #discharge(ref: JobRef, job: ApiJob, { reservation, isScript, onEnd }: JobObligations): Promise<void> {
+    const reason = job.status?.errorResult?.reason;
+    await onEnd?.(reason === undefined).catch((error: unknown) => {
+      const warning = { reason: 'invalid', message: `The destination's options were not set: ${messageOf(error)}` };
+      this.#remarks.set(ref.jobId, { warnings: [...(this.remarksOn(ref)?.warnings ?? []), warning] });
+    });
+    if (!reservation) return;
+    try {
+      const isFree = reason !== undefined || job.statistics?.query?.cacheHit;
+      const billed = isScript
+        ? await this.#scriptBill(ref, job, reservation.bytes)
+        : (billOf(job) ?? (isFree ? 0 : undefined));
+      // What was under way when a job stopped can be billed in full, without showing here.
+      const isStopped = reason === 'stopped' || reason === 'timeout';
+      if (billed !== undefined && (!isStopped || billed > reservation.bytes)) await reservation.settle(billed);
+    } catch (err) {
+      this.#project.logger.warn({ err, ...ref }, 'A job keeps its whole reservation');
+    }
+  }
+}
+
+function billOf({ statistics }: ApiJob): number | undefined {
+  return numberOf(statistics?.query?.totalBytesBilled);
+}

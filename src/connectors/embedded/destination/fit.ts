@@ -1,0 +1,103 @@
+import { digitsOf } from '../../../formats/read/numbers.ts';
+import { badInput, quoted, type GadwallError } from '../../../errors.ts';
+import { elementOf, findField, typeName, type Field, type FieldType, type ValueType } from '../../../plan/field.ts';
+import { fromText } from '../../../sql/duckdb-decode.ts';
+import { toText } from '../../../sql/duckdb-encode.ts';
+import { duckDbType, mapList, memberOf, quoteText, structOf, unlessNull } from '../../../sql/duckdb-types.ts';
+import { checked } from '../write/refusal.ts';
+
+const EXACT_NUMBERS: readonly FieldType[] = ['INT64', 'NUMERIC', 'BIGNUMERIC'];
+/** Narrowest first. */
+const MOMENTS: readonly FieldType[] = ['DATE', 'DATETIME', 'TIMESTAMP'];
+const INT64_DIGITS = 19;
+
+export function unknownColumn(path: string): GadwallError {
+  return badInput(
+    `The table has no column ${quoted(path)}.`,
+    'Leave it out, or give schemaUpdates: [ALLOW_FIELD_ADDITION].',
+  );
+}
+
+export function missingColumn(path: string): GadwallError {
+  return badInput(
+    `The rows lack the required column ${quoted(path)}.`,
+    'Add it, or give schemaUpdates: [ALLOW_FIELD_RELAXATION].',
+  );
+}
+
+/** SQL for a value of `source` as one of `target`. A value that would change, or break a rule, stops the statement. */
+export function fitted(sql: string, source: ValueType, target: ValueType, path: string, depth: number = 0): string {
+  if ((source.mode === 'REPEATED') !== (target.mode === 'REPEATED')) throw mismatch(source, target, path);
+  if (source.mode === 'REPEATED') {
+    const fitElement = (element: string): string =>
+      fitted(element, elementOf(source), elementOf(target), path, depth + 1);
+    return fitElement(sql) === sql ? sql : mapList(sql, depth, fitElement);
+  }
+  const value =
+    source.fields && target.fields
+      ? fittedStruct(sql, source.fields, target.fields, path, depth)
+      : fittedScalar(sql, source, target, path);
+  if (target.mode !== 'REQUIRED' || source.mode === 'REQUIRED') return value;
+  return checked(value, `${sql} IS NOT NULL`, `The required column ${quoted(path)} cannot be null`);
+}
+
+function fittedStruct(
+  sql: string,
+  sources: readonly Field[],
+  targets: readonly Field[],
+  path: string,
+  depth: number,
+): string {
+  const extra = sources.find(({ name }) => !findField(targets, name));
+  if (extra) throw unknownColumn(`${path}.${extra.name}`);
+  const members = targets.map((target) => {
+    const source = findField(sources, target.name);
+    const inner = `${path}.${target.name}`;
+    if (!source && target.mode === 'REQUIRED') throw missingColumn(inner);
+    const value = source
+      ? fitted(memberOf(sql, source.name), source, target, inner, depth)
+      : `CAST(NULL AS ${duckDbType(target)})`;
+    return [target.name, value] as const;
+  });
+  const isSame = members.every(
+    ([name, value], index) => sources[index]?.name === name && value === memberOf(sql, name),
+  );
+  return isSame ? sql : unlessNull(sql, structOf(members));
+}
+
+function fittedScalar(sql: string, source: ValueType, target: ValueType, path: string): string {
+  const text = toText(sql, source);
+  const exactly = (value: string, holds: string): string =>
+    checked(
+      value,
+      `(${sql} IS NULL OR ${holds})`,
+      `The ${target.type} column ${quoted(path)} cannot hold exactly this`,
+      text,
+    );
+  if (EXACT_NUMBERS.includes(source.type) && EXACT_NUMBERS.includes(target.type)) {
+    const [[whole, fraction], needed] = [roomOf(target), roomOf(source)];
+    if (whole >= needed[0] && fraction >= needed[1]) return source.type === target.type ? sql : fromText(text, target);
+    const pattern = String.raw`-?(0|\d{0,${whole}})(\.\d{0,${fraction}})?`;
+    return exactly(fromText(text, target), `regexp_full_match(${text}, ${quoteText(pattern)})`);
+  }
+  if (target.type === 'FLOAT64' && EXACT_NUMBERS.includes(source.type)) {
+    const decimal = (digits: string): string => `TRY_CAST(${digits} AS DECIMAL(38, 18))`;
+    const value = fromText(text, target);
+    return exactly(value, `${decimal(`CAST(${value} AS VARCHAR)`)} = ${decimal(text)}`);
+  }
+  if (source.type === target.type && source.rangeOf === target.rangeOf) return sql;
+  if (MOMENTS.includes(source.type) && MOMENTS.indexOf(source.type) < MOMENTS.indexOf(target.type))
+    return `CAST(${sql} AS ${duckDbType(target)})`;
+  throw mismatch(source, target, path);
+}
+
+function roomOf(type: ValueType): [whole: number, fraction: number] {
+  return type.type === 'INT64' ? [INT64_DIGITS, 0] : digitsOf(type);
+}
+
+function mismatch(source: ValueType, target: ValueType, path: string): GadwallError {
+  return badInput(
+    `The column ${quoted(path)} is ${typeName(source)} in the rows, but ${typeName(target)} in the table.`,
+    'Give it the type that the table has, or replace the table with WRITE_TRUNCATE.',
+  );
+}

@@ -1,0 +1,159 @@
+import { isDeepStrictEqual } from 'node:util';
+import { columnAt, selectFrom, type Relation } from '../../../duckdb/relation.ts';
+import type { Session } from '../../../duckdb/session.ts';
+import { badInput, GadwallError, quoted } from '../../../errors.ts';
+import { findField, type Field } from '../../../plan/field.ts';
+import { tableId } from '../../../plan/ids.ts';
+import type { Destination } from '../../../plan/job.ts';
+import { toText } from '../../../sql/duckdb-encode.ts';
+import { quoteName } from '../../../sql/duckdb-types.ts';
+import { fitTableOptions, keyAfterReplacing, replacesSchema } from '../../../plan/table-options.ts';
+import type { FieldDefinition, TableOptions } from '../../../plan/write.ts';
+import { noSuchTable, type EmbeddedCatalog } from '../catalog.ts';
+import { saveDetails, withOptions } from '../details.ts';
+import { qualifiedName } from '../store.ts';
+import type { DefinedColumn, TableDefinition } from '../../../duckdb/reader/stored-table.ts';
+import { occupantOf, requireWritable } from '../write/names.ts';
+import { nativeValue } from '../write/native.ts';
+import { checked } from '../write/refusal.ts';
+import { declared, defaultSql, defineTable } from '../write/tables.ts';
+import { fitted, missingColumn, unknownColumn } from './fit.ts';
+import { partitionOf, type Partition } from './partition.ts';
+import { updateSchema } from './schema-updates.ts';
+
+/** What is known of the rows before any is written. */
+export interface IncomingSchema {
+  /** The schema of a table that is made or replaced for them. */
+  readonly fields: readonly FieldDefinition[];
+  /** What such a table has where the destination's options are silent. */
+  readonly options?: TableOptions;
+}
+
+/** Rows that the session can select. They must not be read from the destination itself. */
+export type SourceRows = Pick<Relation, 'query' | 'fields'>;
+
+/** Adds rows, matching columns by name, and gives their number. Call it once for each part of a stream. */
+export type AppendRows = (rows: SourceRows) => Promise<number>;
+
+interface DestinationTable {
+  readonly fields: readonly FieldDefinition[];
+  /** Those that the table had before, and still has in the same type. */
+  readonly columns: readonly DefinedColumn[];
+  readonly partition?: Partition;
+}
+
+/** The table that is there, unless the destination cannot be written. */
+export async function existingTable(
+  catalog: EmbeddedCatalog,
+  { ref, createDisposition }: Destination,
+): Promise<TableDefinition | undefined> {
+  if (await occupantOf(catalog, ref)) return requireWritable(await catalog.stored(ref));
+  if (createDisposition === 'CREATE_NEVER') throw noSuchTable(ref);
+  return undefined;
+}
+
+/** Makes, empties or widens the table as its dispositions say. Needs the table's lock, and an open transaction. */
+export async function openDestination(
+  session: Session,
+  catalog: EmbeddedCatalog,
+  destination: Destination,
+  incoming: IncomingSchema,
+): Promise<AppendRows> {
+  const existing = await existingTable(catalog, destination);
+  const target =
+    existing && !replacesSchema(destination)
+      ? await reuse(session, destination, incoming, existing)
+      : await define(session, destination, incoming, existing);
+  return (rows) => session.run({ ...rows.query, sql: insertSql(qualifiedName(destination.ref), target, rows) });
+}
+
+async function define(
+  session: Session,
+  destination: Destination,
+  incoming: IncomingSchema,
+  existing?: TableDefinition,
+): Promise<DestinationTable> {
+  const { fields } = incoming;
+  const { partitioning, clustering } = existing?.details ?? {};
+  // A table that is replaced keeps its layout, as in BigQuery, and its key unless the rows bring their own.
+  const primaryKey = incoming.options?.primaryKey ?? keyAfterReplacing(destination, existing?.primaryKey, fields);
+  const inherited = existing ? { primaryKey, partitioning, clustering } : incoming.options;
+  const options = fitTableOptions(withOptions<TableOptions>(inherited ?? {}, destination.options), fields);
+  await defineTable(
+    session,
+    destination.ref,
+    fields,
+    options,
+    existing && { ...existing.details, foreignKeys: undefined },
+  );
+  const id = destination.partition;
+  return {
+    fields,
+    columns: [],
+    partition: id === undefined ? undefined : partitionOf(id, options.partitioning, fields),
+  };
+}
+
+async function reuse(
+  session: Session,
+  destination: Destination,
+  incoming: IncomingSchema,
+  table: TableDefinition,
+): Promise<DestinationTable> {
+  const { ref, partition: id, writeDisposition, schemaUpdates } = destination;
+  const partition = id === undefined ? undefined : partitionOf(id, table.details.partitioning, table.fields);
+  const rows = `${table.name} WHERE ${partition?.holds(quoteName(partition.field.name)) ?? 'true'}`;
+  if (writeDisposition === 'WRITE_EMPTY' && (await session.all(`SELECT 1 FROM ${rows} LIMIT 1`)).length > 0) {
+    throw new GadwallError('ALREADY_EXISTS', `${tableId(ref)} already holds rows${id ? ` in partition ${id}` : ''}.`, {
+      hint: 'Set writeDisposition to WRITE_APPEND or WRITE_TRUNCATE.',
+    });
+  }
+  const fields = await updateSchema(session, table, incoming.fields, schemaUpdates);
+  const { primaryKey, ...options } = fitTableOptions(destination.options, fields);
+  refuseOtherLayout({ primaryKey, ...options }, table);
+  await saveDetails(session, ref, withOptions(table.details, { ...options, fields: fields.map(declared) }));
+  if (writeDisposition.startsWith('WRITE_TRUNCATE')) await session.run(`DELETE FROM ${rows}`);
+  return { fields, columns: table.columns, partition };
+}
+
+function refuseOtherLayout(options: TableOptions, { ref, primaryKey, details }: TableDefinition): void {
+  const layoutOf = ({ partitioning: by, ...rest }: TableOptions): Record<string, unknown> => ({
+    primaryKey: rest.primaryKey,
+    clustering: rest.clustering,
+    partitioning: by && [by.column, by.unit, by.start, by.end, by.interval],
+  });
+  const actual = layoutOf({ ...details, primaryKey });
+  for (const [option, wanted] of Object.entries(layoutOf(options))) {
+    if (wanted === undefined || isDeepStrictEqual(wanted ?? undefined, actual[option])) continue;
+    throw badInput(
+      `${tableId(ref)} exists, and its ${option} differs from the option's.`,
+      'Leave the option out, or change the table first.',
+    );
+  }
+}
+
+function insertSql(name: string, target: DestinationTable, { query, fields }: SourceRows): string {
+  const missing = target.fields.find(
+    (field) => field.mode === 'REQUIRED' && !defaultSql(field) && !findField(fields, field.name),
+  );
+  if (missing) throw missingColumn(missing.name);
+  const { partition } = target;
+  if (partition && !findField(fields, partition.field.name))
+    throw badInput(`The rows lack ${quoted(partition.field.name)}, which decides their partition.`);
+
+  const columns = new Map(target.columns.map((column) => [column.field.name, column]));
+  const targets = fields.map((source) => findField(target.fields, source.name));
+  const values = fields.map((source, index) => {
+    const field = targets[index];
+    if (!field) throw unknownColumn(source.name);
+    let value = fitted(columnAt(index), source, field, field.name);
+    if (partition?.field.name === field.name) {
+      const problem = `A row lies outside the partition being written, with ${quoted(field.name)}`;
+      value = checked(value, partition.holds(`(${value})`), problem, toText(columnAt(index), source));
+    }
+    const column = columns.get(field.name);
+    return column ? nativeValue(value, column) : value;
+  });
+  const names = (targets as Field[]).map((field) => quoteName(field.name));
+  return `INSERT INTO ${name} (${names.join(', ')}) ${selectFrom({ query, fields } as Relation, values).sql}`;
+}

@@ -1,0 +1,87 @@
+import type { Logger } from 'pino';
+import type { Config } from '../../config.ts';
+import type { EmbeddedProjectConfig } from '../../config/embedded.ts';
+import type { Engine } from '../../duckdb/engine.ts';
+import { isSchemaChange } from '../../duckdb/errors.ts';
+import { ClientSql } from '../../duckdb/guard/index.ts';
+import type { Connector } from '../connector.ts';
+import { EmbeddedCatalog } from './catalog.ts';
+import { generateShop } from './demo.ts';
+import { openJobs } from './jobs/index.ts';
+import { EmbeddedReads } from './reads.ts';
+import { serveFiles } from './served-files.ts';
+import type { Snapshots } from '../../duckdb/reader/snapshots.ts';
+import { openStore, storePath } from './store.ts';
+import { createWriter } from './write/index.ts';
+import { WritableProject } from './write/workspace.ts';
+
+export interface EmbeddedOptions {
+  readonly id: string;
+  readonly config: EmbeddedProjectConfig;
+  readonly settings: Pick<Config, 'dataDir'>;
+  readonly engine: Engine;
+  readonly snapshots: Snapshots;
+  /** Gets the cause of a job's failure, where that is not fit for clients. */
+  readonly logger?: Logger;
+}
+
+/** How often a read starts, where DDL keeps coming between describing its tables and reading them. */
+const READ_TRIES = 4;
+
+export async function createEmbeddedConnector({
+  id,
+  config,
+  settings,
+  engine,
+  snapshots,
+  logger,
+}: EmbeddedOptions): Promise<Connector> {
+  const database = await openStore(engine, settings.dataDir, id);
+  await serveFiles(engine, database, id, config.files);
+  if (config.demo) await generateShop(database, id);
+
+  const catalog = new EmbeddedCatalog(database, id);
+  const clientSql = new ClientSql({ database, project: id });
+  const reads = new EmbeddedReads({ database, catalog, clientSql, snapshots });
+  const walPath = `${storePath(settings.dataDir, id)}.wal`;
+  const workspace = new WritableProject({
+    project: id,
+    database,
+    catalog,
+    clientSql,
+    reads,
+    walPath,
+    snapshots,
+    memoryLimit: engine.memoryShare,
+  });
+  const jobs = await openJobs({ workspace, engine, config, dataDir: settings.dataDir, logger });
+  const onOneSchema = async <T>(read: () => Promise<T>, tries: number = READ_TRIES): Promise<T> => {
+    try {
+      return await read();
+    } catch (error) {
+      if (tries === 1 || !isSchemaChange(error)) throw error;
+      // The DDL's commit may not have returned yet.
+      catalog.forget();
+      clientSql.forget();
+      return onOneSchema(read, tries - 1);
+    }
+  };
+  return {
+    project: { id, engine: 'DUCKDB', writable: config.writable },
+    capabilities: { timeTravel: false, billed: false, changesOutside: false, reachesOtherProjects: false },
+    listDatasets: () => catalog.listDatasets(),
+    getDataset: (dataset) => catalog.getDataset(dataset),
+    listTables: (dataset) => catalog.listTables(dataset),
+    getTable: (ref) => catalog.getTable(ref),
+    isDeterministic: (plan, signal) => reads.isDeterministic(plan, signal),
+    dryRun: (statement, context) => reads.dryRun(statement, context),
+    explain: (plan, context) => reads.explain(plan, context),
+    page: (plan, request, context) => onOneSchema(() => reads.page(plan, request, context)),
+    count: (plan, context) => onOneSchema(() => reads.count(plan, context)),
+    read: (plan, context) => reads.read(plan, context),
+    writer: createWriter(workspace),
+    jobs,
+    check: async () => [{ name: 'store', status: 'ok', detail: `datasets: ${(await catalog.listDatasets()).length}` }],
+    close: () => jobs.close(),
+  };
+}

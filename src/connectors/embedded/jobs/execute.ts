@@ -1,0 +1,49 @@
+import type { Session } from '../../../duckdb/session.ts';
+import type { ScriptStatement } from '../../../duckdb/guard/index.ts';
+import { badInput } from '../../../errors.ts';
+import { tableId } from '../../../plan/ids.ts';
+import type { JobSpec } from '../../../plan/job.ts';
+import { openDestination, type SourceRows } from '../destination/index.ts';
+import { explainRefusal } from '../write/refusal.ts';
+import type { JobTask } from './live-job.ts';
+import { runScript, type ScriptParts } from './script.ts';
+
+export async function prepareExecute(
+  { statement, destination }: Extract<JobSpec, { kind: 'execute' }>,
+  parts: ScriptParts,
+  signal: AbortSignal,
+): Promise<JobTask> {
+  const { catalog, clientSql } = parts.workspace;
+  const script = await clientSql.split(statement, signal);
+  const [first] = script as [ScriptStatement];
+  const statementType = script.length > 1 ? 'SCRIPT' : first.statementType;
+  if (!destination) {
+    return {
+      statementType,
+      writes: script.flatMap(({ targets }) => targets),
+      run: (job) => runScript(job, statement, script, parts),
+    };
+  }
+  if (statementType !== 'SELECT')
+    throw badInput(`A destination is for one SELECT, and this is ${statementType}.`, 'Leave it out.');
+  return {
+    statementType,
+    writes: [destination.ref],
+    run: (job) =>
+      job.commit(async (session) => {
+        await clientSql.enter(statement, session);
+        const { query, fields = [], tables, explainError } = await first.check(session);
+        const explain = (error: unknown): Promise<never> => Promise.reject(explainError(explainRefusal(error)));
+        const readsItself = tables.some((table) => tableId(table) === tableId(destination.ref));
+        const rows = readsItself ? await setAside(session, { query, fields }).catch(explain) : { query, fields };
+        const append = await openDestination(session, catalog, destination, { fields });
+        return { outputRows: await append(rows).catch(explain) };
+      }),
+  };
+}
+
+/** Copies rows that come from the very table that is about to be emptied or changed. */
+export async function setAside(session: Session, { query, fields }: SourceRows): Promise<SourceRows> {
+  await session.run({ ...query, sql: `CREATE TEMP TABLE "$rows" AS ${query.sql}` });
+  return { query: { sql: 'FROM temp.main."$rows"' }, fields };
+}

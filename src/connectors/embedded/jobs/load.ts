@@ -1,0 +1,81 @@
+import { constants } from 'node:fs';
+import { copyFile, rm, stat } from 'node:fs/promises';
+import type { Engine } from '../../../duckdb/engine.ts';
+import { readFile, refuseUnsupportedLoad, type NamedFile } from '../../../formats/read/index.ts';
+import type { JobSpec } from '../../../plan/job.ts';
+import { replacesSchema } from '../../../plan/table-options.ts';
+import { existingTable, openDestination } from '../destination/index.ts';
+import { relaxed } from '../destination/schema-updates.ts';
+import { explainRefusal } from '../write/refusal.ts';
+import type { WritableProject } from '../write/workspace.ts';
+import { explainFileError, remoteUnsupported, type FilesDir } from '../../files-dir.ts';
+import type { LiveJob, JobTask } from './live-job.ts';
+
+type LoadSpec = Extract<JobSpec, { kind: 'load' }>;
+
+export interface FileParts {
+  readonly workspace: WritableProject;
+  readonly engine: Engine;
+  readonly filesDir: FilesDir;
+}
+
+export async function prepareLoad(spec: LoadSpec, parts: FileParts): Promise<JobTask> {
+  const { source, destination, options } = spec;
+  const writes = [destination.ref];
+  if (source.kind === 'uris') throw remoteUnsupported();
+  refuseUnsupportedLoad(source.kind === 'upload' ? source.name : source.path, options);
+  if (source.kind === 'upload') return { writes, run: (job) => load(job, source, spec, parts) };
+
+  await parts.filesDir.existingFile(source.path);
+  const run = async (job: LiveJob): Promise<void> => {
+    // DuckDB is never let into filesDir. And a file is read more than once, so it must hold still.
+    const path = parts.engine.tempPath();
+    try {
+      await copyFile(await parts.filesDir.existingFile(source.path), path, constants.COPYFILE_FICLONE).catch(
+        (error: unknown) => Promise.reject(explainFileError(error, source.path)),
+      );
+      await load(job, { path, name: source.path }, spec, parts);
+    } finally {
+      await rm(path, { force: true });
+    }
+  };
+  return { writes, run };
+}
+
+async function load(job: LiveJob, file: NamedFile, spec: LoadSpec, { workspace, engine }: FileParts): Promise<void> {
+  const { catalog, database } = workspace;
+  const { options } = spec;
+  const table = await existingTable(catalog, spec.destination);
+  const hasOwnSchema = options.fields || options.autodetect || !['CSV', 'NDJSON'].includes(options.format);
+  const kept = hasOwnSchema && replacesSchema(spec.destination) ? undefined : table;
+  // Text that is read by the table's own schema has no other to put in its place.
+  const destination =
+    kept && replacesSchema(spec.destination)
+      ? ({ ...spec.destination, writeDisposition: 'WRITE_TRUNCATE_DATA' } as const)
+      : spec.destination;
+  const { schemaUpdates } = destination;
+  const writable = kept?.columns.filter(({ generated }) => !generated).map(({ field }) => field);
+  const context = {
+    engine,
+    database,
+    signal: job.signal,
+    tableFields:
+      writable && schemaUpdates.includes('ALLOW_FIELD_RELAXATION') ? relaxed(writable, kept?.primaryKey) : writable,
+    allowNewFields: schemaUpdates.includes('ALLOW_FIELD_ADDITION'),
+  };
+  const { size: inputBytes } = await stat(file.path);
+  await readFile(file, options, context, ({ sql, fields, badRecords, warnings }) =>
+    job.commit(async (session) => {
+      const append = await openDestination(session, catalog, destination, { fields: options.fields ?? fields });
+      const outputRows = await append({ query: { sql }, fields }).catch((error: unknown) =>
+        Promise.reject(explainRefusal(error)),
+      );
+      return {
+        inputBytes,
+        outputRows,
+        badRecords,
+        warnings: warnings.map((message) => ({ reason: 'invalid', message })),
+      };
+    }),
+  );
+}

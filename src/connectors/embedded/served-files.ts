@@ -1,0 +1,99 @@
+import { constants } from 'node:fs';
+import { copyFile, rm, stat } from 'node:fs/promises';
+import { basename } from 'node:path';
+import type { Database } from '../../duckdb/database.ts';
+import type { Engine } from '../../duckdb/engine.ts';
+import { readFile } from '../../formats/read/index.ts';
+import type { Session } from '../../duckdb/session.ts';
+import { badInput, GadwallError } from '../../errors.ts';
+import { quoteName } from '../../sql/duckdb-types.ts';
+import { saveDetails } from './details.ts';
+import { DETAILS_TABLE, qualifiedName, SERVED_CATALOG } from './store.ts';
+
+// A served file is read once, at start. Its rows are not stored: the project's file holds only a view of them,
+// so that SQL can name it, and the next start removes that view.
+
+const DATASET = 'files';
+const IS_SERVED = `(details ->> 'kind') = 'EXTERNAL'`;
+
+export function servedTableName(table: string): string {
+  return `${SERVED_CATALOG}.main.${quoteName(table)}`;
+}
+
+export async function serveFiles(
+  engine: Engine,
+  database: Database,
+  project: string,
+  paths: readonly string[],
+): Promise<void> {
+  const tables = new Map<string, string>();
+  for (const path of paths) {
+    const table = tableNameOf(path);
+    const other = tables.get(table.toLowerCase());
+    if (other) throw badInput(`${other} and ${path} would both be the table ${table}.`, 'Rename one of them.');
+    tables.set(table.toLowerCase(), path);
+  }
+  await database.transaction((session) => removeViews(session, project));
+  for (const path of paths) {
+    await copyRows(engine, database, path);
+    await database.transaction((session) => addView(session, project, path));
+  }
+}
+
+/** A table id cannot hold a dot. */
+function tableNameOf(path: string): string {
+  return basename(path)
+    .replace(/(?<=.)\.[^.]+(?:\.gz)?$/i, '')
+    .replaceAll('.', '_');
+}
+
+async function copyRows(engine: Engine, database: Database, path: string): Promise<void> {
+  const found = await stat(path).catch(() => undefined);
+  if (!found?.isFile())
+    throw new GadwallError('NOT_FOUND', found ? `${path} is not a file.` : `There is no file ${path}.`);
+  // DuckDB may read the temporary directory alone.
+  const reachable = engine.tempPath();
+  await copyFile(path, reachable, constants.COPYFILE_FICLONE);
+  try {
+    await readFile({ path: reachable, name: basename(path) }, {}, { engine, database }, ({ sql }) =>
+      database.run(`CREATE TABLE ${servedTableName(tableNameOf(path))} AS ${sql}`),
+    );
+  } finally {
+    await rm(reachable);
+  }
+}
+
+async function addView(session: Session, project: string, path: string): Promise<void> {
+  const table = tableNameOf(path);
+  const [schema] = await session.all<{ name: string }>(
+    `SELECT schema_name AS name FROM duckdb_schemas() WHERE database_name = current_database() AND lower(schema_name) = '${DATASET}'`,
+  );
+  if (!schema) await session.run(`CREATE SCHEMA ${DATASET}`);
+  const dataset = schema?.name ?? DATASET;
+  const name = qualifiedName({ project, dataset, table });
+  await session.run(`CREATE VIEW ${name} AS SELECT * FROM ${servedTableName(table)}`).catch((error: unknown) => {
+    throw new GadwallError(
+      'ALREADY_EXISTS',
+      `${path} cannot be served: ${project}.${DATASET}.${table} is a stored table.`,
+      { hint: 'Rename the file.' },
+      error,
+    );
+  });
+  // The mark on the dataset says that it too was made for served files. A change to its options removes the mark.
+  for (const marked of schema ? [table] : [table, '']) {
+    await saveDetails(session, { dataset, table: marked }, { kind: 'EXTERNAL' });
+  }
+}
+
+async function removeViews(session: Session, project: string): Promise<void> {
+  const marks = await session.all<{ table: string }>(
+    `DELETE FROM ${DETAILS_TABLE} WHERE ${IS_SERVED} RETURNING "table"`,
+  );
+  for (const { table } of marks.filter((mark) => mark.table !== '')) {
+    await session.run(`DROP VIEW IF EXISTS ${qualifiedName({ project, dataset: DATASET, table })}`);
+  }
+  const [kept] = await session.all(
+    `FROM information_schema.tables WHERE table_catalog = current_database() AND table_schema = '${DATASET}'`,
+  );
+  if (!kept && marks.some(({ table }) => table === '')) await session.run(`DROP SCHEMA IF EXISTS ${DATASET}`);
+}

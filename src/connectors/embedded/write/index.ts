@@ -1,0 +1,56 @@
+import type { Session } from '../../../duckdb/session.ts';
+import { repeatedKeyIn } from '../../../plan/repeated-keys.ts';
+import type { Ddl } from '../../../plan/write.ts';
+import type { Writer } from '../../writes.ts';
+import type { CatalogName } from '../details.ts';
+import { alterTable } from './alter.ts';
+import { alterDataset, createDataset, deleteDataset } from './datasets.ts';
+import { Receipts } from './receipts.ts';
+import { explainWrite } from './refusal.ts';
+import { writeRows } from './rows.ts';
+import { writeStream } from './stream.ts';
+import { createTable, createView, deleteTable } from './tables.ts';
+import type { WritableProject } from './workspace.ts';
+
+export function createWriter(workspace: WritableProject): Writer {
+  const receipts = new Receipts(workspace.database);
+  const explain = (error: unknown): Promise<never> => Promise.reject(explainWrite(error));
+  return {
+    ddl: (change, { signal }) =>
+      workspace.locks
+        .hold(namesOf(change), signal, () =>
+          workspace.transaction('structure', signal, (session) => apply(session, workspace, change)),
+        )
+        .catch(explain),
+    rows: (write, context) =>
+      workspace.database
+        .retrying(() => writeRows(workspace, receipts, write, context))
+        .catch((error: unknown) => explain(repeatedKeyIn(error, write) ?? error)),
+    stream: (write, context) => writeStream(workspace, receipts, write, context).catch(explain),
+  };
+}
+
+function namesOf(ddl: Ddl): CatalogName[] {
+  const isRename = ddl.kind === 'alterTable' && ddl.change.kind === 'renameTo';
+  return isRename ? [ddl.ref, { ...ddl.ref, table: ddl.change.name }] : [ddl.ref];
+}
+
+function apply(session: Session, workspace: WritableProject, change: Ddl): Promise<void> {
+  const { catalog } = workspace;
+  switch (change.kind) {
+    case 'createDataset':
+      return createDataset(session, catalog, change);
+    case 'alterDataset':
+      return alterDataset(session, catalog, change);
+    case 'deleteDataset':
+      return deleteDataset(session, catalog, change);
+    case 'createTable':
+      return createTable(session, catalog, change);
+    case 'createView':
+      return createView(session, workspace, change);
+    case 'alterTable':
+      return alterTable(session, catalog, change);
+    case 'deleteTable':
+      return deleteTable(session, catalog, change);
+  }
+}

@@ -1,0 +1,93 @@
+import { queryOf } from '../../../duckdb/relation.ts';
+import { scalar, type Field, type ValueType } from '../../../plan/field.ts';
+import {
+  compileInsert,
+  compileMerge,
+  compileUpdateOrDelete,
+  type CompiledWrite,
+  type MergeSource,
+} from '../../../sql/compile-write.ts';
+import { fromText, textType } from '../../../sql/duckdb-decode.ts';
+import { duckDbType } from '../../../sql/duckdb-types.ts';
+import { duckDb } from '../../../sql/duckdb.ts';
+import type { ExpressionScope } from '../../../sql/predicate.ts';
+import { cellJson, type Cell } from '../../../plan/values/cell.ts';
+import type { RowSet, RowWrite } from '../../../plan/write.ts';
+import type { WriteContext } from '../../writes.ts';
+import { saveDetails } from '../details.ts';
+import type { TableDefinition } from '../../../duckdb/reader/stored-table.ts';
+import { requireWritable } from './names.ts';
+import { storageOf } from './native.ts';
+import type { Receipts } from './receipts.ts';
+import { currentColumn } from './stale.ts';
+import type { WritableProject } from './workspace.ts';
+
+/** Gives the number of rows affected. */
+export function writeRows(
+  workspace: WritableProject,
+  receipts: Receipts,
+  write: RowWrite,
+  { signal, attempt }: WriteContext,
+): Promise<number> {
+  const { catalog, locks } = workspace;
+  return locks.hold([write.ref], signal, async () => {
+    const earlier = await receipts.find(attempt, signal);
+    if (earlier !== undefined) return earlier;
+
+    const query = queryOf(compile(write, requireWritable(await catalog.stored(write.ref))));
+    const { affected, modifiedAt } = await workspace.transaction('rows', signal, async (session) => {
+      const changed = await session.run(query);
+      if (attempt) await receipts.save(session, attempt.id, changed);
+      return { affected: changed, modifiedAt: changed > 0 ? await saveDetails(session, write.ref) : undefined };
+    });
+    if (modifiedAt) catalog.touch(write.ref, modifiedAt);
+    return affected;
+  });
+}
+
+function compile(write: RowWrite, table: TableDefinition): CompiledWrite {
+  for (const field of 'rows' in write ? write.rows.fields : write.table.fields) currentColumn(table, field);
+  const dialect = duckDb(() => table.name);
+  const storage = storageOf(table);
+  switch (write.kind) {
+    case 'insert':
+      return compileInsert(write, table.name, dialect, (scope) => sourceOf(write.rows, scope), storage);
+    case 'upsert':
+      return compileMerge(write, table.name, dialect, (scope) => sourceOf(write.rows, scope), storage);
+    default:
+      return compileUpdateOrDelete(write, table.name, dialect, storage);
+  }
+}
+
+/** Each column is bound as one JSON array, which DuckDB takes apart far faster than cells could be handed to it. */
+function sourceOf({ fields, columns }: RowSet, scope: ExpressionScope): MergeSource {
+  const bound: string[] = [];
+  const unnested: string[] = [];
+  const stage = (json: string, type: ValueType): string => {
+    const name = `c${bound.length}`;
+    bound.push(`${scope.bind(json, scalar('STRING'))} AS ${name}`);
+    unnested.push(`unnest(CAST(CAST(${name} AS JSON) AS ${duckDbType(type)}[])) AS ${name}`);
+    return `_s.${name}`;
+  };
+  const values = new Map<string, string>();
+  const flags = new Map<string, string>();
+  for (const [index, field] of fields.entries()) {
+    const cells = columns[index] ?? [];
+    values.set(field.name, fromText(stage(jsonOf(cells, field), textType(field)), field));
+    if (!cells.includes(undefined)) continue;
+    flags.set(field.name, stage(JSON.stringify(cells.map((cell) => cell !== undefined)), scalar('BOOL')));
+  }
+  return {
+    // In one SELECT, the planner would work out each list as a constant, value by value.
+    from: `(SELECT ${unnested.join(', ')} FROM (SELECT ${bound.join(', ')})) AS _s`,
+    value: ({ name }) => values.get(name) as string,
+    isGiven: ({ name }) => flags.get(name),
+  };
+}
+
+function jsonOf(cells: readonly (Cell | undefined)[], { type, mode }: Field): string {
+  // Plain JSON is much faster to write, but drops the sign of a negative zero.
+  const isPlain =
+    mode !== 'REPEATED' && type !== 'STRUCT' && !(type === 'FLOAT64' && cells.some((cell) => Object.is(cell, -0)));
+  return isPlain ? JSON.stringify(cells) : cellJson(cells as readonly Cell[]);
+}

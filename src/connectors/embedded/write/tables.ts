@@ -1,0 +1,105 @@
+import type { Session } from '../../../duckdb/session.ts';
+import type { ScriptStatement } from '../../../duckdb/guard/index.ts';
+import { badInput, GadwallError, quoted } from '../../../errors.ts';
+import { findField, type Field } from '../../../plan/field.ts';
+import { tableId, type TableRef } from '../../../plan/ids.ts';
+import { duckDbType, quoteName } from '../../../sql/duckdb-types.ts';
+import type { FieldDefinition, TableOptions } from '../../../plan/write.ts';
+import { isView, noSuchTable, type EmbeddedCatalog } from '../catalog.ts';
+import { newTableDetails, removeDetails, saveDetails, withOptions, type TableDetails } from '../details.ts';
+import { qualifiedName } from '../store.ts';
+import type { DdlOf } from './datasets.ts';
+import { literal } from './literal.ts';
+import { alreadyExists, occupantOf, refuseServed, tablesIn } from './names.ts';
+import type { WritableProject } from './workspace.ts';
+
+export function defaultSql(field: FieldDefinition): string | undefined {
+  return field.defaultCell === undefined ? field.defaultValue : literal(field.defaultCell, field);
+}
+
+/** A field as the details keep it. DuckDB keeps its default. */
+export function declared(field: FieldDefinition): FieldDefinition {
+  return { ...field, defaultCell: undefined, defaultValue: undefined };
+}
+
+export function keySql(key: readonly string[], fields: readonly Field[]): string {
+  const wide = key.find((name) => findField(fields, name)?.type === 'BIGNUMERIC');
+  if (wide === undefined) return `PRIMARY KEY (${key.map(quoteName).join(', ')})`;
+  throw new GadwallError(
+    'UNSUPPORTED',
+    `An embedded project cannot make the BIGNUMERIC ${quoted(wide)} part of a primary key.`,
+    {
+      hint: 'Use NUMERIC, INT64 or STRING.',
+    },
+  );
+}
+
+/** Makes the table, in the place of any of that name. `details` are what it has beside its options. */
+export async function defineTable(
+  session: Session,
+  ref: TableRef,
+  fields: readonly FieldDefinition[],
+  { primaryKey, ...options }: TableOptions,
+  details?: TableDetails,
+): Promise<void> {
+  const parts = fields.map((field) => {
+    const fallback = defaultSql(field);
+    const rules = [field.mode === 'REQUIRED' && 'NOT NULL', fallback && `DEFAULT (${fallback})`].filter(Boolean);
+    return [quoteName(field.name), duckDbType(field), ...rules].join(' ');
+  });
+  if (primaryKey) parts.push(keySql(primaryKey, fields));
+  await session.run(`CREATE OR REPLACE TABLE ${qualifiedName(ref)} (${parts.join(', ')})`);
+  const kept = details ?? (await newTableDetails(session, ref.dataset));
+  await saveDetails(session, ref, withOptions(kept, { ...options, fields: fields.map(declared) }));
+}
+
+export async function createTable(
+  session: Session,
+  catalog: EmbeddedCatalog,
+  change: DdlOf<'createTable'>,
+): Promise<void> {
+  const { ref, fields, options, ifNotExists, replace } = change;
+  const kind = await occupantOf(catalog, ref);
+  if (kind && ifNotExists && !replace) return;
+  refuseServed(ref, kind);
+  if (kind && isView(kind)) throw alreadyExists(`The view ${tableId(ref)}`, 'Delete it first.');
+  if (kind && !replace) throw alreadyExists(tableId(ref), 'Set ifNotExists to keep it, or replace to start it anew.');
+  await defineTable(session, ref, fields, options);
+}
+
+export async function createView(
+  session: Session,
+  { catalog, clientSql }: WritableProject,
+  change: DdlOf<'createView'>,
+): Promise<void> {
+  const { ref, sql, materialized, replace } = change;
+  const kind = await occupantOf(catalog, ref);
+  refuseServed(ref, kind);
+  if (kind && !isView(kind)) throw alreadyExists(`The table ${tableId(ref)}`, 'Delete it first.');
+  if (kind && !replace) throw alreadyExists(tableId(ref), 'Set replace to give it new SQL.');
+
+  // By itself first: it must be one SELECT, and errors must point into the caller's own text.
+  const select = { kind: 'statement', project: ref.project, sql, params: [] } as const;
+  const { tables } = await clientSql.prepareRead(select, session.signal);
+  if (tables.some((table) => tableId(table) === tableId(ref)))
+    throw badInput(`The view ${tableId(ref)} would read itself.`);
+  const [body] = (await clientSql.split(select, session.signal)) as [ScriptStatement];
+  const create = { ...select, sql: `CREATE OR REPLACE VIEW ${qualifiedName(ref)} AS ${body.text}` };
+  const [statement] = (await clientSql.split(create, session.signal)) as [ScriptStatement];
+  const { query, explainError } = await statement.check(session);
+  await session.run(query).catch((error: unknown) => Promise.reject(explainError(error)));
+  const details = await newTableDetails(session, ref.dataset);
+  await saveDetails(session, ref, { ...details, viewSql: sql, kind: materialized ? 'MATERIALIZED_VIEW' : undefined });
+}
+
+export async function deleteTable(
+  session: Session,
+  catalog: EmbeddedCatalog,
+  { ref }: DdlOf<'deleteTable'>,
+): Promise<void> {
+  const kind = (await tablesIn(catalog, ref)).get(ref.table);
+  if (!kind) throw noSuchTable(ref);
+  refuseServed(ref, kind);
+  await session.run(`DROP ${isView(kind) ? 'VIEW' : 'TABLE'} ${qualifiedName(ref)}`);
+  await removeDetails(session, ref);
+}

@@ -1,0 +1,94 @@
+import { randomUUID } from 'node:crypto';
+import { statSync } from 'node:fs';
+import type { Database } from '../../../duckdb/database.ts';
+import type { Session } from '../../../duckdb/session.ts';
+import type { ClientSql } from '../../../duckdb/guard/index.ts';
+import type { EmbeddedCatalog } from '../catalog.ts';
+import type { Snapshots } from '../../../duckdb/reader/snapshots.ts';
+import { Locks } from './locks.ts';
+
+export interface WorkspaceParts {
+  readonly project: string;
+  readonly database: Database;
+  readonly catalog: EmbeddedCatalog;
+  readonly clientSql: ClientSql;
+  readonly reads: { epoch: string };
+  /** DuckDB's write-ahead log. */
+  readonly walPath: string;
+  readonly snapshots: Snapshots;
+  readonly memoryLimit: number;
+}
+
+/** What a transaction may change: the records of jobs alone, also rows, or also what the catalog reports. */
+export type WriteEffect = 'jobs' | 'rows' | 'structure';
+
+/** DuckDB checkpoints at the commit that takes its log past 16 MiB. No job's record fills the gap. */
+const QUIET_WAL_BYTES = 12 * 2 ** 20;
+const MAX_WAL_BYTES = 512 * 2 ** 20;
+
+/** An embedded project, as its writes see it. While a write holds a name's lock, the catalog is right about that name. */
+export class WritableProject {
+  readonly project: string;
+  readonly database: Database;
+  readonly catalog: EmbeddedCatalog;
+  readonly clientSql: ClientSql;
+  readonly locks = new Locks();
+  readonly #reads: WorkspaceParts['reads'];
+  readonly #walPath: string;
+  readonly #snapshots: Snapshots;
+  readonly #maxWalBytes: number;
+
+  constructor({ project, database, catalog, clientSql, reads, walPath, snapshots, memoryLimit }: WorkspaceParts) {
+    this.project = project;
+    this.database = database;
+    this.catalog = catalog;
+    this.clientSql = clientSql;
+    this.#reads = reads;
+    this.#walPath = walPath;
+    this.#snapshots = snapshots;
+    this.#maxWalBytes = Math.min(memoryLimit / 8, MAX_WAL_BYTES);
+    database.onDrain = (graceMs) => void snapshots.release(database, graceMs).catch(() => {});
+    database.beforeUnload = () => void (reads.epoch = randomUUID());
+  }
+
+  /** Commits the work, or rolls all of it back. */
+  transaction<T>(effect: WriteEffect, signal: AbortSignal | undefined, work: (session: Session) => Promise<T>): Promise<T> {
+    return this.database.exclusive(async (session) => {
+      await session.run('BEGIN');
+      const result = await work(session);
+      await this.commit(session, effect);
+      return result;
+    }, signal);
+  }
+
+  /** Every commit comes through here. That of a job's record ends the epoch only by a checkpoint, which renumbers rows. */
+  async commit(session: Session, effect: WriteEffect): Promise<void> {
+    const { signal } = session;
+    // While a query is open, DuckDB keeps in memory every version of a row since it began, and its log grows in step.
+    if (effect !== 'jobs' && this.#walBytes() > this.#maxWalBytes) await this.#snapshots.release(this.database);
+    signal?.throwIfAborted();
+    // An interrupted commit would leave its outcome unknown.
+    session.signal = undefined;
+    const logged = this.#walBytes();
+    const isQuiet = effect === 'jobs' && logged < QUIET_WAL_BYTES;
+    if (!isQuiet) this.#reads.epoch = randomUUID();
+    try {
+      await this.database.withHeadroom(session, async () => {
+        await session.run('COMMIT');
+        // So that the next jobs are quiet again. DuckDB may refuse while another write is open.
+        if (effect === 'jobs' && !isQuiet) await session.run('CHECKPOINT').catch(() => {});
+      });
+    } finally {
+      session.signal = signal;
+      if (!isQuiet || this.#walBytes() <= logged) this.#reads.epoch = randomUUID();
+      if (effect === 'structure') {
+        this.catalog.forget();
+        this.clientSql.forget();
+      }
+    }
+  }
+
+  #walBytes(): number {
+    return statSync(this.#walPath, { throwIfNoEntry: false })?.size ?? 0;
+  }
+}

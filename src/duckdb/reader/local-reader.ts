@@ -1,0 +1,240 @@
+import type { Database } from '../database.ts';
+import { engineError, faultOf, reasonOf } from '../errors.ts';
+import { checkPageSize, jsonPage, keyedJsonPage } from '../json-rows.ts';
+import { relationOf, type Relation } from '../relation.ts';
+import { cursorExpired, GadwallError } from '../../errors.ts';
+import { findField, type Field } from '../../plan/field.ts';
+import { tableId, type TableRef } from '../../plan/ids.ts';
+import { baseOf, columnPath, plainTable, tablesOf } from '../../plan/inspect.ts';
+import {
+  afterRow,
+  hasSteadyRows,
+  keysetPositions,
+  mayTie,
+  thenByDigest,
+  totalOrder,
+  WHOLE_DIGEST,
+  type SortedRows,
+} from '../../plan/keyset.ts';
+import { allOf, columnOf, type Select, type SortKey } from '../../plan/plan.ts';
+import { holdsPrimaryKey, repeatedKeyIn } from '../../plan/repeated-keys.ts';
+import { compileCount, compileSelect, type Compiled, type Window } from '../../sql/compile.ts';
+import type { Dialect } from '../../sql/dialect.ts';
+import { raisedError } from '../../sql/duckdb-raise.ts';
+import { duckDb } from '../../sql/duckdb.ts';
+import type { Cell } from '../../plan/values/cell.ts';
+import type { CallContext, Page, PageRequest, Position } from '../../connectors/connector.ts';
+import { pageAfter, type KeysetPage } from './keyset-pages.ts';
+import { KeyPages, type PageRunner } from './key-pages.ts';
+import type { OperatorSql } from '../../connectors/embedded/operator-sql.ts';
+import type { Snapshots } from './snapshots.ts';
+import { ROW_ID, storedTableSql, usedColumns, type StoredTable } from './stored-table.ts';
+import { unkeyedPage } from './unkeyed-pages.ts';
+
+/** The tables that a reader can reach. */
+export interface LocalTables {
+  readonly database: Database;
+  /** Changes with every write, since any checkpoint can renumber any table's rows. */
+  epoch(): string;
+  stored(ref: TableRef): Promise<StoredTable>;
+  /** Whether the plan's sources give the same rows each time while nothing is written. */
+  isRepeatable(plan: Select, signal: AbortSignal): Promise<boolean>;
+  /** Absent where no plan holds an operator's SELECT or a computed column. */
+  operatorSql?(plan: Select, signal: AbortSignal): Promise<OperatorSql | undefined>;
+}
+
+/** Runs Select plans on tables that DuckDB holds. */
+export class LocalReader {
+  readonly #tables: LocalTables;
+  readonly #snapshots: Snapshots;
+  readonly #keyPages: KeyPages;
+
+  constructor(tables: LocalTables, snapshots: Snapshots) {
+    this.#tables = tables;
+    this.#snapshots = snapshots;
+    this.#keyPages = new KeyPages(tables.database.gate);
+  }
+
+  async relation(plan: Select, signal: AbortSignal): Promise<Relation> {
+    return (await this.#compiler(plan, signal))((dialect) => compileSelect(plan, dialect));
+  }
+
+  async count(plan: Select, signal: AbortSignal): Promise<number> {
+    const compiler = await this.#compiler({ ...plan, fields: [], nested: undefined }, signal);
+    const relation = compiler((dialect) => compileCount(plan, dialect));
+    const [row] = await relation.database
+      .all<{ total: string }>(relation.query, signal)
+      .catch((error: unknown) => Promise.reject(relation.explainError?.(error)));
+    return Number(row?.total);
+  }
+
+  async page(plan: Select, request: PageRequest, context: CallContext): Promise<Page> {
+    const keyed = totalOrder(plan);
+    if (keyed) {
+      const isUnique =
+        plan.from.kind === 'aggregate' ||
+        holdsPrimaryKey(
+          plan.from,
+          keyed.map(({ column }) => columnPath(column)),
+        );
+      return isUnique
+        ? this.#keysetPage(plan, keyed, request, context)
+        : this.#promisedKeyPage(plan, keyed, request, context);
+    }
+
+    const epoch = this.#tables.epoch();
+    const base = plan.from.kind === 'aggregate' ? undefined : baseOf(plan.from);
+    const byRowId =
+      base?.kind === 'table' &&
+      (await this.#tables.stored(base.table.ref)).hasRowId &&
+      totalOrder(plan, [columnOf(ROW_ID)]);
+    if (!byRowId) return this.#unkeyedPage(plan, request, context, epoch);
+    const page = await this.#keysetPage(plan, byRowId, request, context);
+    // Checked afterwards, which also catches a write that began during the read.
+    if (request.after && request.after.epoch !== this.#tables.epoch()) {
+      throw cursorExpired('the project was written to, and this table has no primary key to go on from');
+    }
+    return { ...page, positionAfter: (row) => ({ ...page.positionAfter(row), epoch }) };
+  }
+
+  async #unkeyedPage(plan: Select, request: PageRequest, context: CallContext, epoch: string): Promise<Page> {
+    const compiler = await this.#compiler(plan, context.signal);
+    const slice = (limit?: number, offset?: number): Relation =>
+      compiler((dialect) => compileSelect(plan, dialect, { limit, offset }));
+    const isRepeatable = async (): Promise<boolean> =>
+      hasSteadyRows(plan) && this.#tables.isRepeatable(plan, context.signal);
+    const result = { relation: slice(), slice, shape: plan.shape, epoch, isRepeatable };
+    return { ...(await unkeyedPage(result, request, context, this.#snapshots)), fields: plan.fields };
+  }
+
+  /**
+   * A key that nothing enforces is trusted until a page shows it twice. That page is read again with its ties broken by
+   * a digest of each row or, where a second run could give other digests, from a snapshot of all that is left.
+   */
+  async #promisedKeyPage(plan: Select, orderBy: SortKey[], request: PageRequest, context: CallContext): Promise<Page> {
+    const { key, copies, snapshotAfter = key, inSnapshot } = (request.after ?? {}) as PromisedKeyPosition;
+    const fromSnapshot = async (): Promise<Page> => {
+      const where = allOf(plan.where, snapshotAfter && afterRow(orderBy, snapshotAfter));
+      const rest = { ...request, after: inSnapshot };
+      const page = await this.#unkeyedPage({ ...plan, where, orderBy }, rest, context, this.#tables.epoch());
+      return { ...page, positionAfter: (row) => ({ snapshotAfter, inSnapshot: page.positionAfter(row) }) as Position };
+    };
+    if (inSnapshot) return fromSnapshot();
+
+    if (!key || key.length === orderBy.length) {
+      const page = await this.#keysetPage(plan, orderBy, request, context);
+      if (!request.wantsCursors || !hasTies(orderBy, page.sorted)) return page;
+      if (request.offset > 0 || !(await this.#tables.isRepeatable(plan, context.signal))) return fromSnapshot();
+    }
+    const order = thenByDigest(orderBy, WHOLE_DIGEST);
+    const read = async (rest: Select, part: PageRequest, before: number | undefined): Promise<KeysetPage> => {
+      const page = await this.#keysetPage(rest, order, { ...part, after: undefined }, context);
+      const after = keysetPositions(order, { ...page.sorted, copies: before });
+      return { ...page, positionAfter: (row) => after(row) ?? {} };
+    };
+    const page = await (key
+      ? pageAfter({ ...plan, orderBy: order }, { keys: key, copies }, request, read)
+      : read(plan, request, 0));
+    return {
+      ...page,
+      positionAfter(row) {
+        const { keys, ...rest } = page.positionAfter(row);
+        return { key: keys, ...rest };
+      },
+    };
+  }
+
+  async #keysetPage(
+    plan: Select,
+    orderBy: SortKey[],
+    request: PageRequest,
+    { signal }: CallContext,
+  ): Promise<Page & { sorted: SortedRows }> {
+    const { first, after, offset, wantsCursors, maxBytes } = request;
+    const where = allOf(plan.where, after && afterRow(orderBy, after.key as Cell[]));
+    const window = { limit: first + 1, offset, withSortKeys: wantsCursors };
+    const compiler = await this.#compiler({ ...plan, orderBy }, signal);
+    const relationFor = (variant: Select, cut: Window): Relation =>
+      compiler((dialect) => compileSelect(variant, dialect, cut));
+    const run: PageRunner = {
+      page(variant, cut, atMost, own) {
+        const sortKeys = cut.withSortKeys ? variant.orderBy.length : 0;
+        return jsonPage(relationFor(variant, cut), { shape: variant.shape, sortKeys, atMost, maxBytes, signal: own });
+      },
+      keyed(variant, atMost, own) {
+        const relation = relationFor(variant, { withSortKeys: true, isUnsorted: true });
+        return keyedJsonPage(relation, { shape: variant.shape, atMost, maxBytes, signal: own });
+      },
+    };
+    const read = await this.#keyPages.read({ ...plan, where, orderBy }, window, run, signal);
+    // A shared statement was held to another caller's limit.
+    checkPageSize(read.rows.bytes.length, maxBytes);
+    return {
+      fields: plan.fields,
+      rows: read.rows.slice(0, first),
+      hasNext: read.rows.count > first,
+      sorted: { count: read.rows.count, sortKeysAt: (row) => read.sortKeysAt(row) },
+      positionAfter: (row) => ({ key: orderBy.length > 0 ? read.sortKeysAt(row) : [] }),
+    };
+  }
+
+  async #compiler(plan: Select, signal: AbortSignal): Promise<Compiler> {
+    const stored = new Map<string, StoredTable>();
+    for (const { table } of tablesOf(plan)) stored.set(tableId(table.ref), await this.#tables.stored(table.ref));
+    const used = usedColumns(plan, stored);
+    const operator = await this.#tables.operatorSql?.(plan, signal);
+    const dialect = duckDb(({ table, restriction }, computed) => {
+      const id = tableId(table.ref);
+      if (computed.length === 0) return storedTableSql(stored.get(id) as StoredTable, restriction, used.get(id));
+      if (!operator) throw new Error('These tables cannot have computed columns.');
+      return operator.tableWith(computed);
+    }, operator);
+    return (compile) => {
+      const relation = relationOf(this.#tables.database, compile(dialect));
+      const query = operator?.complete(relation.query) ?? relation.query;
+      const neverNull = neverNullOf(plan, stored);
+      const explain = operator ? explainOperatorError : explainError;
+      return { ...relation, query, neverNull, explainError: (error) => repeatedKeyIn(error, plan) ?? explain(error) };
+    };
+  }
+}
+
+type PromisedKeyPosition = {
+  readonly key?: readonly Cell[];
+  readonly copies?: number;
+  /** The sort keys of the last row before the snapshot began, if one was served. */
+  readonly snapshotAfter?: readonly Cell[];
+  readonly inSnapshot?: Position;
+};
+
+function hasTies(order: readonly SortKey[], { count, sortKeysAt }: SortedRows): boolean {
+  const keys = Array.from({ length: count }, (_, row) => sortKeysAt(row));
+  return keys.some((cells, row) => row > 0 && mayTie(order, keys[row - 1] as Cell[], cells));
+}
+
+/** Goes by the table as it is now, since a plan can be older than a change of its columns. */
+function neverNullOf(plan: Select, stored: ReadonlyMap<string, StoredTable>): Set<Field> {
+  const source = plainTable(plan);
+  const current = (source && stored.get(tableId(source.table.ref))?.fields) ?? [];
+  return new Set(plan.fields.filter((field) => findField(current, field.name)?.mode === 'REQUIRED'));
+}
+
+/** Makes a relation of a statement, for one plan's tables. */
+type Compiler = (compile: (dialect: Dialect) => Compiled) => Relation;
+
+function explainError(error: unknown): unknown {
+  if (/^Overflow in (?:SUM of DECIMAL|HUGEINT addition)/.test(faultOf(error)?.text ?? '')) {
+    return new GadwallError('INVALID_QUERY', 'A sum overflows NUMERIC.', {
+      hint: 'Group or filter the rows more finely.',
+    });
+  }
+  return raisedError(error) ?? engineError(error);
+}
+
+/** An operator's SQL can fail in more ways than the gateway's own. */
+function explainOperatorError(error: unknown): unknown {
+  const explained = explainError(error);
+  const fault = faultOf(explained);
+  if (fault?.kind !== 'Invalid Input') return explained;
+  return new GadwallError('INVALID_QUERY', `The table's own SQL failed: ${reasonOf(fault)}`, {}, error);
+}

@@ -1,0 +1,92 @@
+import { budgetHolderOf, paysForHiddenRows, tenantOf } from '../../auth/tenants.ts';
+import { ADMIN_ROLE } from '../../config/auth.ts';
+import { formatBytes } from '../../config/units.ts';
+import { GadwallError, quoted } from '../../errors.ts';
+import { today, type Account, type AccountBalance } from '../../state/budgets.ts';
+import type { Scope } from '../scope.ts';
+
+const OWN = 'caller ';
+/** It takes this many callers to use up a project's day, unless their role is given more. */
+const SHARES = 10;
+
+/** The budgets that a call draws on, the caller's own first. None where the project bills nothing. */
+export function accountsOf(scope: Scope, project: string): Account[] {
+  const settings = scope.services.config.projects[project];
+  if (!settings || !('bytesPerDay' in settings)) return [];
+  const whole = { id: `project ${project}`, limit: settings.bytesPerDay };
+  return [...ownAccount(scope), ...shareOf(scope, project, whole), whole];
+}
+
+/** Callers without a subject share one, since an address is cheap to change. */
+function ownAccount(scope: Scope): Account[] {
+  const { caller, limits } = scope.access;
+  if (limits.bytesPerDay === undefined) return [];
+  const holder = budgetHolder(scope) ?? [caller.via, caller.subject];
+  return [{ id: OWN + JSON.stringify([caller.role, ...holder]), limit: limits.bytesPerDay }];
+}
+
+/** A tenant has one share, however many people and roles it has. */
+function shareOf(scope: Scope, project: string, whole: Account): Account[] {
+  const { access, services } = scope;
+  const { caller, limits } = access;
+  if (caller.role === ADMIN_ROLE) return [];
+  const holder = budgetHolder(scope);
+  const tenant = holder ? [[holder[0], [holder[1]]]] : tenantOf(services.config, access, project);
+  const id = `${OWN}in ${JSON.stringify([project, tenant ?? [caller.via, caller.subject]])}`;
+  return [{ id, limit: Math.max(Math.floor(whole.limit / SHARES), limits.bytesPerDay ?? 0) }];
+}
+
+/** The claim that `budgetBy` names, and the caller's value of it. */
+function budgetHolder({ access }: Scope): [claim: string, value: string] | undefined {
+  const holder = budgetHolderOf(access);
+  if (holder || !access.limits.budgetBy) return holder;
+  const { claim } = access.limits.budgetBy;
+  const message = `Your budget is kept by the claim ${quoted(claim)}, which your credentials do not have.`;
+  throw new GadwallError('FORBIDDEN', message, { hint: 'It must be one string or number.' });
+}
+
+/** What is left of a project's budget tells of other callers' spending, which only `admin` may know. */
+export function maySee({ access }: Scope, { id }: Account): boolean {
+  return id.startsWith(OWN) || access.caller.role === ADMIN_ROLE;
+}
+
+export function overBudget(scope: Scope, bytesNeeded: number, { account, left }: AccountBalance): GadwallError {
+  const needs = `This needs ${formatBytes(bytesNeeded)}`;
+  const details = { hint: 'Budgets start afresh at midnight UTC.', limit: 'bytesPerDay', bytesNeeded };
+  if (!maySee(scope, account)) {
+    return new GadwallError(
+      'COST_LIMIT',
+      `${needs}, which is more than is left of the project's budget today.`,
+      details,
+    );
+  }
+  const budget = account.id.startsWith(OWN) ? 'your budget for today' : `today's budget for ${account.id}`;
+  return new GadwallError('COST_LIMIT', `${needs}, and ${formatBytes(left)} is left of ${budget}.`, {
+    ...details,
+    bytesLeft: left,
+  });
+}
+
+function accountsSeen(scope: Scope): Account[] {
+  const all = scope.catalog.projects().flatMap(({ id }) => accountsOf(scope, id));
+  return all.filter((account) => maySee(scope, account));
+}
+
+/** The smallest of the caller's own budgets; undefined where there is none. */
+export function bytesPerDay(scope: Scope): number | undefined {
+  const { limits } = scope.access;
+  const own = limits.bytesPerDay === undefined ? accountsSeen(scope).filter(({ id }) => id.startsWith(OWN)) : [];
+  return own.length > 0 ? Math.min(...own.map(({ limit }) => limit)) : limits.bytesPerDay;
+}
+
+/** The least that is left of any budget that the caller may see; undefined where there is none. */
+export async function bytesLeftToday(scope: Scope): Promise<number | undefined> {
+  const accounts = accountsSeen(scope);
+  if (accounts.length === 0) return undefined;
+  const standings = await scope.services.state.budgets.standings(today(), accounts);
+  // The exact figure before and after a read would give its bill.
+  const isCoarse = paysForHiddenRows(scope.services.config, scope.access);
+  const inHundredths = ({ left, account: { limit } }: AccountBalance): number =>
+    left && Math.floor((Math.floor((left * 100) / limit) * limit) / 100);
+  return Math.min(...standings.map((standing) => (isCoarse ? inHundredths(standing) : standing.left)));
+}

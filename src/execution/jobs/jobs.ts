@@ -1,0 +1,130 @@
+import type { Connector } from '../../connectors/connector.ts';
+import { badInput, GadwallError } from '../../errors.ts';
+import type { JobFilter, JobInfo, JobProblem, JobResult } from '../../plan/job.ts';
+import { audited } from '../audit.ts';
+import { encodeJobId, keyOf, refOf, type Job, type JobKey } from './job-ids.ts';
+import type { Scope } from '../scope.ts';
+
+/** Where a listing goes on: the connector's page, and the last job taken from it. */
+export interface JobPosition {
+  readonly token?: string;
+  readonly after: string;
+  readonly createdAt: number;
+}
+
+export interface JobPage {
+  readonly jobs: readonly { readonly job: Job; readonly position: JobPosition }[];
+  readonly hasNext: boolean;
+}
+
+const LIST_PAGE_SIZE = 200;
+/** A caller who sees few of a busy project's jobs is not made to wait for all the rest. */
+const MAX_JOBS_SEARCHED = 200_000;
+const WITHHELD = "The engine's message can quote rows, so it is shown only to a role with sql.";
+
+function visible(scope: Scope, { project }: Connector, info: JobInfo | undefined): Job | undefined {
+  return info && scope.access.seesJob(project.id, info) ? concealed(scope, { project, info }) : undefined;
+}
+
+function concealed({ access }: Scope, job: Job): Job {
+  const { project, info } = job;
+  if (access.seesJobErrors(project.id, info)) return job;
+  const plain = ({ reason }: JobProblem): JobProblem => ({ reason, message: WITHHELD });
+  return { project, info: { ...info, error: info.error && plain(info.error), warnings: info.warnings.map(plain) } };
+}
+
+/** One call for each project. Undefined for each job that is absent or hidden. */
+export async function findJobs(scope: Scope, keys: readonly JobKey[]): Promise<(Job | undefined)[]> {
+  const found = new Map<JobKey, Job | undefined>();
+  const projects = new Set(keys.map(({ project }) => project).filter((project) => scope.catalog.project(project)));
+  await Promise.all(
+    [...projects].map(async (project) => {
+      const connector = scope.catalog.connector(project);
+      const own = keys.filter((key) => key.project === project);
+      const infos = await connector.jobs.get(own.map((key) => refOf(connector.project, key)));
+      for (const [index, key] of own.entries()) found.set(key, visible(scope, connector, infos[index]));
+    }),
+  );
+  return keys.map((key) => found.get(key));
+}
+
+export async function requireJob(scope: Scope, key: JobKey | undefined): Promise<Job> {
+  const [job] = key ? await findJobs(scope, [key]) : [];
+  if (job) return job;
+  throw new GadwallError('NOT_FOUND', 'There is no such job.', { hint: "Use a job's `id`, not its `jobId`." });
+}
+
+/** Newest first. */
+export async function listJobs(
+  scope: Scope,
+  project: string,
+  filter: JobFilter,
+  first: number,
+  after?: JobPosition,
+): Promise<JobPage> {
+  const connector = scope.catalog.connector(project);
+  const jobs: JobPage['jobs'][number][] = [];
+  // New jobs push older ones along, so a position is found again by time and id rather than by count.
+  let isPast = after === undefined;
+  for (let token = after?.token, searched = 0; ;) {
+    scope.signal.throwIfAborted();
+    const page = await connector.jobs.list(filter, LIST_PAGE_SIZE, token);
+    for (const info of page.jobs) {
+      isPast ||= info.createdAt < (after?.createdAt ?? 0);
+      const job = isPast ? visible(scope, connector, info) : undefined;
+      if (job) jobs.push({ job, position: { token, after: info.ref.jobId, createdAt: info.createdAt } });
+      isPast ||= info.ref.jobId === after?.after;
+    }
+    if (jobs.length > first || !page.next) return { jobs: jobs.slice(0, first), hasNext: jobs.length > first };
+    if ((searched += LIST_PAGE_SIZE) >= MAX_JOBS_SEARCHED) {
+      throw new GadwallError('LIMIT_EXCEEDED', 'The listing has too many jobs to search.', {
+        hint: 'Narrow it with createdAfter and createdBefore.',
+      });
+    }
+    token = page.next;
+  }
+}
+
+export function cancelJob(scope: Scope, key: JobKey | undefined): Promise<Job> {
+  const deed = { action: 'cancelJob', target: key && encodeJobId(key) };
+  return audited(scope, 'write', deed, async () => cancel(scope, await requireJob(scope, key)));
+}
+
+async function cancel(scope: Scope, job: Job): Promise<Job> {
+  if (job.info.state === 'DONE') return job;
+  if (!job.project.writable && !scope.access.ownsJob(job.info)) {
+    throw new GadwallError(
+      'READ_ONLY',
+      `The project ${job.project.id} is read-only, so only your own jobs can be cancelled.`,
+    );
+  }
+  const info = await scope.catalog.connector(job.project.id).jobs.cancel(job.info.ref);
+  return info ? concealed(scope, { ...job, info }) : job;
+}
+
+export async function* watchJob(scope: Scope, { project, info }: Job): AsyncGenerator<Job> {
+  const { catalog, signal } = scope;
+  for await (const now of catalog.connector(project.id).jobs.watch(info.ref, signal))
+    yield concealed(scope, { project, info: now });
+}
+
+/** The error of a failed job, with the id to look it up by. */
+export function failureOf({ catalog }: Scope, job: Job): GadwallError {
+  return withJobId(catalog.connector(job.project.id).jobs.errorOf(job.info), job);
+}
+
+export function withJobId(
+  { code, message, details, cause }: GadwallError,
+  job: Job,
+  hint: string | undefined = details.hint,
+): GadwallError {
+  return new GadwallError(code, message, { ...details, hint, jobId: encodeJobId(keyOf(job)) }, cause);
+}
+
+export async function authoriseJobResult(scope: Scope, plan: JobResult): Promise<void> {
+  const job = await requireJob(scope, { ...plan.job, project: plan.project });
+  scope.access.require('sql', { project: plan.project });
+  if (job.info.kind !== 'QUERY') throw badInput(`A ${job.info.kind} job has no rows.`);
+  if (job.info.state !== 'DONE') throw badInput('The job has not finished.', 'Follow it with the job subscription.');
+  if (job.info.error) throw failureOf(scope, job);
+}

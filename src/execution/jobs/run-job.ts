@@ -1,0 +1,208 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Connector } from '../../connectors/connector.ts';
+import type { Attempt } from '../../connectors/writes.ts';
+import { badInput, GadwallError, hasCode } from '../../errors.ts';
+import { tableId } from '../../plan/ids.ts';
+import type { JobInfo, JobRef, JobSpec } from '../../plan/job.ts';
+import type { Place } from '../../state/epochs.ts';
+import { writingTo } from '../admission.ts';
+import { audited, type AuditEvent } from '../audit.ts';
+import { beginCall, newUsage, withCall, type CallOptions } from '../call.ts';
+import { onlyOnce, type Idempotency } from '../writes/idempotency.ts';
+import { encodeJobId, keyOf, type Job } from './job-ids.ts';
+import { failureOf, findJobs, requireJob, withJobId } from './jobs.ts';
+import type { Scope } from '../scope.ts';
+import type { Services } from '../services.ts';
+import { writableConnector } from '../writes/write.ts';
+
+export interface JobRequest extends CallOptions {
+  readonly wait?: boolean | null;
+  readonly idempotency?: Idempotency;
+  /** The key's job has just been started, and this request lacks what starting another would need. */
+  readonly isReplay?: boolean;
+  /** Called as a job starts, to keep what it reads; the result is called when it has ended. */
+  readonly hold?: () => () => Promise<void>;
+}
+
+const REPLAYED_FAILURE = 'This is how the job of this idempotencyKey ended. Send a new key to run it again.';
+const WATCH_RETRY_MS = 5000;
+/** One statement can do all of these, and a dry run does not tell which. */
+const SQL_WRITES = ['insert', 'update', 'delete', 'ddl'] as const;
+
+/** Starts a job and, unless told otherwise, waits for it. A job goes on running when its caller leaves. */
+export function runJob(scope: Scope, asked: JobSpec, request: JobRequest): Promise<Job> {
+  return audited(
+    scope,
+    asked.kind === 'execute' ? 'sql' : 'write',
+    deedOf(asked),
+    () => startAndWait(scope, asked, request),
+    (job) => ({ job: encodeJobId(keyOf(job)), state: job.info.state }),
+  );
+}
+
+function deedOf(spec: JobSpec): AuditEvent {
+  const action = spec.kind;
+  if (spec.kind === 'extract') return { action, source: tableId(spec.source), target: spec.uris.join(' ') };
+  return {
+    action,
+    target: spec.destination ? tableId(spec.destination.ref) : projectOfJob(spec),
+    source: spec.kind === 'copy' ? tableId(spec.source) : undefined,
+    sql: spec.kind === 'execute' ? spec.statement.sql : undefined,
+  };
+}
+
+async function startAndWait(scope: Scope, asked: JobSpec, request: JobRequest): Promise<Job> {
+  const project = projectOfJob(asked);
+  const isBareStatement = asked.kind === 'execute' && !asked.destination;
+  const connector = isBareStatement ? scope.catalog.connector(project) : writableConnector(scope, project);
+  const spec = scope.access.authoriseChange(asked);
+  if (spec.kind === 'execute') await checkStatement(scope, connector, spec, request);
+  if (spec.kind === 'copy' || spec.kind === 'extract') await scope.catalog.requireTable(spec.source);
+  if (spec.kind === 'copy') checkCopy(scope, connector, spec.source.project);
+
+  let started: JobInfo | undefined;
+  const ref = await onlyOnce(
+    scope,
+    request.idempotency,
+    async (attempt) => (started = await start(scope, connector, spec, request, attempt)).ref,
+    request.isReplay ? undefined : (earlier) => mayRunAgain(scope, project, earlier),
+  );
+  const job = started ? { project: connector.project, info: started } : await requireJob(scope, { ...ref, project });
+  if (request.wait === false) return job;
+  if (!started && job.info.error) throw replayedFailure(scope, job);
+  const target = spec.kind !== 'extract' && spec.destination ? tableId(spec.destination.ref) : project;
+  return waitFor(writingTo(scope, target), connector, job, request);
+}
+
+/** Whether the job failed for a passing cause and changed nothing, so that its idempotencyKey can start another. */
+export async function mayRunAgain(scope: Scope, project: string, ref: JobRef): Promise<boolean> {
+  const [job] = await findJobs(scope, [{ ...ref, project }]);
+  return job?.info.error !== undefined && isTransient(failureOf(scope, job)) && isAllOrNothing(job.info);
+}
+
+function isTransient(error: GadwallError): boolean {
+  return error.code === 'UNAVAILABLE' || error.code === 'RATE_LIMITED';
+}
+
+/** A script commits statement by statement. A query of unknown type may be one. */
+function isAllOrNothing({ kind, destination, statementType = 'SCRIPT', hasCommitted }: JobInfo): boolean {
+  if (kind !== 'QUERY' || destination || hasCommitted === false) return true;
+  return statementType !== 'SCRIPT' && statementType !== 'CALL';
+}
+
+/** Never has a code that says to try again, unless that would run the job. */
+function replayedFailure(scope: Scope, job: Job): GadwallError {
+  const failure = failureOf(scope, job);
+  if (!isTransient(failure)) return withJobId(failure, job, REPLAYED_FAILURE);
+  if (isAllOrNothing(job.info)) return failure;
+  const message = `The script of this idempotencyKey failed, and may have committed some changes. ${failure.message}`;
+  return withJobId(badInput(message), job, 'Its child jobs show what ran. Send the rest with a new key.');
+}
+
+function projectOfJob(spec: JobSpec): string {
+  if (spec.kind === 'execute') return spec.statement.project;
+  return (spec.kind === 'extract' ? spec.source : spec.destination.ref).project;
+}
+
+/** `sql` alone runs a SELECT, as a read-only project does. */
+async function checkStatement(
+  scope: Scope,
+  connector: Connector,
+  { statement }: Extract<JobSpec, { kind: 'execute' }>,
+  options: CallOptions,
+): Promise<void> {
+  const project = { project: statement.project };
+  const held = scope.catalog.permissions(project);
+  if (SQL_WRITES.every((permission) => held.includes(permission))) return;
+  const { statementType } = await withCall(scope, statement.project, options, newUsage(), (call) =>
+    connector.dryRun(statement, call),
+  );
+  if (statementType === 'SELECT') return;
+  writableConnector(scope, statement.project);
+  for (const permission of SQL_WRITES) scope.access.require(permission, project);
+}
+
+function checkCopy({ catalog }: Scope, destination: Connector, sourceProject: string): void {
+  const source = catalog.connector(sourceProject);
+  if (
+    source === destination ||
+    (source.capabilities.reachesOtherProjects && destination.capabilities.reachesOtherProjects)
+  )
+    return;
+  throw new GadwallError(
+    'UNSUPPORTED',
+    `A table cannot be copied from ${sourceProject} to ${destination.project.id}, as no one engine holds both.`,
+    {
+      hint: 'Use insertFrom.',
+    },
+  );
+}
+
+/** All that the job may change. */
+function placesOf({ connectors }: Services, connector: Connector, spec: JobSpec): Place[] {
+  if (spec.kind === 'extract' || !connector.project.writable) return [];
+  if (spec.kind !== 'execute') return [spec.destination.ref];
+  const others = [...connectors.values()].filter(({ capabilities }) => capabilities.reachesOtherProjects);
+  return (connector.capabilities.reachesOtherProjects ? others : [connector]).map(({ project }) => ({
+    project: project.id,
+  }));
+}
+
+async function start(
+  scope: Scope,
+  connector: Connector,
+  spec: JobSpec,
+  request: JobRequest,
+  attempt: Attempt | undefined,
+): Promise<JobInfo> {
+  const { services, access } = scope;
+  // The request's timeout is for waiting. Starting can include a long upload.
+  const call = beginCall(
+    scope,
+    connector.project.id,
+    { ...request, timeoutMs: 0 },
+    access.limits.jobTimeout,
+    newUsage(),
+  );
+  const ends: (() => Promise<void>)[] = [];
+  const end = async (): Promise<void> => void (await Promise.allSettled(ends.map((release) => release())));
+  try {
+    if (request.hold) ends.push(request.hold());
+    ends.push(await services.state.epochs.begin(placesOf(services, connector, spec)));
+    const info = await connector.jobs.start(spec, access.limits.jobTimeout, { ...call, attempt });
+    void untilDone(services, connector, info.ref).then(end);
+    return info;
+  } catch (error) {
+    await end();
+    throw error;
+  } finally {
+    call.end();
+  }
+}
+
+/** Never rejects. Losing touch with a job does not mean that it has stopped writing. */
+async function untilDone({ stopping, logger }: Services, connector: Connector, ref: JobRef): Promise<void> {
+  while (!stopping.aborted) {
+    try {
+      for await (const { state } of connector.jobs.watch(ref, stopping)) if (state === 'DONE') return;
+    } catch (err) {
+      if (stopping.aborted || hasCode(err, 'NOT_FOUND', 'FORBIDDEN')) return;
+      logger.warn({ err, ...ref }, 'A running job could not be reached');
+    }
+    await sleep(WATCH_RETRY_MS, undefined, { ref: false });
+  }
+}
+
+async function waitFor(scope: Scope, connector: Connector, started: Job, options: CallOptions): Promise<Job> {
+  let job = started;
+  if (job.info.state !== 'DONE') {
+    await withCall(scope, job.project.id, options, newUsage(), async ({ signal }) => {
+      for await (const info of connector.jobs.watch(job.info.ref, signal)) job = { ...job, info };
+    }).catch((error: unknown) => {
+      if (!(error instanceof GadwallError)) throw error;
+      throw withJobId(error, job, 'The job goes on running. Follow or cancel it by jobId.');
+    });
+  }
+  if (job.info.error) throw failureOf(scope, job);
+  return job;
+}

@@ -1,0 +1,97 @@
+import PQueue from 'p-queue';
+import { formatBytes } from '../../config/units.ts';
+import type { Page, PageRoom } from '../../connectors/connector.ts';
+import { GadwallError, hasCode } from '../../errors.ts';
+import { RawJson } from './raw-json.ts';
+import type { Scope } from '../scope.ts';
+
+export function responseTooLarge(maxBytes: number): GadwallError {
+  return new GadwallError('LIMIT_EXCEEDED', `The response is larger than the ${formatBytes(maxBytes)} allowed.`, {
+    hint: 'Ask for fewer rows or columns, or stream them with a subscription or downloadUrl.',
+    limit: 'maxResponseBytes',
+  });
+}
+
+type ReadPage = (room: PageRoom) => Promise<Page>;
+
+/** A page of this size is never read twice. */
+const LEAST_SHARE = 2 * 2 ** 20;
+
+const rooms = new WeakMap<Scope, ResponseBudget>();
+
+/** Shares `maxResponseBytes` among an operation's pages, so that each cannot fill all of it at the same time. */
+export class ResponseBudget {
+  readonly #size: number;
+  #left: number;
+  #expected = 0;
+  /** Pages that were too large for their share. */
+  #large: PQueue | undefined;
+  #isOverfull = false;
+
+  private constructor(size: number) {
+    this.#size = this.#left = size;
+  }
+
+  static of(scope: Scope): ResponseBudget {
+    const room = rooms.get(scope) ?? new ResponseBudget(scope.access.limits.maxResponseBytes);
+    rooms.set(scope, room);
+    return room;
+  }
+
+  /** Keeps a share for `work`, which comes to call `fill`. */
+  async expect<T>(work: () => Promise<T>): Promise<T> {
+    this.#expected++;
+    try {
+      return await work();
+    } finally {
+      this.#expected--;
+    }
+  }
+
+  /** A page that passes its share goes on alone, with all that is left. */
+  async fill(read: ReadPage, signal: AbortSignal): Promise<Page> {
+    const share = Math.max(LEAST_SHARE, Math.floor(this.#left / this.#expected));
+    if (share >= this.#left) return this.#take(read, { maxBytes: this.#left });
+    let turn: Promise<number> | undefined;
+    const moreRoom = (): Promise<number> => (turn ??= this.#turnFor(() => page, signal));
+    const page: Promise<Page> = this.#take(read, { maxBytes: share, moreRoom }).catch(async (error: unknown) => {
+      if (turn || !hasCode(error, 'LIMIT_EXCEEDED') || this.#left < 0) throw error;
+      return this.#take(read, { maxBytes: await moreRoom() });
+    });
+    return page;
+  }
+
+  /** Gives the room that is left, once no other large page is being read. The next waits for this one. */
+  #turnFor(page: () => Promise<Page>, signal: AbortSignal): Promise<number> {
+    return new Promise((resolve, reject) => {
+      const hold = async (): Promise<void> => {
+        // Once one has not fitted, the others are not tried.
+        if (this.#isOverfull || this.#left < 0) throw responseTooLarge(this.#size);
+        resolve(this.#left);
+        await page().catch((error: unknown) => (this.#isOverfull = hasCode(error, 'LIMIT_EXCEEDED')));
+      };
+      (this.#large ??= new PQueue({ concurrency: 1 })).add(hold, { signal }).catch(reject);
+    });
+  }
+
+  async #take(read: ReadPage, room: PageRoom): Promise<Page> {
+    if (this.#left < 0) throw responseTooLarge(this.#size);
+    const page = await read(room);
+    if ((this.#left -= page.rows.bytes.length) < 0) throw responseTooLarge(this.#size);
+    return page;
+  }
+}
+
+/** What is left of `room` after `value` as JSON, escapes aside. It stops counting below zero. */
+export function roomAfter(value: unknown, room: number): number {
+  if (typeof value === 'string') return room - Buffer.byteLength(value) - 2;
+  if (typeof value !== 'object' || value === null) return room - String(value).length;
+  if (value instanceof RawJson) return value.parts.reduce((left, part) => left - part.length, room);
+  let left = room - 1;
+  if (Array.isArray(value)) {
+    for (const item of value) if ((left = roomAfter(item, left - 1)) < 0) break;
+  } else {
+    for (const key in value) if ((left = roomAfter(Reflect.get(value, key), left - key.length - 4)) < 0) break;
+  }
+  return left;
+}

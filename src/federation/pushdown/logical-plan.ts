@@ -1,0 +1,110 @@
+import type { Session } from '../../duckdb/session.ts';
+import { textOf } from '../../duckdb/guard/analyse.ts';
+import { bindings } from '../../duckdb/guard/parameters.ts';
+import type { Token } from '../../duckdb/guard/tokens.ts';
+import type { Param } from '../../plan/plan.ts';
+import { quoteText } from '../../sql/duckdb-types.ts';
+
+// DuckDB's optimised plan, in which names are bound, casts are spelled out and filters lie as low as they can.
+// Only the members that are read are declared. A number that a double cannot hold comes as text.
+
+export interface NativeType {
+  readonly id: string;
+  readonly type_info?: { readonly width?: number; readonly scale?: number };
+}
+
+export interface ConstantNode {
+  readonly type: NativeType;
+  readonly is_null: boolean;
+  readonly value?: boolean | number | string | { readonly upper: number | string; readonly lower: number | string };
+}
+
+export interface ExpressionNode {
+  readonly type: string;
+  readonly return_type?: NativeType;
+  readonly children?: readonly ExpressionNode[];
+  readonly index?: number;
+  readonly value?: ConstantNode;
+  readonly qname?: { readonly path: readonly string[] };
+  readonly function_data?: { readonly lower_inclusive?: boolean; readonly upper_inclusive?: boolean };
+  readonly aggregate_type?: string;
+  readonly filter?: unknown;
+  readonly order_bys?: unknown;
+}
+
+export interface TableFilter {
+  readonly filter_type: string;
+  readonly comparison_type?: string;
+  readonly constant?: ConstantNode;
+  readonly values?: readonly ConstantNode[];
+  readonly child_filters?: readonly TableFilter[];
+  readonly expr?: ExpressionNode;
+}
+
+export interface ColumnIndex {
+  readonly index: number | string;
+  readonly index_type: string;
+  readonly type: NativeType;
+  readonly child_indexes?: readonly ColumnIndex[];
+}
+
+export interface LimitNode {
+  readonly type: string;
+  readonly constant_integer: number | string;
+}
+
+export interface OperatorNode {
+  readonly type: string;
+  readonly children?: readonly OperatorNode[];
+  readonly expressions?: readonly ExpressionNode[];
+  readonly function_data?: { readonly table?: string };
+  readonly column_indexes?: readonly ColumnIndex[];
+  readonly projection_ids?: readonly number[];
+  readonly table_filters?: {
+    readonly filters?: readonly { readonly key: number; readonly value: TableFilter }[];
+    readonly multi_column_filters?: readonly unknown[];
+  };
+  readonly projection_map?: readonly number[];
+  readonly left_projection_map?: readonly number[];
+  readonly right_projection_map?: readonly number[];
+  readonly join_type?: string;
+  readonly conditions?: readonly { left?: ExpressionNode; right?: ExpressionNode; comparison?: string }[];
+  readonly groups?: readonly ExpressionNode[];
+  readonly grouping_sets?: readonly (readonly number[])[];
+  readonly limit_val?: LimitNode;
+  readonly offset_val?: LimitNode;
+}
+
+const SERIALIZE = `SELECT CAST(json_serialize_plan($1, optimize := true, skip_null := true) AS VARCHAR) AS plan`;
+const SCALAR = /"[^"\\]*(?:\\.[^"\\]*)*"|-?(?:NAN|NaN|Infinity|\d[\d.eE+-]*)/g;
+const UNSAFE_NUMBER = /^-?(?:NAN|NaN|Infinity|\d{16,})$/;
+
+/** Undefined where DuckDB cannot write the plan down. Nothing is run. */
+export async function logicalPlan(
+  session: Session,
+  tokens: readonly Token[],
+  params: readonly Param[],
+): Promise<OperatorNode | undefined> {
+  // This function binds no parameters, and a filter is of use only with its values.
+  const literals = Object.values(bindings(params).values ?? []).map(literalOf);
+  const spelled = tokens.map((token) =>
+    token.kind === 'parameter'
+      ? { ...token, replacement: token.replacement?.replace(/\$(\d+)/g, (_, number) => literals[number - 1] as string) }
+      : token,
+  );
+  const [row] = await session.all<{ plan: string }>({ sql: SERIALIZE, values: [textOf('', [spelled]).sql] });
+  const json = row?.plan.replace(SCALAR, (text) => (UNSAFE_NUMBER.test(text) ? `"${text}"` : text)) ?? '{}';
+  return (JSON.parse(json) as { plans?: OperatorNode[] }).plans?.[0];
+}
+
+function literalOf(value: unknown): string {
+  if (typeof value === 'string') return value.split('\0').map(quoteText).join(' || chr(0) || ');
+  if (typeof value === 'bigint') return `CAST('${value}' AS BIGINT)`;
+  return typeof value === 'number' ? `CAST('${value}' AS DOUBLE)` : String(value);
+}
+
+/** A type as `duckDbType` spells it. */
+export function nativeName({ id, type_info: info }: NativeType): string {
+  if (id === 'DECIMAL') return `DECIMAL(${info?.width}, ${info?.scale ?? 0})`;
+  return id === 'TIMESTAMP WITH TIME ZONE' ? 'TIMESTAMPTZ' : id;
+}

@@ -1,0 +1,109 @@
+import { isDeepStrictEqual } from 'node:util';
+import { analyseRead, type Analysis } from '../duckdb/guard/analyse.ts';
+import type { TableUse } from '../duckdb/guard/guard.ts';
+import { errorAt } from '../duckdb/guard/text.ts';
+import { folded } from '../duckdb/guard/tokens.ts';
+import { GadwallError, hasCode, quoted } from '../errors.ts';
+import type { TableInfo } from '../plan/catalog.ts';
+import type { Federated } from '../plan/federated.ts';
+import { parseDatasetId, tableId, type DatasetRef, type TableRef } from '../plan/ids.ts';
+import type { Scope } from '../execution/scope.ts';
+import { plannerOf } from './instances.ts';
+import { chainAt, describeFrom, quoteTableIds, refOfId } from './names.ts';
+
+export type TableLookUp = (ref: TableRef) => Promise<TableInfo>;
+
+/** A place where the query names a table. */
+export interface TableReference {
+  readonly table: TableInfo;
+  /** The index of its first token, and how many tokens it takes. */
+  readonly start: number;
+  readonly length: number;
+}
+
+/** A query that has passed the guard, and whose every table the caller may use. */
+export interface ResolvedQuery {
+  readonly plan: Federated;
+  readonly analysis: Analysis;
+  readonly mentions: readonly TableReference[];
+}
+
+const MAX_TABLES = 100;
+
+export async function resolve(
+  scope: Scope,
+  plan: Federated,
+  tableOf: TableLookUp,
+  signal: AbortSignal,
+): Promise<ResolvedQuery> {
+  const { catalog, access, services } = scope;
+  // Also a query without tables takes the engine's time.
+  if (!catalog.projects().some(({ id }) => access.permissions({ project: id }).includes('sql'))) {
+    throw new GadwallError('FORBIDDEN', 'A federated query needs the permission sql on each project that it reads.');
+  }
+  const isProject = (id: string): boolean => projectNamed(scope, id) !== undefined;
+  const planner = await plannerOf(services);
+  const analysis = await planner.session(
+    (session) => analyseRead(session, plan, (tokens) => describeFrom(quoteTableIds(tokens, isProject))),
+    signal,
+  );
+  const home = plan.defaultDataset ? parseDatasetId(plan.defaultDataset) : undefined;
+  const refs = analysis.tables.map((use) => refOf(scope, plan.sql, use, home));
+  const distinct = new Map(refs.map((ref, index) => [tableId(ref), { ref, use: analysis.tables[index] as TableUse }]));
+  if (distinct.size > MAX_TABLES) {
+    const hint = 'Read many BigQuery tables of one shape as a wildcard table.';
+    throw new GadwallError('LIMIT_EXCEEDED', `The query reads more than ${MAX_TABLES} tables.`, { hint });
+  }
+  const tables = new Map<string, TableInfo>();
+  await Promise.all(
+    [...distinct].map(async ([id, { ref, use }]) => {
+      try {
+        tables.set(id, await tableOf(await asStored(scope, ref)));
+      } catch (error) {
+        throw hasCode(error, 'NOT_FOUND') ? noTable(plan.sql, use, "BigQuery's names are case-sensitive.") : error;
+      }
+    }),
+  );
+  const mentions = analysis.tables.map((use, index) => {
+    const offset = use.offset();
+    const start = analysis.tokens.findIndex(({ at }) => at === offset);
+    const length = use.path.length * 2 - 1;
+    // A name that was not replaced would reach DuckDB unchecked.
+    if (!isDeepStrictEqual(chainAt(analysis.tokens, start), use.path)) {
+      const message = `A federated query cannot name ${quoted(use.path.join('.'))} in this way.`;
+      throw errorAt(plan.sql, offset, 'UNSUPPORTED', message, 'Write FROM project.dataset.table.');
+    }
+    return { table: tables.get(tableId(refs[index] as TableRef)) as TableInfo, start, length };
+  });
+  return { plan, analysis, mentions };
+}
+
+function noTable(sql: string, use: TableUse, hint: string): GadwallError {
+  return errorAt(sql, use.offset(), 'NOT_FOUND', `There is no table ${quoted(use.path.join('.'))}.`, hint);
+}
+
+function projectNamed({ catalog }: Scope, id: string): string | undefined {
+  return (catalog.project(id) ?? catalog.project(folded(id)))?.id;
+}
+
+function refOf(scope: Scope, sql: string, use: TableUse, home: DatasetRef | undefined): TableRef {
+  const [table = '', dataset = home?.dataset, ...rest] = use.path.toReversed();
+  const whole = use.path.length === 1 ? refOfId(table) : undefined;
+  const ref = whole ?? { project: rest.reverse().join('.') || home?.project, dataset, table };
+  const project = ref.project && projectNamed(scope, ref.project);
+  if (!project || !ref.dataset) {
+    const projects = scope.catalog.projects().map(({ id }) => id);
+    throw noTable(sql, use, `Write project.dataset.table. The projects are ${projects.join(', ')}.`);
+  }
+  scope.access.require('sql', { project });
+  return { project, dataset: ref.dataset, table: ref.table };
+}
+
+/** In SQL, the names of an embedded project ignore case. */
+async function asStored({ catalog }: Scope, ref: TableRef): Promise<TableRef> {
+  if (catalog.project(ref.project)?.engine !== 'DUCKDB' || (await catalog.table(ref))) return ref;
+  const datasets = await catalog.datasets(ref.project);
+  const dataset = datasets.find((each) => folded(each.ref.dataset) === folded(ref.dataset));
+  const tables = dataset ? await catalog.tables(dataset.ref) : [];
+  return tables.find((each) => folded(each.ref.table) === folded(ref.table))?.ref ?? ref;
+}

@@ -1,0 +1,176 @@
+import { setMaxListeners } from 'node:events';
+import type { CallContext } from '../connectors/connector.ts';
+import { copyRows } from '../duckdb/copy-rows.ts';
+import { engineError } from '../duckdb/errors.ts';
+import { selectFrom, type Relation } from '../duckdb/relation.ts';
+import { explainError } from '../duckdb/guard/explain.ts';
+import { bindings } from '../duckdb/guard/parameters.ts';
+import { GadwallError, hasCode } from '../errors.ts';
+import { allOf, type Select } from '../plan/plan.ts';
+import { NO_COLUMNS } from '../plan/rows.ts';
+import type { CallOptions } from '../execution/call.ts';
+import type { Scope } from '../execution/scope.ts';
+import type { TableFetch } from './inputs.ts';
+import { keyFilter } from './join-keys.ts';
+import { isBilled, type PreparedQuery, type FetchStrategy } from './prepare.ts';
+import { Sources } from './sources.ts';
+import { QueryWorkspace } from './workspace.ts';
+
+/** One execution of a prepared query. Whoever makes it releases it. */
+export class FederatedRun {
+  readonly #scope: Scope;
+  readonly #prepared: PreparedQuery;
+  readonly #workspace: QueryWorkspace;
+  readonly #sources: Sources;
+  readonly #signal: AbortSignal;
+  readonly #stop = new AbortController();
+  #opened: Promise<void> | undefined;
+  #released: Promise<void> | undefined;
+
+  private constructor(
+    scope: Scope,
+    prepared: PreparedQuery,
+    workspace: QueryWorkspace,
+    options: CallOptions,
+    context: CallContext,
+  ) {
+    this.#scope = scope;
+    this.#prepared = prepared;
+    this.#workspace = workspace;
+    this.#signal = AbortSignal.any([context.signal, this.#stop.signal]);
+    setMaxListeners(0, this.#signal);
+    const billed = prepared.inputs.filter(({ standIn, select }) => select && isBilled(scope, standIn));
+    this.#sources = new Sources(scope, options, { ...context, signal: this.#signal }, billed.length);
+    context.usage.servedBy.add('DUCKDB');
+  }
+
+  static async of(scope: Scope, prepared: PreparedQuery, options: CallOptions, context: CallContext): Promise<FederatedRun> {
+    return new FederatedRun(scope, prepared, new QueryWorkspace(await scope.services.engine.scratch()), options, context);
+  }
+
+  /** Fetches every input, and gives the result. With `wanted`, it may lack the rows past that many. */
+  async result(wanted?: number): Promise<Relation> {
+    const prepared = this.#prepared;
+    try {
+      if (prepared.grouped) return await this.#fetchAll(prepared.grouped);
+    } catch (error) {
+      if (!isOverflow(error)) throw error;
+    }
+    if (!prepared.isRowWise || wanted === undefined) return this.#fetchAll(prepared, prepared.completeAt);
+    const inputs = prepared.inputs.map((input) => (input.isExact ? { ...input, limit: wanted } : input));
+    return this.#fetchAll({ ...prepared, inputs });
+  }
+
+  /** The result in parts. Where it can, it holds one part of the input at a time. */
+  async *parts(): AsyncGenerator<Relation> {
+    const { inputs, isRowWise } = this.#prepared;
+    const input = inputs.find(({ select }) => select);
+    if (!isRowWise || !input?.select) return yield { ...(await this.result()), letGo: () => this.release() };
+    await this.#define(inputs);
+    for await (const part of this.#sources.parts(input.select)) {
+      await this.#append(input, part);
+      await part.letGo?.();
+      yield this.#relation(this.#prepared);
+      await this.#define([input]);
+    }
+  }
+
+  /** Stops what is being fetched, and frees what has been. Never rejects. */
+  release(): Promise<void> {
+    this.#stop.abort(new GadwallError('ABORTED', 'The query was stopped.'));
+    const { logger, stopping } = this.#scope.services;
+    return (this.#released ??= Promise.resolve(this.#opened)
+      .then(() => (stopping.aborted ? undefined : this.#workspace.close()))
+      .catch((err: unknown) => logger.warn({ err }, 'Staged rows could not be freed')));
+  }
+
+  async #define(inputs: readonly TableFetch[]): Promise<void> {
+    this.#signal.throwIfAborted();
+    try {
+      await (this.#opened ??= this.#workspace.open(this.#prepared.now));
+      for (const { standIn, columns } of inputs) await this.#workspace.define(standIn, columns);
+    } catch (error) {
+      this.#signal.throwIfAborted();
+      throw engineError(error);
+    }
+  }
+
+  #relation({ sql, text }: FetchStrategy): Relation {
+    const { database, prelude } = this.#workspace;
+    const { fields, params } = this.#prepared;
+    const query = { sql, ...bindings(params), prelude };
+    return { database, fields, query, explainError: (error) => explainError(error, text) };
+  }
+
+  async #fetchAll(strategy: FetchStrategy, completeAt?: number): Promise<Relation> {
+    const { inputs } = strategy;
+    const relation = this.#relation(strategy);
+    const isComplete = async (): Promise<boolean> =>
+      completeAt !== undefined && (await countOf(relation, this.#signal)) >= completeAt;
+    await this.#define(inputs);
+    const fetches = new Map<string, Promise<void>>();
+    const fetched = (input: TableFetch): Promise<void> => {
+      const { rows } = input.standIn;
+      if (!fetches.has(rows)) fetches.set(rows, fetch(input));
+      return fetches.get(rows) as Promise<void>;
+    };
+    const fetch = async (input: TableFetch): Promise<void> => {
+      let { select } = input;
+      const { maxJoinKeys } = this.#scope.services.config.federation;
+      for (const key of maxJoinKeys > 0 ? (input.keys ?? []) : []) {
+        await fetched(inputs.find(({ standIn }) => standIn === key.from.standIn) as TableFetch);
+        const filter = await keyFilter(this.#workspace, key, maxJoinKeys, this.#signal);
+        if (filter?.values.length === 0) return;
+        select &&= { ...select, where: allOf(select.where, filter) };
+      }
+      if (select && input.limit !== 0) await this.#fetch(input, select, isComplete);
+    };
+    try {
+      await Promise.all(inputs.map(fetched));
+    } catch (error) {
+      // The next strategy uses the same tables. Otherwise the others are stopped as the run is released.
+      if (isOverflow(error)) await Promise.allSettled(fetches.values());
+      throw error;
+    }
+    return relation;
+  }
+
+  async #fetch(input: TableFetch, select: Select, isComplete: () => Promise<boolean>): Promise<void> {
+    const { limit, standIn } = input;
+    let rows = 0;
+    let checkedAt = 0;
+    for await (const part of this.#sources.parts(select, isBilled(this.#scope, standIn) ? limit : undefined)) {
+      rows += await this.#append(input, part, limit && Number.isSafeInteger(limit) ? limit - rows : undefined);
+      if (limit !== undefined && rows >= limit) return;
+      if (rows < checkedAt * 2) continue;
+      if (await isComplete()) return;
+      checkedAt = rows;
+    }
+  }
+
+  /** Each part is committed by itself, since a transaction holds on to all that it has read. */
+  async #append({ standIn, columns }: TableFetch, part: Relation, limit?: number): Promise<number> {
+    const { database, catalog } = this.#workspace;
+    const rows = { ...part, fields: columns.length > 0 ? columns.map(({ type }) => type) : [NO_COLUMNS] };
+    if (part.database !== database) {
+      const table = { catalog, schema: 'main', table: standIn.rows, limit };
+      return database.exclusive((session) => copyRows(rows, session, table), this.#signal);
+    }
+    const query = selectFrom(rows, ['*'], limit);
+    return database
+      .run({ ...query, sql: `INSERT INTO ${this.#workspace.rowsOf(standIn)} ${query.sql}` }, this.#signal)
+      .catch((error: unknown) => Promise.reject(engineError(error)));
+  }
+}
+
+/** DuckDB's sums are wider than BigQuery's. */
+function isOverflow(error: unknown): boolean {
+  return hasCode(error, 'INVALID_QUERY', 'BAD_INPUT') && /\boverflows?\b/i.test(error.message);
+}
+
+export async function countOf(relation: Relation, signal: AbortSignal): Promise<number> {
+  const [row] = await relation.database
+    .all<{ total: string }>(selectFrom(relation, ['count(*) AS total']), signal)
+    .catch((error: unknown) => Promise.reject(relation.explainError?.(error) ?? error));
+  return Number(row?.total);
+}

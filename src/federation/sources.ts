@@ -1,0 +1,112 @@
+import type { CallContext, Explanation, Usage } from '../connectors/connector.ts';
+import { columnAt, selectFrom, type Relation } from '../duckdb/relation.ts';
+import { castExactly } from '../duckdb/schema-check.ts';
+import { hasCode } from '../errors.ts';
+import { scalar, type Field } from '../plan/field.ts';
+import type { Select } from '../plan/plan.ts';
+import { fromBoundText } from '../sql/duckdb-decode.ts';
+import { duckDbType, memberOf } from '../sql/duckdb-types.ts';
+import { beginCall, newUsage, type CallOptions } from '../execution/call.ts';
+import { route, type Route } from '../execution/reads/route.ts';
+import type { Scope } from '../execution/scope.ts';
+import { SharedCap } from './shared-cap.ts';
+
+const MAX_PREVIEW_ROWS = 10_000;
+const MAX_PREVIEW_BYTES = 64 * 2 ** 20;
+
+/**
+ * Reads the inputs of one query. Each is routed and metered as any read is, but all of them share the query's
+ * slot, deadline and byte cap.
+ */
+export class Sources {
+  readonly #scope: Scope;
+  readonly #options: CallOptions;
+  readonly #context: CallContext;
+  readonly #cap: SharedCap;
+
+  constructor(scope: Scope, options: CallOptions, context: CallContext, billedInputs: number) {
+    this.#scope = { ...scope, signal: context.signal };
+    this.#options = options;
+    this.#context = context;
+    this.#cap = new SharedCap(context.meter.cap, billedInputs);
+  }
+
+  async explain(select: Select): Promise<Explanation> {
+    const { plan, reader, call, end } = await this.#begin(select);
+    return reader.explain(plan, call).finally(end);
+  }
+
+  /** With `limit`, which must be of a billed table, perhaps no more than that many rows, at the cost of a page. */
+  async *parts(select: Select, limit: number = Infinity): AsyncGenerator<Relation> {
+    const { plan, reader, call, end } = await this.#begin(select);
+    try {
+      if (limit <= MAX_PREVIEW_ROWS && select.fields.length > 0 && !select.fields.some(holdsJson)) {
+        const request = {
+          first: limit,
+          offset: 0,
+          wantsTotal: false,
+          wantsCursors: false,
+          maxBytes: MAX_PREVIEW_BYTES,
+        };
+        const page = await reader
+          .page(plan, request, call)
+          .catch((error: unknown) => (hasCode(error, 'LIMIT_EXCEEDED') ? undefined : Promise.reject(error)));
+        if (page) {
+          const json = `[${page.rows.bytes.subarray(0, -1)}]`;
+          return yield asPlanned(await this.#relationOf(select.fields.map(widest), json), select.fields);
+        }
+      }
+      for await (const part of (await reader.read(plan, call)).parts) yield asPlanned(part, select.fields);
+    } finally {
+      end();
+    }
+  }
+
+  async #relationOf(fields: readonly Field[], json: string): Promise<Relation> {
+    const rows = fromBoundText('$1', { ...scalar('STRUCT'), mode: 'REPEATED', fields });
+    const values = fields.map(({ name }) => memberOf(columnAt(0), name));
+    const sql = `SELECT ${values.join(', ')} FROM (SELECT unnest(${rows}) AS c0) AS _r`;
+    return { database: await this.#scope.services.engine.scratch(), fields, query: { sql, values: [json] } };
+  }
+
+  async #begin(select: Select): Promise<Route & { call: CallContext; end: () => void }> {
+    const found = await route(this.#scope, select, this.#options);
+    const call = beginCall(this.#scope, found.project, this.#options, this.#context.timeoutMs, newUsage());
+    const end = (): void => {
+      call.cancel();
+      addUsage(this.#context.usage, call.usage);
+    };
+    return { ...found, call: { ...call, meter: this.#cap.meter(call.meter) }, end };
+  }
+}
+
+function widest(field: Field): Field {
+  if (field.type === 'NUMERIC') return { ...field, precision: undefined, scale: undefined };
+  return field.fields ? { ...field, fields: field.fields.map(widest) } : field;
+}
+
+/** A query's result does not say that a NUMERIC column has been widened since it was described. Only its values do. */
+function asPlanned(part: Relation, planned: readonly Field[]): Relation {
+  const isWider = planned.map((field, index) => {
+    const found = duckDbType(part.fields[index] ?? field);
+    return found !== duckDbType(field) && found === duckDbType(widest(field));
+  });
+  if (!isWider.includes(true)) return part;
+  const values = planned.map((field, index) =>
+    isWider[index] ? castExactly(columnAt(index), duckDbType(field)) : columnAt(index),
+  );
+  return { ...part, fields: planned, query: selectFrom(part, values) };
+}
+
+/** A page spells JSON's null and SQL's NULL alike. */
+function holdsJson({ type, fields = [] }: Field): boolean {
+  return type === 'JSON' || fields.some(holdsJson);
+}
+
+function addUsage(total: Usage, part: Usage): void {
+  for (const server of part.servedBy) total.servedBy.add(server);
+  if (part.asOf !== undefined) total.asOf = Math.min(total.asOf ?? Infinity, part.asOf);
+  for (const name of ['bytesProcessed', 'bytesBilled'] as const) {
+    if (part[name] !== undefined) total[name] = (total[name] ?? 0) + part[name];
+  }
+}

@@ -1,0 +1,107 @@
+import { badInput, GadwallError, messageOf, quoted } from '../../errors.ts';
+import type { Field } from '../../plan/field.ts';
+import type { LoadOptions } from '../../plan/load.ts';
+import type { ValueError } from '../../plan/values/cell.ts';
+import type { Database } from '../../duckdb/database.ts';
+import type { Engine } from '../../duckdb/engine.ts';
+import { explainRunning, faultOf, reasonOf } from '../../duckdb/errors.ts';
+
+export interface FileContext {
+  readonly engine: Engine;
+  readonly database: Database;
+  readonly signal?: AbortSignal;
+  /** The schema of the table that the rows are for, where it exists. */
+  readonly tableFields?: readonly Field[];
+  /** Whether columns that `tableFields` lacks are taken too. */
+  readonly allowNewFields?: boolean;
+}
+
+export interface FileRows {
+  /** A SELECT without parameters, of `fields` by name, in stored types and in the file's order. */
+  readonly sql: string;
+  readonly fields: readonly Field[];
+  /** How many records `maxBadRecords` let pass, and what was wrong with the first few. */
+  readonly badRecords: number;
+  readonly warnings: readonly string[];
+}
+
+/** One reading of one file. */
+export interface FileRead extends FileContext {
+  readonly path: string;
+  /** The user's name for the file. Only this appears in messages. */
+  readonly name: string;
+  readonly options: LoadOptions;
+  /** The option `fields`, else the table's. */
+  readonly schema: readonly Field[] | undefined;
+  /** Registers work for when the reading has ended. */
+  defer(cleanUp: () => Promise<unknown>): void;
+  /** A name for a file that is removed when the reading has ended. */
+  tempPath(): string;
+}
+
+export interface FileRecord {
+  /** The line on which it starts, or its row number in a file without lines. */
+  readonly at: number;
+  readonly keys: readonly string[];
+  readonly values: readonly unknown[];
+  readonly fault?: ValueError;
+}
+
+/** A file of any format, as records. */
+export interface RecordSource {
+  /** Cells are all text; JSON tells text from numbers; typed formats bring their own `fields`. */
+  readonly kind: 'cells' | 'json' | 'typed';
+  readonly fields?: readonly Field[];
+  /** The columns, where they are known before any record. */
+  readonly keys?: readonly string[];
+  readonly delimiter?: string;
+  readonly geoJson?: boolean;
+  records(): AsyncIterable<readonly FileRecord[]>;
+}
+
+export interface DirectRead {
+  /** A SELECT with which DuckDB reads the file itself, and which fails at anything that is not plainly right. */
+  readonly sql: string;
+  /** Records of the values that made `sql` fail. */
+  misfits?(): Promise<FileRecord[]>;
+  /** The records that are not plainly right, found without reading the others' values. */
+  suspects?(): AsyncIterable<readonly FileRecord[]>;
+}
+
+/** BigQuery's limits. */
+export const MAX_RECORD_LENGTH = 100_000_000;
+export const MAX_COLUMNS = 10_000;
+export const MAX_DEPTH = 15;
+
+export function faulty(at: number, fault: ValueError): FileRecord {
+  return { at, keys: [], values: [], fault };
+}
+
+export function fileError({ name }: Pick<FileRead, 'name'>, problem: string, hint?: string): GadwallError {
+  return badInput(`${quoted(name)} ${problem}.`, hint);
+}
+
+/** `place` is such as "line 3". */
+export function recordError({ name }: Pick<FileRead, 'name'>, place: string, misfit: ValueError): GadwallError {
+  const path = misfit.path.map((step) => (typeof step === 'number' ? `[${step}]` : `.${step}`)).join('');
+  const column = path && `, column ${quoted(path.slice(1))}`;
+  return badInput(`${quoted(name)}, ${place}${column}: ${misfit.message}.`, misfit.hint);
+}
+
+/** Whether DuckDB may have failed at what a file holds, rather than at memory, disk or the table. */
+export function isAboutData(error: unknown): boolean {
+  const fault = faultOf(error);
+  return fault !== undefined && !explainRunning(fault) && !['Catalog', 'Binder', 'Permission'].includes(fault.kind);
+}
+
+/** Blames the file for a decoder's error. Any other is given back as it is. */
+export function unreadable(reading: FileRead, format: string, error: unknown): unknown {
+  const fault = faultOf(error);
+  const isSystem = error instanceof Error && 'syscall' in error;
+  if (error instanceof GadwallError || reading.signal?.aborted || isSystem || (fault && !isAboutData(error)))
+    return error;
+  const cause = (
+    fault ? reasonOf({ ...fault, text: fault.text.replaceAll(reading.path, reading.name) }) : messageOf(error)
+  ).slice(0, 200);
+  return fileError(reading, `cannot be read as ${format} (${cause})`);
+}

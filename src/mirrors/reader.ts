@@ -1,0 +1,126 @@
+import type { CallContext, Explanation, Page, Position, Reader } from '../connectors/connector.ts';
+import { LocalReader } from '../duckdb/reader/local-reader.ts';
+import type { Snapshots } from '../duckdb/reader/snapshots.ts';
+import type { StoredTable } from '../duckdb/reader/stored-table.ts';
+import type { Database } from '../duckdb/database.ts';
+import type { Relation } from '../duckdb/relation.ts';
+import { cursorExpired } from '../errors.ts';
+import { tableId, type TableRef } from '../plan/ids.ts';
+import { plainTable } from '../plan/inspect.ts';
+import type { Plan, Select } from '../plan/plan.ts';
+import type { Copy } from './copy.ts';
+import { planOn, withSoleKey } from './local-plan.ts';
+
+/** The copies that can answer a plan, by table id. */
+export interface ChosenCopies {
+  readonly copies: ReadonlyMap<string, Copy>;
+  readonly version: string;
+  readonly asOf: number;
+  readonly database: Database;
+  readonly snapshots: Snapshots;
+  /** A read may wait for its turn, and a copy be swapped or go stale meanwhile. */
+  isStillGood(): boolean;
+}
+
+/** Reads the chosen copies, or `source` where there are none. Paging stays with whichever it began on. */
+export function mirrorReader(choice: ChosenCopies | undefined, source: Reader<Plan>): Reader<Plan> {
+  const open = (plan: Plan): OpenCopies | undefined =>
+    choice?.isStillGood() ? openCopies(choice, plan as Select) : undefined;
+  return {
+    async explain(plan, context) {
+      const opened = open(plan);
+      if (!opened) return source.explain(plan, context);
+      void opened.letGo();
+      return explain(opened);
+    },
+
+    async count(plan, context) {
+      const opened = open(plan);
+      if (!opened) return source.count(plan, context);
+      noteUse(opened, context);
+      return opened.reader.count(opened.plan, context.signal).finally(opened.letGo);
+    },
+
+    async page(plan, request, context) {
+      const { after } = request;
+      if (after && after.mirror === undefined) return source.page(plan, request, context);
+      const opened = !after || after.mirror === choice?.version ? open(plan) : undefined;
+      if (!opened && after) throw cursorExpired('the mirror that it was reading has been replaced or is too old');
+      if (!opened) return source.page(plan, request, context);
+      noteUse(opened, context);
+      try {
+        const keyed = await withSoleKey(opened.copies, plan as Select, opened.plan);
+        const bySoleKey = keyed !== opened.plan;
+        if (after && after.bySoleKey !== bySoleKey) throw cursorExpired('the mirror is now read in another order');
+        const page = await opened.reader.page(keyed, { ...request, after: after?.at as Position }, context);
+        const isWhole = !after && request.offset === 0 && !page.hasNext;
+        const countAll = async (): Promise<number> =>
+          isWhole ? page.rows.count : opened.reader.count(opened.plan, context.signal);
+        return {
+          ...page,
+          total: request.wantsTotal ? await countAll() : undefined,
+          positionAfter: (row) => ({ mirror: opened.version, bySoleKey, at: page.positionAfter(row) }) as Position,
+        } satisfies Page;
+      } finally {
+        void opened.letGo();
+      }
+    },
+
+    async read(plan, context) {
+      const { signal } = context;
+      signal.throwIfAborted();
+      const opened = open(plan);
+      if (!opened) return source.read(plan, context);
+      noteUse(opened, context);
+      signal.addEventListener('abort', opened.letGo);
+      async function* parts({ reader, plan: onCopies, letGo }: OpenCopies): AsyncGenerator<Relation> {
+        try {
+          signal.throwIfAborted();
+          yield { ...(await reader.relation(onCopies, signal)), letGo };
+        } finally {
+          void letGo();
+        }
+      }
+      const [copy] = opened.copies.values();
+      const isWholeTable = plainTable(plan) && !opened.plan.where;
+      const estimatedRows = isWholeTable ? copy?.record.rowCount : undefined;
+      return { fields: opened.plan.fields, estimatedRows, parts: parts(opened) };
+    },
+  };
+}
+
+interface OpenCopies extends ChosenCopies {
+  readonly reader: LocalReader;
+  readonly plan: Select;
+  /** Only the first call counts. */
+  readonly letGo: () => Promise<unknown>;
+}
+
+/** A reader learns how its table's keys lie, and lets small reads share a statement. */
+const readers = new WeakMap<Copy, LocalReader>();
+
+function openCopies(choice: ChosenCopies, plan: Select): OpenCopies {
+  const { copies, version, database, snapshots } = choice;
+  const held = [...copies.values()];
+  const sole = held.length === 1 ? held[0] : undefined;
+  const stored = async (ref: TableRef): Promise<StoredTable> => (copies.get(tableId(ref)) as Copy).stored;
+  const reader =
+    (sole && readers.get(sole)) ??
+    new LocalReader({ database, epoch: () => version, stored, isRepeatable: async () => true }, snapshots);
+  if (sole) readers.set(sole, reader);
+  for (const copy of held) copy.hold();
+  let gone: Promise<unknown> | undefined;
+  const letGo = (): Promise<unknown> => (gone ??= Promise.all(held.map((copy) => copy.letGo())));
+  return { ...choice, reader, plan: planOn(copies, plan), letGo };
+}
+
+function noteUse({ asOf }: ChosenCopies, { usage }: CallContext): void {
+  usage.servedBy.add('MIRROR');
+  usage.asOf = Math.min(usage.asOf ?? asOf, asOf);
+}
+
+function explain({ plan, copies }: OpenCopies): Explanation {
+  const columns = plainTable(plan) && plan.fields.map(({ name }) => name);
+  const steps = [...copies.keys()].map((table) => ({ servedBy: 'MIRROR' as const, table, columns }));
+  return { statementType: 'SELECT', fields: plan.fields, estimatedBytes: 0, steps };
+}

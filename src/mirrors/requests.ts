@@ -1,0 +1,47 @@
+import { untilAborted } from '../until-aborted.ts';
+import { badInput, GadwallError } from '../errors.ts';
+import type { TableInfo } from '../plan/catalog.ts';
+import { tableId, type TableRef } from '../plan/ids.ts';
+import { writingTo } from '../execution/admission.ts';
+import { audited } from '../execution/audit.ts';
+import { newUsage, withCall } from '../execution/call.ts';
+import type { Scope } from '../execution/scope.ts';
+import type { MirrorStatus } from './mirror.ts';
+
+/** What the caller may know of a table's mirror. Undefined where it has none, or the caller cannot read the table. */
+export async function mirrorStatus({ services, access }: Scope, ref: TableRef): Promise<MirrorStatus | undefined> {
+  const mirror = services.mirrors.of(ref);
+  if (!mirror || !access.permissions(ref).includes('read')) return undefined;
+  const { state, asOf, rowCount, byteCount, error } = await mirror.status();
+  // Counts are shown to those from whom a table's own would not be hidden.
+  const shown = access.describe({ ref, kind: 'TABLE', fields: [], rowCount, byteCount });
+  const seesCounts = shown.rowCount !== undefined && shown.byteCount !== undefined;
+  return {
+    state,
+    asOf,
+    ...(seesCounts && { rowCount, byteCount }),
+    // The reason can name a hidden column, or tell of the project's spending.
+    error: error && (access.caller.role === 'admin' ? error : 'The latest refresh failed.'),
+  };
+}
+
+/** Copies the table afresh, and waits for that. The copy goes on if the caller leaves. */
+export async function refreshMirror(scope: Scope, ref: TableRef): Promise<TableInfo> {
+  const table = await scope.catalog.requireTable(ref);
+  if (scope.access.caller.role !== 'admin') {
+    throw new GadwallError('FORBIDDEN', 'Only admin can refresh a mirror, since the project pays for each copy.', {
+      hint: 'To read the newest rows, pass options: { maxStalenessMs: 0 }.',
+    });
+  }
+  const mirror = scope.services.mirrors.of(ref);
+  if (!mirror) throw badInput(`${tableId(ref)} has no mirror.`, 'Add it to `mirrors` in the configuration.');
+  const copy = (): Promise<unknown> =>
+    withCall(writingTo(scope, `the mirror of ${tableId(ref)}`), ref.project, {}, newUsage(), ({ signal }) =>
+      untilAborted(mirror.copyNow(), signal).catch((error: unknown) => {
+        if (error !== signal.reason || !(error instanceof GadwallError)) throw error;
+        throw new GadwallError(error.code, error.message, { hint: 'The copy goes on. Follow it in Table.mirror.' });
+      }),
+    );
+  await audited(scope, 'write', { action: 'refreshMirror', target: tableId(ref) }, copy);
+  return table;
+}
