@@ -70,7 +70,7 @@ export async function createGateway(
       caller: { role, subject, claims },
       endpoint: config.server.publicUrl ?? own?.url ?? config.server.path,
       controller: new AbortController(),
-      trail: new RequestTrace(services, randomUUID(), {}),
+      trace: new RequestTrace(services, randomUUID(), {}),
     });
     for await (const result of results) yield JSON.parse(JSON.stringify(result)) as FormattedExecutionResult;
   }

@@ -45,8 +45,7 @@ export async function startServices(
     throw new GadwallError('UNAVAILABLE', `Cannot use ${config.dataDir} as the data directory: ${messageOf(error)}.`);
   });
   const logger = safeLogger(output, config);
-  const tracer =
-    config.tracing && (await (await import('./telemetry/tracer.ts')).Tracer.open(config.tracing, logger));
+  const tracer = config.tracing && (await (await import('./telemetry/tracer.ts')).Tracer.open(config.tracing, logger));
   const spans = tracer && new Spans(tracer);
   const projects = Object.entries(config.projects);
   // One share for each embedded project, one for staging, and one for any mirrors.
@@ -90,7 +89,7 @@ export async function startServices(
       connectors,
       snapshots,
       metadata: new MetadataCache(config.cache.metadataTtl, state.epochs),
-      results: new ResultCache(config.cache.maxBytes, engine.gate),
+      results: new ResultCache(config.cache.maxBytes, engine.queue),
       federatedReader: spans?.federation(federatedReader) ?? federatedReader,
       policy: new Policy(config),
       cursors: new Cursors(state.secret),

@@ -10,10 +10,10 @@ export const ORDERS = 2_000_000;
 export const CUSTOMERS = ORDERS / 20;
 export const ORDER_FIELDS = 'id customer_id status country amount quantity discount created_at note';
 /** All that decides the shop's rows. */
-export const SHOP_RECIPE = [ORDERS, version(), sourceOf('src/connectors/duckdb/demo.ts')];
+export const SHOP_RECIPE = [ORDERS, version(), sourceOf('src/connectors/embedded/demo.ts')];
 export const randomBelow = (limit) => Math.floor(Math.random() * limit);
 
-const STORAGE_FORMAT = ['connectors/duckdb/store', 'connectors/duckdb/details', 'engine/stored-file'].map((file) =>
+const STORAGE_FORMAT = ['connectors/embedded/store', 'connectors/embedded/details', 'duckdb/stored-file'].map((file) =>
   sourceOf(`src/${file}.ts`),
 );
 const storeIn = (dataDir) => join(dataDir, 'projects/local.duckdb');

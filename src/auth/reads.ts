@@ -43,12 +43,12 @@ export function authoriseRead(role: Role, caller: Caller, plan: Plan, whole: (so
 
 /** Plans are bound to described tables, so this refuses only one that was made in another way or at another time. */
 function checkColumns(role: Role, plan: Select): void {
-  for (const { source, trails, computed } of columnsRead(plan)) {
+  for (const { source, fieldPaths, computed } of columnsRead(plan)) {
     const resource = resourceOf(source);
     const columns = role.ruleOn(resource)?.columns;
     if (!columns) continue;
     const visible = visibleFields(sourceFields(source), columns);
-    const hidden = trails.find((trail) => !isVisible(visible, trail));
+    const hidden = fieldPaths.find((fieldPath) => !isVisible(visible, fieldPath));
     const name =
       hidden?.map((field) => field.name).join('.') ??
       computed.find((used) => !columns.some((path) => path.toLowerCase() === used.toLowerCase()));

@@ -1,5 +1,5 @@
 import { findField, type Field } from '../plan/field.ts';
-import { predicateTrails } from '../plan/inspect.ts';
+import { predicatePaths } from '../plan/inspect.ts';
 import type { Predicate } from '../plan/plan.ts';
 import { cellJson, type Cell } from '../plan/values/cell.ts';
 import type { RowSet, RowWrite } from '../plan/write.ts';
@@ -19,7 +19,7 @@ type WriteThatLeavesRows = Exclude<RowWrite, { kind: 'delete' }>;
 /** One check for each way in which rows give or leave out the columns that the rule tests. */
 export function rowChecks(write: WriteThatLeavesRows, rule: Predicate): RowCheck[] {
   const rows = rowsOf(write);
-  const tested = new Set(predicateTrails(rule).map(([field]) => field?.name));
+  const tested = new Set(predicatePaths(rule).map(([field]) => field?.name));
   // What a generated column comes to is known to the engine alone.
   const fields = write.table.fields.filter((field) => tested.has(field.name) && !isGenerated(write.table, field));
   const reached = withDependents(write.table, rows.fields);
@@ -58,7 +58,7 @@ function testOf(
   );
   const changed = [...given, ...regenerated];
   const parts = conditionsOf(rule).flatMap((condition) => {
-    const isTouched = predicateTrails(condition).some(([field]) => findField(changed, field?.name ?? ''));
+    const isTouched = predicatePaths(condition).some(([field]) => findField(changed, field?.name ?? ''));
     if (kind !== 'insert' && isTouched) return [atWorst(condition, given, true)];
     return kind === 'update' ? [] : [atWorst(condition, inNewRow, true)];
   });
@@ -70,5 +70,5 @@ function atWorst(condition: Predicate, known: readonly Field[], wanted: boolean)
   if ('parts' in condition) return { ...condition, parts: condition.parts.map((part) => atWorst(part, known, wanted)) };
   if ('part' in condition) return { ...condition, part: atWorst(condition.part, known, !wanted) };
   const isSure = ([field]: readonly Field[]): boolean => findField(known, field?.name ?? '') !== undefined;
-  return predicateTrails(condition).every(isSure) ? condition : { kind: wanted ? 'or' : 'and', parts: [] };
+  return predicatePaths(condition).every(isSure) ? condition : { kind: wanted ? 'or' : 'and', parts: [] };
 }

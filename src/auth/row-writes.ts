@@ -41,7 +41,7 @@ function withPinned(rows: RowSet, rule: Predicate | undefined, table: TableInfo)
   const given = new Map(rows.fields.map((field, index) => [field, rows.columns[index]]));
   for (const condition of rule ? conditionsOf(rule) : []) {
     const value = onlyValueOf(condition);
-    const [field, ...below] = 'column' in condition ? condition.column.trail : [];
+    const [field, ...below] = 'column' in condition ? condition.column.fieldPath : [];
     if (value === undefined || !field || below.length > 0 || isGenerated(table, field)) continue;
     const cells = given.get(field);
     given.set(

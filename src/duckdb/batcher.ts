@@ -31,10 +31,10 @@ const MAX_BATCH_MS = 3000;
  */
 export class Batcher<Item, Answer> {
   readonly #kinds = new Map<string, Queue<Item, Answer>>();
-  readonly #gate: StatementQueue;
+  readonly #statements: StatementQueue;
 
-  constructor(gate: StatementQueue) {
-    this.#gate = gate;
+  constructor(statements: StatementQueue) {
+    this.#statements = statements;
   }
 
   /**
@@ -71,7 +71,7 @@ export class Batcher<Item, Answer> {
     const newest = batch.at(-1);
     if (!newest) return this.#next(kind, queue);
     const stop = new AbortController();
-    this.#gate.assign(stop.signal, this.#gate.ownerOf(newest.signal));
+    this.#statements.assign(stop.signal, this.#statements.ownerOf(newest.signal));
     let staying = batch.length;
     for (const each of batch) each.onLeaving = () => --staying === 0 && stop.abort();
 

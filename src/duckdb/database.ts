@@ -25,7 +25,7 @@ const DRAIN_MS = 1500;
 
 /** One locked-down DuckDB instance and its connections. */
 export class Database {
-  readonly gate: StatementQueue;
+  readonly queue: StatementQueue;
   /** Asks whoever keeps a session while idle to give it back within `graceMs`. */
   onDrain: ((graceMs: number) => void) | undefined;
   /** Called before indexes are unloaded, which takes a checkpoint, and so can renumber rows. */
@@ -41,13 +41,13 @@ export class Database {
   #closed = false;
   #onConnect: string[] = [];
 
-  private constructor(instance: DuckDBInstance, gate: StatementQueue, indexes: IndexMemory | undefined) {
+  private constructor(instance: DuckDBInstance, queue: StatementQueue, indexes: IndexMemory | undefined) {
     this.#indexes = indexes;
     this.#instance = instance;
-    this.gate = gate;
+    this.queue = queue;
   }
 
-  static async open(options: DatabaseOptions, gate: StatementQueue): Promise<Database> {
+  static async open(options: DatabaseOptions, queue: StatementQueue): Promise<Database> {
     const indexes = options.path === ':memory:' ? undefined : new IndexMemory(options.path, options.memoryLimit);
     const instance = await DuckDBInstance.create(options.path, {
       autoinstall_known_extensions: 'false',
@@ -62,7 +62,7 @@ export class Database {
       threads: String(options.threads),
       temp_directory: options.spillDir,
     });
-    const database = new Database(instance, gate, indexes);
+    const database = new Database(instance, queue, indexes);
     try {
       await database.exclusive(async (session) => {
         // Replaying the log loads the indexes that it touches.
@@ -228,7 +228,7 @@ export class Database {
   }
 
   async #connect(): Promise<Session> {
-    return new Session(await this.#instance.connect(), this.gate);
+    return new Session(await this.#instance.connect(), this.queue);
   }
 
   /** Never rejects: what it leaves undone is tried again when no session is at work. */

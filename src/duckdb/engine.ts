@@ -15,7 +15,7 @@ const MAX_WAITING_STATEMENTS = 1000;
 export class Engine {
   /** Emptied at each start and stop. Every instance may read and write here. */
   readonly tempDir: string;
-  readonly gate: StatementQueue;
+  readonly queue: StatementQueue;
   /** The memory limit of each instance. */
   readonly memoryShare: number;
   readonly #settings: Config['duckdb'];
@@ -27,7 +27,7 @@ export class Engine {
   constructor(dataDir: string, settings: Config['duckdb'], shares: number) {
     this.tempDir = resolve(dataDir, 'gadwall-temp');
     this.#settings = settings;
-    this.gate = new StatementQueue(MAX_WAITING_STATEMENTS);
+    this.queue = new StatementQueue(MAX_WAITING_STATEMENTS);
     const machineMemory = Math.min(totalmem(), process.constrainedMemory() || Infinity);
     this.memoryShare = Math.floor((settings.memoryLimit ?? machineMemory / 2) / shares);
   }
@@ -58,7 +58,7 @@ export class Engine {
       spillDir: this.tempPath('.spill'),
       maxSpillBytes: this.#settings.maxTempBytes,
     };
-    const database = Database.open(options, this.gate);
+    const database = Database.open(options, this.queue);
     this.#databases.push(database);
     return database;
   }

@@ -31,15 +31,15 @@ export class Session {
   readonly connection: DuckDBConnection;
   /** Set by whoever holds the session. */
   signal: AbortSignal | undefined;
-  readonly #gate: StatementQueue;
+  readonly #queue: StatementQueue;
   readonly #prepared = new LRUCache<string, DuckDBPreparedStatement>({
     max: PREPARED_STATEMENTS_KEPT,
     dispose: (statement) => statement.destroySync(),
   });
 
-  constructor(connection: DuckDBConnection, gate: StatementQueue) {
+  constructor(connection: DuckDBConnection, queue: StatementQueue) {
     this.connection = connection;
-    this.#gate = gate;
+    this.#queue = queue;
   }
 
   /** Runs a statement for its effect, and gives the number of rows that it changed. */
@@ -98,10 +98,10 @@ export class Session {
     }
   }
 
-  /** Makes a call on this connection through the gate, and interrupts it when the signal aborts. */
+  /** Makes a call on this connection through the queue, and interrupts it when the signal aborts. */
   call<T>(native: () => Promise<T>, sql?: string): Promise<T> {
     const { signal } = this;
-    return this.#gate.pass(
+    return this.#queue.pass(
       async () => {
         signal?.throwIfAborted();
         let repeat: NodeJS.Timeout | undefined;

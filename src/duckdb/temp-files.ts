@@ -35,7 +35,7 @@ export class TempFiles {
   async write(work: (path: string, signal: AbortSignal) => Promise<unknown>, signal: AbortSignal): Promise<string> {
     const limit = this.#engine.maxTempBytes;
     const path = this.#engine.tempPath();
-    this.#owner = this.#engine.gate.ownerOf(signal);
+    this.#owner = this.#engine.queue.ownerOf(signal);
     this.#sizes.set(path, 0);
     this.#all.add(this);
     const stop = new AbortController();

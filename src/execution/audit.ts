@@ -25,9 +25,9 @@ const REFUSALS: readonly ErrorCode[] = [
   'LIMIT_EXCEEDED',
 ];
 
-function log(logger: Logger, kind: string, caller: Partial<Caller>, deed: AuditEvent, result: object): void {
+function log(logger: Logger, kind: string, caller: Partial<Caller>, event: AuditEvent, result: object): void {
   const { subject, role, via, address } = caller;
-  const texts = Object.entries(deed).map(([name, text]) => [
+  const texts = Object.entries(event).map(([name, text]) => [
     name,
     (text as string | undefined)?.slice(0, MAX_TEXT_LENGTH),
   ]);
@@ -38,12 +38,12 @@ function log(logger: Logger, kind: string, caller: Partial<Caller>, deed: AuditE
 export async function audited<T>(
   { log: output, access, operationName }: Scope,
   kind: 'write' | 'sql',
-  deed: AuditEvent,
+  event: AuditEvent,
   work: () => Promise<T>,
   detailsOf?: (result: T) => object,
 ): Promise<T> {
   const end = (result: object): void =>
-    log(output.logger, kind, access.caller, { ...deed, operation: operationName }, result);
+    log(output.logger, kind, access.caller, { ...event, operation: operationName }, result);
   try {
     const result = await work();
     end({ outcome: 'ok', ...detailsOf?.(result) });
@@ -56,11 +56,11 @@ export async function audited<T>(
 }
 
 /** Logs an error on its way to a client, if it is a refusal. Of a caller who is not known, give the address. */
-export function auditRefusal(logger: Logger, caller: Partial<Caller>, deed: AuditEvent, error: unknown): void {
+export function auditRefusal(logger: Logger, caller: Partial<Caller>, event: AuditEvent, error: unknown): void {
   if (!hasCode(error, ...REFUSALS)) return;
   // An engine's words can quote a value.
   const reason = isEngineWorded(error) ? undefined : error.message;
-  log(logger, 'refusal', caller, deed, { outcome: error.code, reason });
+  log(logger, 'refusal', caller, event, { outcome: error.code, reason });
 }
 
 /** Whether the message may come from DuckDB or BigQuery, rather than from the gateway alone. */

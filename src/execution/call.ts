@@ -37,7 +37,7 @@ export function beginCall(scope: Scope, project: string, options: CallOptions, a
   const limits = [allowedMs, options.timeoutMs ?? 0].filter((ms) => ms > 0);
   const timeoutMs = limits.length > 0 ? Math.min(...limits, MAX_TIMEOUT_MS) : 0;
   const controller = new AbortController();
-  scope.services.engine.gate.assign(controller.signal, shareHolderOf(scope.services.config, scope.access));
+  scope.services.engine.queue.assign(controller.signal, shareHolderOf(scope.services.config, scope.access));
   const meter = new BudgetMeter(scope, project, capOf(scope, options), controller.signal);
   const expire = (): void => {
     const hint = 'Read less, or stream the result. A request can lower its time limit, but not raise it.';

@@ -71,7 +71,10 @@ export function concealing<P>(reader: Reader<P>, secrets: HiddenData): Reader<P>
   };
 }
 
-function plainPlan({ statementType, fields, location, steps, ...sizes }: Explanation, { rows }: HiddenData): Explanation {
+function plainPlan(
+  { statementType, fields, location, steps, ...sizes }: Explanation,
+  { rows }: HiddenData,
+): Explanation {
   const estimatedBytes = rows ? undefined : sizes.estimatedBytes;
   return { statementType, fields, location, estimatedBytes, steps: steps.map(({ servedBy }) => ({ servedBy })) };
 }

@@ -43,7 +43,8 @@ export function federatedReader(scope: Scope, options: CallOptions): Reader<Fede
         plan,
         context,
         (found) => found.reader.page(found.plan, request, context),
-        async (prepared) => firstPage(await FederatedRun.of(scope, prepared, options, context), request, context, snapshots),
+        async (prepared) =>
+          firstPage(await FederatedRun.of(scope, prepared, options, context), request, context, snapshots),
       );
     },
     count: (plan, context) =>

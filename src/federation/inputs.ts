@@ -43,7 +43,7 @@ export function narrowInput(standIn: StandIn, found: PlanSurvey, isBilled: (stan
   const [scan] = scans;
   if (!scan) return { standIn, columns: [] };
   const pushed = scans.map(({ conditions }) => pushConditions(conditions));
-  const fields = projectFields(scans.flatMap(({ trails }) => trails));
+  const fields = projectFields(scans.flatMap(({ fieldPaths }) => fieldPaths));
   const input = inputOf(standIn, fields, anyOf(pushed.map(({ where }) => where)));
   if (scans.length > 1) return input;
 

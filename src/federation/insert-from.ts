@@ -45,8 +45,8 @@ export function insertSelected(
       }
     });
   };
-  const deed = { action: 'insertFrom', target: tableId(ref), sql: plan.sql };
-  return audited(scope, 'write', deed, write, (affectedRows) => ({ affectedRows }));
+  const event = { action: 'insertFrom', target: tableId(ref), sql: plan.sql };
+  return audited(scope, 'write', event, write, (affectedRows) => ({ affectedRows }));
 }
 
 async function authorise({ access, catalog }: Scope, { ref, create }: InsertFrom): Promise<void> {

@@ -16,7 +16,7 @@ export async function keyFilter(
   maxKeys: number,
   signal: AbortSignal,
 ): Promise<Extract<Predicate, { kind: 'in' }> | undefined> {
-  const value = ['_t', ...from.column.trail.map(({ name }) => quoteName(name))].join('.');
+  const value = ['_t', ...from.column.fieldPath.map(({ name }) => quoteName(name))].join('.');
   const keys = `SELECT DISTINCT ${value} AS k FROM ${catalog}.${from.standIn.name} AS _t WHERE ${value} IS NOT NULL`;
   const sql = `
     SELECT list(text ORDER BY k) AS texts FROM (SELECT k, ${toText('k', column.type)} AS text FROM (${keys} LIMIT ${maxKeys + 1}))

@@ -76,7 +76,12 @@ export async function laterPage(request: PageRequest, context: CallContext, snap
   return snapshotPage(position, request, context, snapshots);
 }
 
-async function* spooled(run: FederatedRun, relation: Relation, result: SnapshotInfo, signal: AbortSignal): AsyncGenerator<TextRows> {
+async function* spooled(
+  run: FederatedRun,
+  relation: Relation,
+  result: SnapshotInfo,
+  signal: AbortSignal,
+): AsyncGenerator<TextRows> {
   try {
     let count = 0;
     for await (const rows of jsonRows([relation], ',', { signal })) {

@@ -44,8 +44,19 @@ export class FederatedRun {
     context.usage.servedBy.add('DUCKDB');
   }
 
-  static async of(scope: Scope, prepared: PreparedQuery, options: CallOptions, context: CallContext): Promise<FederatedRun> {
-    return new FederatedRun(scope, prepared, new QueryWorkspace(await scope.services.engine.scratch()), options, context);
+  static async of(
+    scope: Scope,
+    prepared: PreparedQuery,
+    options: CallOptions,
+    context: CallContext,
+  ): Promise<FederatedRun> {
+    return new FederatedRun(
+      scope,
+      prepared,
+      new QueryWorkspace(await scope.services.engine.scratch()),
+      options,
+      context,
+    );
   }
 
   /** Fetches every input, and gives the result. With `wanted`, it may lack the rows past that many. */

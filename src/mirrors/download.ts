@@ -44,16 +44,16 @@ const HINTS: Partial<Record<ErrorCode, string>> = {
 
 /** Copies a mirror's part of its table, as admin, under the cap for copies and the project's daily budget. */
 export async function download(
-  site: MirrorContext,
+  context: MirrorContext,
   { config, table, startedAt, showsProgress, makeRoom }: CopyRequest,
 ): Promise<Copy> {
-  const { services, store } = site;
+  const { services, store } = context;
   const { maxBytes, maxBytesPerCopy, copyTimeout } = services.config.mirrorStore;
   const { project } = table.ref;
   const extent = extentOf(config, table);
   const { fields, where } = extent;
   const plan: Select = { kind: 'select', from: { kind: 'table', table }, fields, where, orderBy: [] };
-  const scope = openScope(services, ADMIN, site.signal, 'mirror');
+  const scope = openScope(services, ADMIN, context.signal, 'mirror');
   // A copy that the budget would stop halfway is better refused at the start.
   const standings = await services.state.budgets.standings(today(), accountsOf(scope, project));
   const cap = Math.min(maxBytesPerCopy, ...standings.map(({ left, pending }) => Math.max(0, left + pending)));
@@ -63,7 +63,7 @@ export async function download(
   let [rows, total, hasShown] = [0, undefined as number | undefined, false];
   const show = (text: string): void => {
     hasShown = true;
-    site.onProgress?.(`Mirror ${config.table}: ${text}`);
+    context.onProgress?.(`Mirror ${config.table}: ${text}`);
   };
   const showRows = (): void => show(`${count(rows)}${total ? ` of ${count(total)}` : ''} rows copied`);
   const timer = showsProgress ? setInterval(showRows, PROGRESS_MS) : undefined;

@@ -1,15 +1,15 @@
 import type { MirrorConfig } from '../config/mirrors.ts';
 import { badInput } from '../errors.ts';
 import type { TableInfo } from '../plan/catalog.ts';
-import { columnsRead, ownTrails } from '../plan/coverage.ts';
+import { columnsRead, ownPaths } from '../plan/coverage.ts';
 import { findField, projectFields, resolvePath, type Field } from '../plan/field.ts';
 import { bindFilter } from '../plan/filter.ts';
 import { tableId } from '../plan/ids.ts';
-import { predicateTrails, selectsOf, sourceKey } from '../plan/inspect.ts';
+import { predicatePaths, selectsOf, sourceKey } from '../plan/inspect.ts';
 import type { Predicate, Select, TableSource } from '../plan/plan.ts';
 import { implies } from './implies.ts';
 
-type Trail = readonly Field[];
+type FieldPath = readonly Field[];
 
 /** The part of a table that a copy holds. */
 export interface Extent {
@@ -24,11 +24,11 @@ export function extentOf({ columns, where: filter }: MirrorConfig, table: TableI
   const owner = tableId(table.ref);
   const where = filter && bindFilter(filter, { owner, fields: table.fields });
   const chosen = columns?.map((path) => resolvePath(table.fields, path, owner));
-  const needed = [...predicateTrails(where), ...keyTrails({ kind: 'table', table })];
+  const needed = [...predicatePaths(where), ...keyPaths({ kind: 'table', table })];
   const wanted = chosen ? projectFields([...chosen, ...needed]) : table.fields;
-  const leaves = ownTrails({ fields: wanted, orderBy: [] });
+  const leaves = ownPaths({ fields: wanted, orderBy: [] });
   const fields = projectFields(
-    leaves.filter((trail) => !trail.some(({ type, collation }) => collation || type === 'UNKNOWN')),
+    leaves.filter((fieldPath) => !fieldPath.some(({ type, collation }) => collation || type === 'UNKNOWN')),
   );
   if (fields.length === 0) throw badInput(`${owner} has no column that a mirror can hold.`);
   return { fields, where, createdAt: table.createdAt };
@@ -39,11 +39,13 @@ export function covers(extent: Extent, plan: Select, id: string): boolean {
   const isOurs = (source: Select['from']): source is TableSource =>
     source.kind === 'table' && tableId(source.table.ref) === id;
   const hasColumns = columnsRead(plan).every(
-    ({ source, trails }) =>
+    ({ source, fieldPaths }) =>
       !isOurs(source) ||
       (source.table.createdAt === extent.createdAt &&
         // The key breaks ties, as it does on BigQuery.
-        [...trails, ...keyTrails(source)].every((trail) => holds(extent.fields, source.table.fields, trail))),
+        [...fieldPaths, ...keyPaths(source)].every((fieldPath) =>
+          holds(extent.fields, source.table.fields, fieldPath),
+        )),
   );
   const { where } = extent;
   if (!hasColumns || !where) return hasColumns;
@@ -52,12 +54,12 @@ export function covers(extent: Extent, plan: Select, id: string): boolean {
   );
 }
 
-function keyTrails(source: TableSource): Trail[] {
-  return sourceKey(source)?.map(({ trail }) => trail) ?? [];
+function keyPaths(source: TableSource): FieldPath[] {
+  return sourceKey(source)?.map(({ fieldPath }) => fieldPath) ?? [];
 }
 
 /** Whether the copy has the column as the table now defines it. */
-function holds(copied: readonly Field[], defined: readonly Field[], [step, ...below]: Trail): boolean {
+function holds(copied: readonly Field[], defined: readonly Field[], [step, ...below]: FieldPath): boolean {
   if (!step) return true;
   const [held, field] = [findField(copied, step.name), findField(defined, step.name)];
   if (!held || !field || !TRAITS.every((trait) => held[trait] === field[trait])) return false;

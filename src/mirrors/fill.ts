@@ -23,7 +23,11 @@ export interface FillOptions {
 type CopyDescription = Omit<CopyRecord, 'version' | 'rowCount' | 'byteCount' | 'copyMs'>;
 
 /** Writes a stream to a new file of the store, within the disk budget. A failure leaves nothing behind. */
-export async function fillCopy({ fields, parts }: RelationStream, facts: CopyDescription, filling: FillOptions): Promise<Copy> {
+export async function fillCopy(
+  { fields, parts }: RelationStream,
+  facts: CopyDescription,
+  filling: FillOptions,
+): Promise<Copy> {
   const { engine, store, maxBytes, signal } = filling;
   // The parts are staged in this instance, which can reach no directory but the temporary one.
   const database = await engine.scratch();

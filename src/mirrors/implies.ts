@@ -78,8 +78,8 @@ function unitsOf(decimal: string): bigint {
   return BigInt(whole + fraction.padEnd(MAX_SCALE, '0'));
 }
 
-function pathOf({ trail }: Column): string {
-  return JSON.stringify(trail.map(({ name }) => name));
+function pathOf({ fieldPath }: Column): string {
+  return JSON.stringify(fieldPath.map(({ name }) => name));
 }
 
 function isSame(a: Predicate, b: Predicate): boolean {

@@ -94,7 +94,7 @@ export async function openMirrors(
   };
 
   const queue = new PQueue({ concurrency: COPIES_AT_ONCE });
-  const site: MirrorContext = {
+  const context: MirrorContext = {
     services: { ...services, mirrors },
     store,
     signal: closing.signal,
@@ -103,7 +103,7 @@ export async function openMirrors(
   };
   for (const [index, settings] of config.mirrors.entries()) {
     const key = keys[index] as string;
-    const mirror = new Mirror(site, settings, key);
+    const mirror = new Mirror(context, settings, key);
     byTable.set(settings.table, mirror);
     await mirror.start(saved.get(key));
   }

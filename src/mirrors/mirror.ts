@@ -28,7 +28,7 @@ export class Mirror {
   readonly pace: RefreshSchedule;
   readonly counts = { hits: 0, misses: 0, copies: 0, failures: 0 };
   copy: Copy | undefined;
-  readonly #site: MirrorContext;
+  readonly #context: MirrorContext;
   readonly #key: string;
   readonly #ref: TableRef;
   #kind: TableKind = 'TABLE';
@@ -42,12 +42,12 @@ export class Mirror {
   #ticking: Promise<void> | undefined;
 
   /** `key` names the mirror's record in the store. */
-  constructor(site: MirrorContext, config: MirrorConfig, key: string) {
-    this.#site = site;
+  constructor(context: MirrorContext, config: MirrorConfig, key: string) {
+    this.#context = context;
     this.config = config;
     this.#key = key;
     this.#ref = parseTableId(config.table);
-    this.pace = new RefreshSchedule(site.services.config.mirrorStore, config.maxStaleness);
+    this.pace = new RefreshSchedule(context.services.config.mirrorStore, config.maxStaleness);
   }
 
   async start(saved: { copy: Copy; isCertain: boolean } | undefined): Promise<void> {
@@ -91,12 +91,12 @@ export class Mirror {
     })());
   }
 
-  /** Call once the site's signal has aborted. */
+  /** Call once the context's signal has aborted. */
   async close(): Promise<void> {
     await Promise.allSettled([this.#ticking, this.#running]);
     const epoch = await this.#readEpoch();
     // Another replica may write while this one is away.
-    const isAlone = !this.#site.services.config.redis;
+    const isAlone = !this.#context.services.config.redis;
     await this.#save(isAlone, this.copy?.epoch === epoch);
   }
 
@@ -107,7 +107,7 @@ export class Mirror {
   }
 
   async #tickUntilClosed(): Promise<void> {
-    while (!this.#site.signal.aborted) {
+    while (!this.#context.signal.aborted) {
       await this.#tick().catch((err: unknown) => this.#warn(err, 'A mirror could not be looked after'));
       await this.#pause().catch(() => {});
     }
@@ -132,7 +132,7 @@ export class Mirror {
     const refresh = async (): Promise<void> => {
       if (!isForced && (await this.#confirm())) return;
       if (!isForced && (this.#needsCopy = this.pace.isIdle)) return;
-      while (!(await this.#site.inTurn(() => this.#copy(() => (isCopying = true))))) {
+      while (!(await this.#context.inTurn(() => this.#copy(() => (isCopying = true))))) {
         if (!isForced) return;
         await this.#pause();
       }
@@ -159,7 +159,7 @@ export class Mirror {
     const { table, epoch, at } = await this.#look();
     // A write's traces can reach the metadata late, so a known write always calls for a copy.
     const isUnwritten = epoch !== undefined && copy.epoch === epoch;
-    const isYoung = at - copy.record.copiedAt < this.#site.services.config.mirrorStore.maxAge;
+    const isYoung = at - copy.record.copiedAt < this.#context.services.config.mirrorStore.maxAge;
     if (!isUnwritten || !isYoung || !showsEveryChange(table) || stampOf(table) !== copy.record.stamp) return false;
     copy.record = { ...copy.record, asOf: at };
     copy.isInDoubt = this.#needsCopy = false;
@@ -175,7 +175,7 @@ export class Mirror {
     onStart();
     const makeRoom = (): Promise<void> => this.#replace(undefined);
     const showsProgress = !this.copy;
-    const copy = await download(this.#site, { config: this.config, table, startedAt: at, showsProgress, makeRoom });
+    const copy = await download(this.#context, { config: this.config, table, startedAt: at, showsProgress, makeRoom });
     copy.epoch = epoch;
     this.pace.copied(copy.record);
     this.counts.copies++;
@@ -183,13 +183,13 @@ export class Mirror {
     this.#needsCopy = false;
     await this.#replace(copy);
     const { rowCount, byteCount, copyMs } = copy.record;
-    this.#site.services.logger.info({ table: this.config.table, rowCount, byteCount, copyMs }, 'Mirror copied');
+    this.#context.services.logger.info({ table: this.config.table, rowCount, byteCount, copyMs }, 'Mirror copied');
     return true;
   }
 
   /** The table as it is now, and an epoch and a time from before that was asked. */
   async #look(): Promise<{ table: TableInfo; epoch: string | undefined; at: number }> {
-    const { services, signal } = this.#site;
+    const { services, signal } = this.#context;
     signal.throwIfAborted();
     const at = Date.now();
     const epoch = await this.#readEpoch();
@@ -220,7 +220,7 @@ export class Mirror {
 
   #save(isCertain: boolean, isWorthKeeping: boolean = true): Promise<void> {
     const record = isWorthKeeping ? this.copy?.record : undefined;
-    return this.#site.store.save(this.#key, record && { record, isCertain: isCertain && !this.copy?.isInDoubt });
+    return this.#context.store.save(this.#key, record && { record, isCertain: isCertain && !this.copy?.isInDoubt });
   }
 
   #fail(cause: unknown, wasCopying: boolean): GadwallError {
@@ -229,7 +229,7 @@ export class Mirror {
       error instanceof GadwallError
         ? error
         : new GadwallError('INTERNAL', 'The mirror could not be refreshed.', { hint: "See the gateway's log." }, error);
-    if (this.#site.signal.aborted) return failure;
+    if (this.#context.signal.aborted) return failure;
     this.#warn(error, 'A mirror could not be refreshed');
     this.counts.failures++;
     this.pace.failed(wasCopying, wasCopying && hasCode(failure, 'LIMIT_EXCEEDED', 'TIMEOUT'));
@@ -238,23 +238,23 @@ export class Mirror {
   }
 
   get #canBeWritten(): boolean {
-    const { config, connectors } = this.#site.services;
+    const { config, connectors } = this.#context.services;
     const canWrite = ({ project, capabilities }: Connector): boolean =>
       project.writable && capabilities.reachesOtherProjects;
     return config.redis !== undefined || [...connectors.values()].some(canWrite);
   }
 
   #readEpoch(): Promise<string | undefined> {
-    const { state, connectors } = this.#site.services;
+    const { state, connectors } = this.#context.services;
     return state.epochs.read(placesBehind(connectors, { ref: this.#ref, kind: this.#kind }));
   }
 
   #pause(): Promise<void> {
     const ms = Math.min(LONGEST_TICK_MS, this.config.maxStaleness / 20);
-    return sleep(ms, undefined, { signal: this.#site.signal, ref: false });
+    return sleep(ms, undefined, { signal: this.#context.signal, ref: false });
   }
 
   #warn(err: unknown, message: string): void {
-    this.#site.services.logger.warn({ err, table: this.config.table }, message);
+    this.#context.services.logger.warn({ err, table: this.config.table }, message);
   }
 }

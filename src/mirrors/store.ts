@@ -7,7 +7,7 @@ import { quoteText } from '../sql/duckdb-types.ts';
 import { catalogOf, Copy, type CopyRecord } from './copy.ts';
 
 /** Of records and of the files that they name. A copy in another format is made again. */
-const FORMAT = 1;
+const FORMAT = 2;
 const OWN_FILE = /^[0-9a-f]{32}\.(?:json|next|duckdb)$/;
 
 export interface SavedCopy {

@@ -1,9 +1,9 @@
 import { badInput, GadwallError, quoted } from '../errors.ts';
-import { aggregateTrails, childTrails } from './coverage.ts';
+import { aggregatePaths, childPaths } from './coverage.ts';
 import { elementOf, findField, resolvePath, typeName, type Field } from './field.ts';
 import { bindFilter, bindOrder, type Columns, type Filter, type Maybe, type Order } from './filter.ts';
 import { bindGroupKey, type GroupKeyInput } from './group-keys.ts';
-import { predicateTrails, sourceFields } from './inspect.ts';
+import { predicatePaths, sourceFields } from './inspect.ts';
 import { thenBy } from './keyset.ts';
 import { bindMeasure, type MeasureInput } from './measures.ts';
 import { columnOf, type AggregateSource, type JoinColumns, type Select } from './plan.ts';
@@ -39,7 +39,7 @@ export function selectGroups(origin: RowSource, request: GroupsRequest, on: Join
   const keys = (request.groupBy ?? []).map((key) => bindGroupKey(key, columns));
   const measures = request.measures.map((measure) => bindMeasure(measure, columns));
   const [where, onRows] = splitConditions(request.where ? bindFilter(request.where, columns) : undefined, (part) =>
-    predicateTrails(part).some(([field]) => unnest && field?.name === unnest[0]?.name),
+    predicatePaths(part).some(([field]) => unnest && field?.name === unnest[0]?.name),
   );
   const parts = {
     unnest: unnest && resolvePath(columnsOf(origin).fields, request.unnest as string, ''),
@@ -47,7 +47,7 @@ export function selectGroups(origin: RowSource, request: GroupsRequest, on: Join
     keys,
     measures,
   };
-  const input = filteredRows(origin, onRows, [...aggregateTrails(parts), ...childTrails(on)]);
+  const input = filteredRows(origin, onRows, [...aggregatePaths(parts), ...childPaths(on)]);
   const from: AggregateSource = { kind: 'aggregate', input, ...parts };
 
   const outputs = { owner: 'The aggregate', fields: sourceFields(from) };
@@ -67,14 +67,14 @@ export function selectGroups(origin: RowSource, request: GroupsRequest, on: Join
 
 /** The same columns, with each list on the way to `path` replaced by its element. */
 function unnested({ owner, fields }: Columns, path: string): Columns {
-  const trail = resolvePath(fields, path, owner);
-  const list = trail.at(-1) as Field;
+  const fieldPath = resolvePath(fields, path, owner);
+  const list = fieldPath.at(-1) as Field;
   if (list.mode !== 'REPEATED') {
     throw badInput(`unnest needs a repeated column, and ${quoted(path)} is ${typeName(list)}.`);
   }
   const replaced = (among: readonly Field[], by: Field): Field[] =>
     among.map((field) => (field.name === by.name ? by : field));
-  const opened = trail.reduceRight<Field[]>((inner, field) => {
+  const opened = fieldPath.reduceRight<Field[]>((inner, field) => {
     const members = inner[0] && { fields: replaced(field.fields ?? [], inner[0]) };
     return [{ ...elementOf(field), ...members }, ...inner];
   }, []);

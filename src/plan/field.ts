@@ -100,9 +100,9 @@ export function resolvePath(fields: readonly Field[], path: string, owner: strin
 }
 
 /** Merges paths into a tree that holds only what they name, in the order first named. */
-export function projectFields(trails: readonly (readonly Field[])[]): Field[] {
+export function projectFields(fieldPaths: readonly (readonly Field[])[]): Field[] {
   const tails = new Map<string, { field: Field; below: Field[][] }>();
-  for (const [field, ...rest] of trails) {
+  for (const [field, ...rest] of fieldPaths) {
     if (!field) continue;
     const entry = tails.get(field.name) ?? { field, below: [] };
     entry.below.push(rest);

@@ -125,7 +125,7 @@ function bindTests(filter: Filter, columns: Columns, depth: number): Predicate[]
 
 function subjectOf(filter: Filter, columns: Columns): Column {
   if (typeof filter.column === 'string') return bindColumn(filter.column, columns);
-  if (columns.element) return { trail: [], type: columns.element };
+  if (columns.element) return { fieldPath: [], type: columns.element };
   throw badInput('The filter has an operator but no column.', 'Name the column beside its operator.');
 }
 
@@ -144,13 +144,13 @@ export function bindColumn(path: string, { fields, owner, opened = [] }: Columns
   const members = opened.at(-1)?.fields ?? [];
   const isIn = (list: readonly Field[]): boolean =>
     [path, path.split('.', 1)[0] as string].some((name) => findField(list, name));
-  const trail =
+  const fieldPath =
     isIn(members) && !isIn(fields)
       ? [...opened, ...resolvePath(members, path, owner)]
       : resolvePath(fields, path, owner);
-  const list = trail.slice(0, -1).find((field) => field.mode === 'REPEATED');
+  const list = fieldPath.slice(0, -1).find((field) => field.mode === 'REPEATED');
   if (list) throw badInput(`${quoted(path)} lies inside the repeated column ${list.name}.`, hintFor(list));
-  return { trail, type: trail[trail.length - 1] as Field };
+  return { fieldPath, type: fieldPath[fieldPath.length - 1] as Field };
 }
 
 export function bindOrder(orders: readonly Order[], columns: Columns): SortKey[] {

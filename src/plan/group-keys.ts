@@ -30,7 +30,7 @@ export function bindGroupKey({ bucket, timeZone, ...input }: GroupKeyInput, colu
   if (input.as != null) checkColumnName(input.as);
   const zone = timeZone == null ? undefined : zoneOf(timeZone);
   return {
-    output: { name: input.as ?? (column.trail.at(-1)?.name as string), ...scalar(type) },
+    output: { name: input.as ?? (column.fieldPath.at(-1)?.name as string), ...scalar(type) },
     column,
     bucket: bucket ?? undefined,
     // A DATE or a DATETIME is local time already, in whichever zone.

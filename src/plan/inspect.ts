@@ -109,27 +109,27 @@ export function variesBetweenRuns(measure: Measure): boolean {
 }
 
 /** The full path of each value of its own row that a predicate looks at. */
-export function predicateTrails(predicate: Predicate | undefined): Field[][] {
+export function predicatePaths(predicate: Predicate | undefined): Field[][] {
   if (!predicate) return [];
   switch (predicate.kind) {
     case 'and':
     case 'or':
-      return predicate.parts.flatMap(predicateTrails);
+      return predicate.parts.flatMap(predicatePaths);
     case 'not':
     case 'fails':
-      return predicateTrails(predicate.part);
+      return predicatePaths(predicate.part);
     case 'related':
-      return predicate.on.map(({ parent }) => [...parent.trail]);
+      return predicate.on.map(({ parent }) => [...parent.fieldPath]);
     case 'any':
     case 'all': {
-      const inner = predicateTrails(predicate.test);
-      return (inner.length > 0 ? inner : [[]]).map((trail) => [...predicate.column.trail, ...trail]);
+      const inner = predicatePaths(predicate.test);
+      return (inner.length > 0 ? inner : [[]]).map((fieldPath) => [...predicate.column.fieldPath, ...fieldPath]);
     }
     default:
-      return [[...predicate.column.trail]];
+      return [[...predicate.column.fieldPath]];
   }
 }
 
 export function columnPath(column: Column): string {
-  return column.trail.map((field) => field.name).join('.');
+  return column.fieldPath.map((field) => field.name).join('.');
 }

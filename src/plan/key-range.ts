@@ -21,7 +21,7 @@ export function keyRangeOf(where: Predicate | undefined, key: Column): KeyRange 
     const isOnKey =
       part.kind === 'compare' &&
       !part.ignoreCase &&
-      part.column.trail.length === key.trail.length &&
+      part.column.fieldPath.length === key.fieldPath.length &&
       columnPath(part.column) === path;
     if (isOnKey && part.operator === '=' && equals === undefined) {
       equals = part.value;

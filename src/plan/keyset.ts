@@ -47,7 +47,7 @@ export function thenByDigest(order: readonly SortKey[], digest: Field): SortKey[
 
 /** The digest that an order ends in, if any. */
 export function digestIn(order: readonly SortKey[]): Field | undefined {
-  return [SELECTED_DIGEST, WHOLE_DIGEST].find((digest) => digest === order.at(-1)?.column.trail[0]);
+  return [SELECTED_DIGEST, WHOLE_DIGEST].find((digest) => digest === order.at(-1)?.column.fieldPath[0]);
 }
 
 /** A place between two rows of an order. */
@@ -125,7 +125,7 @@ function isNaNCell(column: Column, cell: Cell): boolean {
 }
 
 function isNullable(column: Column): boolean {
-  return column.trail.some((field) => field.mode !== 'REQUIRED');
+  return column.fieldPath.some((field) => field.mode !== 'REQUIRED');
 }
 
 function equalTo(column: Column, cell: Cell): Predicate {

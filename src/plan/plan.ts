@@ -5,7 +5,7 @@ import type { Cell } from './values/cell.ts';
 
 /** A value in scope: the fields along its path, outermost first. Empty for the element of a scalar list. */
 export interface Column {
-  readonly trail: readonly Field[];
+  readonly fieldPath: readonly Field[];
   readonly type: ValueType;
 }
 
@@ -185,8 +185,8 @@ export interface Statement {
 /** A read. Plans are plain data, so they can be compared, hashed and stored. */
 export type Plan = Select | Statement;
 
-export function columnOf(...trail: [...Field[], Field]): Column {
-  return { trail, type: trail[trail.length - 1] as Field };
+export function columnOf(...fieldPath: [...Field[], Field]): Column {
+  return { fieldPath, type: fieldPath[fieldPath.length - 1] as Field };
 }
 
 export function allOf(...parts: (Predicate | undefined)[]): Predicate | undefined {

@@ -1,5 +1,5 @@
 import { badInput } from '../errors.ts';
-import { childTrails } from './coverage.ts';
+import { childPaths } from './coverage.ts';
 import { isOrdered, typeName } from './field.ts';
 import { bindColumn } from './filter.ts';
 import { columnPath, projectOf } from './inspect.ts';
@@ -44,6 +44,6 @@ export function relatedTo(
 ): Predicate {
   const test: Predicate | undefined =
     how === 'every' ? { kind: 'fails', part: where ?? { kind: 'and', parts: [] } } : where;
-  const found: Predicate = { kind: 'related', on, rows: filteredRows(child, test, childTrails(on)) };
+  const found: Predicate = { kind: 'related', on, rows: filteredRows(child, test, childPaths(on)) };
   return how === 'some' ? found : { kind: 'not', part: found };
 }

@@ -4,7 +4,7 @@ import type { TableInfo } from './catalog.ts';
 import { findField, isOrdered, typeName, type Field } from './field.ts';
 import { tableId } from './ids.ts';
 import { ValueError, type Cell } from './values/cell.ts';
-import { misfitError, parseCell } from './values/parse.ts';
+import { inputError, parseCell } from './values/parse.ts';
 import type { Assignment, RowSet } from './write.ts';
 
 function isObject(input: unknown): input is Record<string, unknown> {
@@ -55,7 +55,7 @@ function storedCell(input: unknown, field: Field, row?: number): Cell {
   } catch (error) {
     if (!(error instanceof ValueError)) throw error;
     error.path.unshift(field.name);
-    throw misfitError(error, row === undefined ? 'set' : `Row ${row + 1}`);
+    throw inputError(error, row === undefined ? 'set' : `Row ${row + 1}`);
   }
 }
 

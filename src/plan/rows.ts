@@ -1,8 +1,8 @@
 import { badInput, quoted } from '../errors.ts';
-import { ownTrails } from './coverage.ts';
+import { ownPaths } from './coverage.ts';
 import { findField, type Field } from './field.ts';
 import type { Columns } from './filter.ts';
-import { predicateTrails, sourceFields, sourceName } from './inspect.ts';
+import { predicatePaths, sourceFields, sourceName } from './inspect.ts';
 import {
   allOf,
   type BaseSource,
@@ -62,24 +62,24 @@ export function selectRows(origin: RowSource, request: RowsRequest, on: JoinColu
     shape,
     nested: nested.length > 0 ? nested : undefined,
   };
-  const trails = origin.computed?.length ? [...ownTrails(parts), ...on.map(({ child }) => child.trail)] : [];
-  const { from, where } = filteredRows(origin, request.where, trails);
+  const fieldPaths = origin.computed?.length ? [...ownPaths(parts), ...on.map(({ child }) => child.fieldPath)] : [];
+  const { from, where } = filteredRows(origin, request.where, fieldPaths);
   return { kind: 'select', from, where, ...parts };
 }
 
-/** The rows that pass `where`, with the computed columns that it or `trails` name, and nothing selected yet. */
+/** The rows that pass `where`, with the computed columns that it or `fieldPaths` name, and nothing selected yet. */
 export function filteredRows(
   { source, computed = [] }: RowSource,
   where: Predicate | undefined,
-  trails: readonly (readonly Field[])[],
+  fieldPaths: readonly (readonly Field[])[],
 ): Select {
   const rows: Select = { kind: 'select', from: source, fields: [], where, orderBy: [] };
   if (computed.length === 0) return rows;
   const namedIn = (list: readonly (readonly Field[])[]): ComputedColumn[] =>
     computed.filter(({ field }) => list.some(([first]) => first?.name === field.name));
-  const columns = namedIn([...trails, ...predicateTrails(where)]);
+  const columns = namedIn([...fieldPaths, ...predicatePaths(where)]);
   if (columns.length === 0) return rows;
-  const [late, early] = splitConditions(where, (part) => namedIn(predicateTrails(part)).length > 0);
+  const [late, early] = splitConditions(where, (part) => namedIn(predicatePaths(part)).length > 0);
   return { ...rows, from: { kind: 'computed', input: { ...rows, where: early }, columns }, where: late };
 }
 

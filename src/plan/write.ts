@@ -42,8 +42,8 @@ export type TableChange =
   | { readonly kind: 'setColumnType'; readonly column: Field; readonly type: FieldType }
   /** Null drops the default. */
   | { readonly kind: 'setColumnDefault'; readonly column: Field; readonly value: Cell }
-  /** `trail` leads to a field at any depth. */
-  | { readonly kind: 'setColumnDescription'; readonly trail: readonly Field[]; readonly description: string }
+  /** `fieldPath` leads to a field at any depth. */
+  | { readonly kind: 'setColumnDescription'; readonly fieldPath: readonly Field[]; readonly description: string }
   | { readonly kind: 'setOptions'; readonly options: TableOptions };
 
 export type Ddl =

@@ -51,7 +51,11 @@ export function jobByRef(
   return project && ref ? loaders.job({ ...ref, project }) : undefined;
 }
 
-export async function jobsOf(project: ProjectInfo, args: JobListArguments, { scope }: Context): Promise<Connection<Job>> {
+export async function jobsOf(
+  project: ProjectInfo,
+  args: JobListArguments,
+  { scope }: Context,
+): Promise<Connection<Job>> {
   const parent = args.parentJob ? decodeJobId(args.parentJob) : undefined;
   if (args.parentJob && parent?.project !== project.id)
     throw badInput(`parentJob is not the id of a job of ${project.id}.`);

@@ -94,11 +94,11 @@ function everyField(table: TableInfo): readonly Field[] {
 function namedFields(paths: readonly string[], fields: readonly Field[], owner: string): Field[] {
   if (paths.length === 0)
     throw badInput('columns is empty.', 'Name at least one column, or leave the argument out for all.');
-  const trails = paths.map((path) => {
-    const trail = resolvePath(fields, path, owner);
-    if (trail.at(-2)?.type === 'RANGE')
+  const fieldPaths = paths.map((path) => {
+    const fieldPath = resolvePath(fields, path, owner);
+    if (fieldPath.at(-2)?.type === 'RANGE')
       throw badInput(`${quoted(path)} is one bound of a range.`, 'Select the whole range.');
-    return trail;
+    return fieldPath;
   });
-  return projectFields(trails);
+  return projectFields(fieldPaths);
 }

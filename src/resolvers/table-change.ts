@@ -34,7 +34,7 @@ export function parseTableChange(input: TableChangeInput, table: TableInfo): Tab
   if (input.setOptions) return { kind: 'setOptions', options: changedOptions(input.setOptions, table) };
   if (input.setColumnDescription) {
     const { column, description } = input.setColumnDescription;
-    return { kind: 'setColumnDescription', trail: resolvePath(table.fields, column, id), description };
+    return { kind: 'setColumnDescription', fieldPath: resolvePath(table.fields, column, id), description };
   }
   if (table.kind === 'EXTERNAL')
     throw new GadwallError('READ_ONLY', `${id} takes its name and columns from outside, so they cannot change here.`, {

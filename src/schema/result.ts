@@ -1,6 +1,13 @@
 import { placed } from '../resolvers/catalog.ts';
 import type { PageInfo } from '../resolvers/connection.ts';
-import { batchRows, downloadUrl, type RowBatch, type Explanation, type Result, type Stats } from '../resolvers/results.ts';
+import {
+  batchRows,
+  downloadUrl,
+  type RowBatch,
+  type Explanation,
+  type Result,
+  type Stats,
+} from '../resolvers/results.ts';
 import { builder } from './builder.ts';
 import { PageInfoType } from './connection.ts';
 import { FieldObject } from './field.ts';

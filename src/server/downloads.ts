@@ -2,7 +2,11 @@ import { EXPORT_FORMATS } from '../formats/write/index.ts';
 import type { Download } from '../execution/response/downloads.ts';
 import type { ResponseWriter } from './reply.ts';
 
-export async function sendDownload({ format, name, body }: Download, reply: ResponseWriter, signal: AbortSignal): Promise<void> {
+export async function sendDownload(
+  { format, name, body }: Download,
+  reply: ResponseWriter,
+  signal: AbortSignal,
+): Promise<void> {
   const { contentType, extension } = EXPORT_FORMATS[format];
   // The head waits for the first bytes, so that a read that fails at its start gets an error status.
   const start = (): void => {

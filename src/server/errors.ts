@@ -42,21 +42,21 @@ export function setHeaders(response: ServerResponse | undefined, error: unknown)
 }
 
 /** The one place where errors leave the gateway. What was not written for clients is logged and masked. */
-export function clientError(error: unknown, trail: RequestTrace): GraphQLFormattedError {
-  const shown = masked(error, trail);
+export function clientError(error: unknown, trace: RequestTrace): GraphQLFormattedError {
+  const shown = masked(error, trace);
   const code = String(shown.extensions?.code);
-  trail.failed(code);
-  return code === 'INTERNAL' ? { ...shown, extensions: { ...shown.extensions, requestId: trail.id } } : shown;
+  trace.failed(code);
+  return code === 'INTERNAL' ? { ...shown, extensions: { ...shown.extensions, requestId: trace.id } } : shown;
 }
 
-function masked(error: unknown, trail: RequestTrace): GraphQLFormattedError {
+function masked(error: unknown, trace: RequestTrace): GraphQLFormattedError {
   const located = error instanceof GraphQLError ? error : undefined;
   const place = { locations: located?.locations, path: located?.path };
   const cause = causeOf(error);
 
   if (cause instanceof GadwallError) {
-    if (cause.code === 'INTERNAL') trail.logger.error({ err: cause.cause }, cause.message);
-    else if (cause.cause) trail.logger.debug({ err: cause.cause }, cause.message);
+    if (cause.code === 'INTERNAL') trace.logger.error({ err: cause.cause }, cause.message);
+    else if (cause.cause) trace.logger.debug({ err: cause.cause }, cause.message);
     const { staleMetadata: _, ...extensions } = cause.extensions;
     return { message: (located ?? cause).message, ...place, extensions };
   }
@@ -64,10 +64,10 @@ function masked(error: unknown, trail: RequestTrace): GraphQLFormattedError {
   if (located && cause instanceof GraphQLError)
     return { message: located.message, ...place, extensions: { code: 'BAD_INPUT' } };
   if (DISK_FULL.test(messageOf(cause))) {
-    trail.logger.error({ err: cause }, 'The disk is full');
+    trace.logger.error({ err: cause }, 'The disk is full');
     return { message: "The gateway's disk is full.", ...place, extensions: { code: 'UNAVAILABLE' } };
   }
-  trail.logger.error({ err: cause, path: place.path }, 'Unexpected error');
+  trace.logger.error({ err: cause, path: place.path }, 'Unexpected error');
   return {
     message: 'Something went wrong inside the gateway.',
     ...place,
@@ -75,6 +75,6 @@ function masked(error: unknown, trail: RequestTrace): GraphQLFormattedError {
   };
 }
 
-export function clientResult({ data, errors }: ExecutionResult, trail: RequestTrace): ClientResult {
-  return errors?.length ? { errors: errors.map((error) => clientError(error, trail)), data } : { data };
+export function clientResult({ data, errors }: ExecutionResult, trace: RequestTrace): ClientResult {
+  return errors?.length ? { errors: errors.map((error) => clientError(error, trace)), data } : { data };
 }

@@ -13,7 +13,7 @@ export interface Exchange {
   readonly signal: AbortSignal;
   /** The endpoint's URL as this caller reaches it. */
   readonly endpoint: string;
-  readonly trail: RequestTrace;
+  readonly trace: RequestTrace;
   /** Only over HTTP, as is the next. */
   readonly reply?: ResponseWriter;
   readonly uploads?: ReadonlyMap<string, Upload>;
@@ -24,7 +24,7 @@ export type Identity = Pick<Exchange, 'caller' | 'endpoint'>;
 export const DOWNLOADS_PATH = '/downloads/';
 
 export function contextOf(services: Services, exchange: Exchange, operationName: string | undefined): Context {
-  const scope = openScope(services, exchange.caller, exchange.signal, operationName, exchange.trail);
+  const scope = openScope(services, exchange.caller, exchange.signal, operationName, exchange.trace);
   return {
     scope,
     loaders: new Loaders(scope),

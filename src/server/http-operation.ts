@@ -18,7 +18,7 @@ const JSON_TYPES = ['application/graphql-response+json', 'application/json'];
  * one string, which would decode and encode again every byte that DuckDB wrote.
  */
 export async function answerOperation(yoga: Yoga, exchange: HttpExchange, read: () => unknown): Promise<void> {
-  const { reply, trail } = exchange;
+  const { reply, trace } = exchange;
   const { method, headers } = reply.response.req;
   const accept = headers.accept || '*/*';
   let acceptsEvents = false;
@@ -30,17 +30,17 @@ export async function answerOperation(yoga: Yoga, exchange: HttpExchange, read: 
     acceptsEvents = accept.includes('text/event-stream');
     result = await yoga.run(params as GraphQLParams, { exchange }, method === 'GET' ? 'GET' : 'POST');
   } catch (error) {
-    auditRefusal(trail.logger, exchange.caller, { action: 'operation' }, error);
+    auditRefusal(trace.logger, exchange.caller, { action: 'operation' }, error);
     setHeaders(reply.response, error);
     result = { errors: [locatedError(error, undefined)] };
   }
 
   if (isAsyncIterable(result)) {
-    if (acceptsEvents || accept.includes('*/*')) return sendEvents(reply, clientResults(result, trail), exchange);
+    if (acceptsEvents || accept.includes('*/*')) return sendEvents(reply, clientResults(result, trace), exchange);
     const refusal = misuse(406, 'A subscription needs the header Accept: text/event-stream, or a WebSocket.');
     result = { errors: [locatedError(refusal, undefined)] };
   }
-  const shown = clientResult(result, trail);
+  const shown = clientResult(result, trace);
   const jsonType = JSON_TYPES.find((type) => accept.includes(type));
   if (acceptsEvents && !jsonType) return sendEvents(reply, [shown], exchange);
   const type = jsonType ?? 'application/json';
@@ -48,8 +48,11 @@ export async function answerOperation(yoga: Yoga, exchange: HttpExchange, read: 
   sendJson(reply, head.status, shown, type, head.headers);
 }
 
-async function* clientResults(results: AsyncIterable<ExecutionResult>, trail: RequestTrace): AsyncGenerator<ClientResult> {
-  for await (const result of results) yield clientResult(result, trail);
+async function* clientResults(
+  results: AsyncIterable<ExecutionResult>,
+  trace: RequestTrace,
+): AsyncGenerator<ClientResult> {
+  for await (const result of results) yield clientResult(result, trace);
 }
 
 /** Yoga knows the statuses that GraphQL over HTTP sets for a bad operation. */

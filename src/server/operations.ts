@@ -13,7 +13,7 @@ export interface Operation {
   readonly extensions?: Readonly<Record<string, unknown>> | null;
 }
 
-export interface OperationOrigin extends Pick<Exchange, 'caller' | 'endpoint' | 'trail'> {
+export interface OperationOrigin extends Pick<Exchange, 'caller' | 'endpoint' | 'trace'> {
   /** For the transport to abort when its caller leaves. It is also aborted when the operation ends. */
   readonly controller: AbortController;
   /** Throws where the operation may not start. */
@@ -24,25 +24,25 @@ export interface OperationOrigin extends Pick<Exchange, 'caller' | 'endpoint' | 
 export async function* runOperation(
   { yoga, traffic }: { readonly yoga: Yoga; readonly traffic: Traffic },
   operation: Operation,
-  { caller, endpoint, trail, controller, admit }: OperationOrigin,
+  { caller, endpoint, trace, controller, admit }: OperationOrigin,
 ): AsyncGenerator<ClientResult> {
   const { signal } = controller;
   const afterSending: (() => void)[] = [];
   let wasDelivered = false;
   try {
-    traffic.enter(trail, controller);
+    traffic.enter(trace, controller);
     await admit?.();
-    const start = { exchange: { caller, endpoint, trail, signal }, afterSending };
-    const result = await trail.within(() => yoga.run(operation as GraphQLParams, start, 'POST'));
+    const start = { exchange: { caller, endpoint, trace, signal }, afterSending };
+    const result = await trace.within(() => yoga.run(operation as GraphQLParams, start, 'POST'));
     wasDelivered = !isAsyncIterable(result) && !signal.aborted;
-    for await (const item of isAsyncIterable(result) ? result : [result]) yield clientResult(item, trail);
+    for await (const item of isAsyncIterable(result) ? result : [result]) yield clientResult(item, trace);
     wasDelivered = true;
   } catch (error) {
-    auditRefusal(trail.logger, caller, { action: 'operation' }, error);
-    yield { errors: [clientError(error, trail)] };
+    auditRefusal(trace.logger, caller, { action: 'operation' }, error);
+    yield { errors: [clientError(error, trace)] };
   } finally {
     for (const release of afterSending) release();
-    traffic.leave(trail, wasDelivered);
+    traffic.leave(trace, wasDelivered);
     // A stream that ended with its token, or with the gateway, may still be waiting for its source.
     controller.abort(callerLeft());
   }

@@ -22,8 +22,8 @@ export function sendJson(
 }
 
 /** Once the head has gone, breaking the connection is the only way to show that the body is incomplete. */
-export function sendError(reply: ResponseWriter, error: unknown, trail: RequestTrace): void {
-  const shown = clientError(error, trail);
+export function sendError(reply: ResponseWriter, error: unknown, trace: RequestTrace): void {
+  const shown = clientError(error, trace);
   if (reply.response.headersSent) reply.response.destroy();
   else sendJson(reply, httpStatusOf(shown), { errors: [shown] });
 }
@@ -32,7 +32,7 @@ export function sendError(reply: ResponseWriter, error: unknown, trail: RequestT
 export async function sendEvents(
   reply: ResponseWriter,
   results: AsyncIterable<ClientResult> | Iterable<ClientResult>,
-  { signal, trail }: Pick<Exchange, 'signal' | 'trail'>,
+  { signal, trace }: Pick<Exchange, 'signal' | 'trace'>,
 ): Promise<void> {
   // The header stops nginx from buffering.
   reply.start(200, 'text/event-stream', { 'x-accel-buffering': 'no' });
@@ -46,7 +46,7 @@ export async function sendEvents(
     }
   } catch (error) {
     if (!signal.aborted) throw error;
-    reply.writeNow(eventOf({ errors: [clientError(error, trail)] }));
+    reply.writeNow(eventOf({ errors: [clientError(error, trace)] }));
   } finally {
     clearInterval(ping);
   }

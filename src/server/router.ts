@@ -33,7 +33,7 @@ import type { Yoga } from './yoga.ts';
 interface RequestState {
   readonly controller: AbortController;
   readonly reply: ResponseWriter;
-  readonly trail: RequestTrace;
+  readonly trace: RequestTrace;
   caller?: Caller;
 }
 
@@ -63,28 +63,28 @@ export class Router {
     if (path === server.path + LIVENESS_PATH) return sendHealth(reply, 'ok');
     if (path === server.path + READINESS_PATH) return sendReadiness(reply, this.#services, traffic);
 
-    const trail = new RequestTrace(this.#services, requestIdOf(request.headers), request.headers);
-    const visit: RequestState = { controller: new AbortController(), reply, trail };
-    response.setHeader('x-request-id', trail.id);
+    const trace = new RequestTrace(this.#services, requestIdOf(request.headers), request.headers);
+    const visit: RequestState = { controller: new AbortController(), reply, trace };
+    response.setHeader('x-request-id', trace.id);
     if (!traffic.isReady) response.setHeader('connection', 'close');
     this.#open.add(response);
     response.once('close', () => {
       const { writableFinished, statusCode } = response;
       this.#open.delete(response);
-      traffic.leave(trail, writableFinished);
+      traffic.leave(trace, writableFinished);
       // Also after a finished response: a stream that was never sent, or that was cut short, must stop.
       if (!writableFinished || statusCode !== 200 || !traffic.isReady || msLeft(visit.caller ?? {}) <= 0)
         visit.controller.abort(callerLeft());
     });
     try {
-      await trail.within(() => this.#route(request, path, visit));
+      await trace.within(() => this.#route(request, path, visit));
     } catch (error) {
-      const action = trail.type === 'download' ? 'download' : 'request';
+      const action = trace.type === 'download' ? 'download' : 'request';
       // A path that does not exist refuses nobody.
       if (action === 'download' || !hasCode(error, 'NOT_FOUND'))
-        auditRefusal(trail.logger, { ...visit.caller, address: addressOf(request, server) }, { action }, error);
+        auditRefusal(trace.logger, { ...visit.caller, address: addressOf(request, server) }, { action }, error);
       setHeaders(response, error);
-      sendError(reply, error, trail);
+      sendError(reply, error, trace);
     }
   }
 
@@ -114,7 +114,7 @@ export class Router {
   }
 
   async #route(request: IncomingMessage, path: string, visit: RequestState): Promise<void> {
-    const { controller, reply, trail } = visit;
+    const { controller, reply, trace } = visit;
     const { signal } = controller;
     const { response } = reply;
     const { server, auth, metrics } = this.#services.config;
@@ -126,12 +126,12 @@ export class Router {
       await admitRequest(this.#services, visit.caller);
       return sendMetrics(reply, this.#services, visit.caller);
     }
-    this.#traffic.enter(trail, controller);
+    this.#traffic.enter(trace, controller);
 
     if (isGet && path.startsWith(server.path + DOWNLOADS_PATH)) {
-      trail.describe('download');
+      trace.describe('download');
       const token = path.slice(server.path.length + DOWNLOADS_PATH.length);
-      const download = await openDownload(this.#services, token, signal, trail);
+      const download = await openDownload(this.#services, token, signal, trace);
       visit.caller = download.maker;
       return sendDownload(download, reply, signal);
     }
@@ -143,7 +143,7 @@ export class Router {
 
     checkOrigin(request, server);
     const { caller, endpoint } = await this.#identify(request);
-    const exchange = { caller, endpoint, signal, trail, reply };
+    const exchange = { caller, endpoint, signal, trace, reply };
     visit.caller = caller;
     await admitRequest(this.#services, caller);
     const { limits } = this.#services.policy.accessOf(caller);

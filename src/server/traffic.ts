@@ -37,14 +37,14 @@ export class Traffic {
   }
 
   /** Throws UNAVAILABLE once closed. `controller` is aborted where the request outlasts the drain. */
-  enter(trail: RequestTrace, controller: AbortController): void {
+  enter(trace: RequestTrace, controller: AbortController): void {
     this.closed.throwIfAborted();
-    this.#open.set(trail, controller);
+    this.#open.set(trace, controller);
   }
 
-  leave(trail: RequestTrace, wasDelivered: boolean): void {
-    this.#open.delete(trail);
-    trail.end(wasDelivered);
+  leave(trace: RequestTrace, wasDelivered: boolean): void {
+    this.#open.delete(trace);
+    trace.end(wasDelivered);
   }
 
   async drain(): Promise<void> {

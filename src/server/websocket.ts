@@ -86,12 +86,12 @@ export class WebSockets {
     let identity: Identity | undefined;
     let operations = 0;
     const refuse = (error: unknown): void => {
-      const trail = new RequestTrace(this.#services, id, request.headers);
+      const trace = new RequestTrace(this.#services, id, request.headers);
       const caller = { ...identity?.caller, address: addressOf(request, config.server) };
-      auditRefusal(trail.logger, caller, { action: 'connection' }, error);
-      const code = String(clientError(error, trail).extensions?.code);
+      auditRefusal(trace.logger, caller, { action: 'connection' }, error);
+      const code = String(clientError(error, trace).extensions?.code);
       socket.close(CLOSE_CODES[code] ?? TRY_AGAIN_LATER, code);
-      trail.end(true);
+      trace.end(true);
     };
     const protocol = makeServer({
       onConnect: async ({ connectionParams }) => {
@@ -115,7 +115,7 @@ export class WebSockets {
           caller,
           endpoint,
           controller,
-          trail: new RequestTrace(this.#services, `${id}/${++operations}`, request.headers),
+          trace: new RequestTrace(this.#services, `${id}/${++operations}`, request.headers),
           admit: () => admitRequest(this.#services, caller),
         });
         return abortedOnReturn(results, controller) as AsyncGenerator<ExecutionResult>;

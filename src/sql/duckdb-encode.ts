@@ -1,4 +1,12 @@
-import { elementOf, findField, listLevels, rangeBounds, type Field, type FieldType, type ValueType } from '../plan/field.ts';
+import {
+  elementOf,
+  findField,
+  listLevels,
+  rangeBounds,
+  type Field,
+  type FieldType,
+  type ValueType,
+} from '../plan/field.ts';
 import { plainShape, type NumberStyle, type Shape } from '../plan/shape.ts';
 import {
   arrayJson,

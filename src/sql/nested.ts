@@ -4,7 +4,14 @@ import { atMostOneSql, holdsPrimaryKey, relationKey } from '../plan/repeated-key
 import { NO_COLUMNS } from '../plan/rows.ts';
 import { columnSql } from './predicate.ts';
 import { fieldSql, orderSql } from './projection.ts';
-import { comparableSql, fromAndWhere, rowsOf, type ParentRows, type FilteredRows, type StatementWriter } from './sources.ts';
+import {
+  comparableSql,
+  fromAndWhere,
+  rowsOf,
+  type ParentRows,
+  type FilteredRows,
+  type StatementWriter,
+} from './sources.ts';
 
 // Each level of a nested selection is a WITH entry that holds only the rows that will be shown, found through the
 // entry above it. The levels are then folded into lists from the bottom up, and joined to their parents.
@@ -22,7 +29,13 @@ export interface NestedLevel {
 type EntryQuery = (outputs: readonly string[]) => string;
 
 /** Adds the entries for a Select and all below it to `entries`. */
-export function levelOf(select: Select, rows: FilteredRows, query: EntryQuery, writer: StatementWriter, entries: string[]): NestedLevel {
+export function levelOf(
+  select: Select,
+  rows: FilteredRows,
+  query: EntryQuery,
+  writer: StatementWriter,
+  entries: string[],
+): NestedLevel {
   const { nested = [] } = select;
   const name = `_level${entries.length}`;
   const outputs: string[] = [];
@@ -65,7 +78,12 @@ export function cuttingOrder(
 }
 
 /** A join that matches at most one row for each parent, and the nested field's value after it. */
-function joinOf(nested: Nested, parents: ParentRows, writer: StatementWriter, entries: string[]): { join: string; value: string } {
+function joinOf(
+  nested: Nested,
+  parents: ParentRows,
+  writer: StatementWriter,
+  entries: string[],
+): { join: string; value: string } {
   const { rows: select, many } = nested;
   const first = many ? nested.first : 1;
   const rows = rowsOf(select, writer, parents);

@@ -12,16 +12,16 @@ export interface ExpressionScope {
   /** How many lists deep `base` lies. At 0 it is a table. */
   readonly depth: number;
   /** SQL for the first `length` fields of a path, where they are not simply a column of `base`. */
-  readonly named?: (trail: readonly Field[]) => { sql: string; length: number } | undefined;
+  readonly named?: (fieldPath: readonly Field[]) => { sql: string; length: number } | undefined;
   /** Absent where there can be no subquery. */
   readonly related?: (test: PredicateOf<'related'>, scope: ExpressionScope) => string;
 }
 
-export function columnSql({ trail }: Column, { dialect, base, depth, named }: ExpressionScope): string {
-  const head = depth === 0 ? named?.(trail) : undefined;
+export function columnSql({ fieldPath }: Column, { dialect, base, depth, named }: ExpressionScope): string {
+  const head = depth === 0 ? named?.(fieldPath) : undefined;
   let sql = head?.sql ?? base ?? '';
-  let parent: ValueType | undefined = depth > 0 ? scalar('STRUCT') : head && trail[head.length - 1];
-  for (const field of head ? trail.slice(head.length) : trail) {
+  let parent: ValueType | undefined = depth > 0 ? scalar('STRUCT') : head && fieldPath[head.length - 1];
+  for (const field of head ? fieldPath.slice(head.length) : fieldPath) {
     sql = parent ? dialect.member(sql, parent, field) : `${base ? `${base}.` : ''}${dialect.quote(field.name)}`;
     parent = field;
   }
@@ -75,9 +75,12 @@ export function predicateSql(predicate: Predicate, scope: ExpressionScope): stri
 
 export type PredicateOf<Kind extends Predicate['kind']> = Extract<Predicate, { kind: Kind }>;
 
-function dropsCollation({ column, exact }: PredicateOf<'compare' | 'in' | 'match'>, { dialect }: ExpressionScope): boolean {
+function dropsCollation(
+  { column, exact }: PredicateOf<'compare' | 'in' | 'match'>,
+  { dialect }: ExpressionScope,
+): boolean {
   if (exact !== 'stored') return exact === 'derived';
-  return !dialect.declaresCollation || [...column.trail, column.type as Field].some(({ collation }) => collation);
+  return !dialect.declaresCollation || [...column.fieldPath, column.type as Field].some(({ collation }) => collation);
 }
 
 function subjectSql(test: PredicateOf<'compare' | 'in' | 'match'>, scope: ExpressionScope): string {
@@ -86,7 +89,10 @@ function subjectSql(test: PredicateOf<'compare' | 'in' | 'match'>, scope: Expres
 }
 
 /** Prepares either side of a test. */
-function sideOf({ column, ignoreCase }: PredicateOf<'compare' | 'in' | 'match'>, { dialect }: ExpressionScope): (sql: string) => string {
+function sideOf(
+  { column, ignoreCase }: PredicateOf<'compare' | 'in' | 'match'>,
+  { dialect }: ExpressionScope,
+): (sql: string) => string {
   // The engines lower these two letters differently.
   if (ignoreCase) return (sql) => `REPLACE(LOWER(REPLACE(${sql}, 'İ', 'i')), 'ς', 'σ')`;
   return (sql) => dialect.comparable(sql, column.type);

@@ -109,7 +109,7 @@ function withDigest(select: Select, scope: ExpressionScope): ExpressionScope {
     ),
   ];
   const sql = scope.dialect.digest(values);
-  return { ...scope, named: (trail) => (trail[0] === digest ? { sql, length: 1 } : scope.named?.(trail)) };
+  return { ...scope, named: (fieldPath) => (fieldPath[0] === digest ? { sql, length: 1 } : scope.named?.(fieldPath)) };
 }
 
 function tuple(values: readonly string[]): string {
@@ -117,7 +117,11 @@ function tuple(values: readonly string[]): string {
 }
 
 /** Not correlated, which BigQuery refuses. With no NULL on either side, IN is true or false. */
-function relatedSql({ on, rows: select }: PredicateOf<'related'>, scope: ExpressionScope, writer: StatementWriter): string {
+function relatedSql(
+  { on, rows: select }: PredicateOf<'related'>,
+  scope: ExpressionScope,
+  writer: StatementWriter,
+): string {
   const rows = rowsOf(select, writer);
   const parents = on.map(({ parent }) => comparableSql(parent, scope));
   const children = on.map(({ child }) => comparableSql(child, rows.scope));
@@ -126,7 +130,11 @@ function relatedSql({ on, rows: select }: PredicateOf<'related'>, scope: Express
   return `(${[...present(parents), `${tuple(parents)} IN (${found})`].join(' AND ')})`;
 }
 
-function computedRows({ input, columns }: ComputedSource, scope: ExpressionScope, writer: StatementWriter): FilteredRows {
+function computedRows(
+  { input, columns }: ComputedSource,
+  scope: ExpressionScope,
+  writer: StatementWriter,
+): FilteredRows {
   const inner = rowsOf(input, writer, undefined, columns);
   const used: Field[] = [];
   const named: ExpressionScope['named'] = ([field]) => {
@@ -148,7 +156,12 @@ function computedRows({ input, columns }: ComputedSource, scope: ExpressionScope
 }
 
 /** Output names are a client's text, so inside the statement the columns go by number. */
-function groupedRows(source: AggregateSource, scope: ExpressionScope, writer: StatementWriter, parents: ParentRows | undefined): FilteredRows {
+function groupedRows(
+  source: AggregateSource,
+  scope: ExpressionScope,
+  writer: StatementWriter,
+  parents: ParentRows | undefined,
+): FilteredRows {
   const { keys, measures } = source;
   const input = unnestedRows(rowsOf(source.input, writer, parents), source.unnest ?? []);
   const conditions = [...input.conditions, ...(source.where ? [predicateSql(source.where, input.scope)] : [])];
@@ -188,13 +201,13 @@ function unnestedRows(rows: FilteredRows, path: readonly Field[]): FilteredRows 
     if (list.mode !== 'REPEATED') return outer;
     const { scope } = outer;
     const length = index + 1;
-    const sql = columnSql({ trail: path.slice(0, length), type: list }, scope);
+    const sql = columnSql({ fieldPath: path.slice(0, length), type: list }, scope);
     const joined = (from: string): { from: string; element: string } =>
       scope.dialect.unnest(from, scope.base as string, sql, length);
-    const named: ExpressionScope['named'] = (trail) =>
-      path.slice(0, length).every(({ name }, at) => trail[at]?.name === name)
+    const named: ExpressionScope['named'] = (fieldPath) =>
+      path.slice(0, length).every(({ name }, at) => fieldPath[at]?.name === name)
         ? { sql: joined('').element, length }
-        : scope.named?.(trail);
+        : scope.named?.(fieldPath);
     return { ...outer, scope: { ...scope, named }, from: () => joined(outer.from()).from };
   }, rows);
 }

@@ -76,7 +76,7 @@ function snapshotOf({ engine, results, mirrors }: MetricSources): Registry {
   ]);
   add('result_cache_bytes', 'Size of the result cache.', [[results.bytes]]);
 
-  const { running, waiting } = engine.gate.load;
+  const { running, waiting } = engine.queue.load;
   add('duckdb_statements', 'Statements in DuckDB, and in the queue before it.', [
     [running, { state: 'running' }],
     [waiting, { state: 'waiting' }],

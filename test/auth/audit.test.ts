@@ -15,7 +15,7 @@ async function linesOf(work) {
 test('a write is logged with who, what, where and outcome, and none of its values', async () => {
   const insert = () => writesOf(target.as('acme'), target.id('orders')).insert([{ id: 50, note: 'private words' }]);
   const lines = [...(await linesOf(insert)), ...(await linesOf(insert))];
-  const deed = {
+  const event = {
     audit: 'write',
     subject: 'acme',
     via: 'key',
@@ -24,8 +24,8 @@ test('a write is logged with who, what, where and outcome, and none of its value
     target: target.id('orders'),
   };
   expect(lines).toMatchObject([
-    { ...deed, outcome: 'ok', affectedRows: 1 },
-    { ...deed, outcome: 'ALREADY_EXISTS' },
+    { ...event, outcome: 'ok', affectedRows: 1 },
+    { ...event, outcome: 'ALREADY_EXISTS' },
   ]);
   expect(JSON.stringify(lines)).not.toContain('private');
 });

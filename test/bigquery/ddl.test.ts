@@ -103,7 +103,7 @@ test('every change to a table is made, and its rows stay', async () => {
     (column) => ({ kind: 'dropNotNull', column: column('id') }),
     (column) => ({
       kind: 'setColumnDescription',
-      trail: [column('owner'), column('owner').fields[0]],
+      fieldPath: [column('owner'), column('owner').fields[0]],
       description: 'who',
     }),
     () => ({ kind: 'renameTo', name: 'after' }),

@@ -184,8 +184,8 @@ describePlans('Relations', shop, (target, isBigQuery) => {
   });
 
   test('the columns read are known for each table, down to struct leaves', () => {
-    const paths = ({ trails }) =>
-      [...new Set(trails.map((trail) => trail.map(({ name }) => name).join('.')))].toSorted();
+    const paths = ({ fieldPaths }) =>
+      [...new Set(fieldPaths.map((fieldPath) => fieldPath.map(({ name }) => name).join('.')))].toSorted();
     expect(columnsRead(threeLevels('customers')).map((use) => [use.source.table.ref.table, ...paths(use)])).toEqual([
       ['customers', 'address.city', 'id', 'name'],
       ['orders', 'amount', 'customer_id', 'id'],

@@ -69,7 +69,7 @@ describePlans("An operator's SQL", { ...shop, events }, (target, isBigQuery) => 
         { odd: '0', last: 'C9' },
         { odd: '1', last: 'C5' },
       ]);
-      expect(columnsRead(plan)).toMatchObject([{ trails: [], computed: ['odd', 'loud'] }]);
+      expect(columnsRead(plan)).toMatchObject([{ fieldPaths: [], computed: ['odd', 'loud'] }]);
       expect(whyNotPortable(plan)).toMatch("project's own SQL");
     },
   );

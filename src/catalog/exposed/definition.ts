@@ -92,11 +92,11 @@ export function define(entry: ExposeEntry, origin: RowSource, project: ProjectIn
     if (!isOrdered(field)) throw badInput(`key names ${field.name}, which is ${typeName(field)}.`);
   }
   const numbers = Object.entries(entry.columns ?? {}).map(([path, { as }]) => {
-    const trail = resolvePath(fields, path, owner);
-    const field = trail.at(-1) as Field;
+    const fieldPath = resolvePath(fields, path, owner);
+    const field = fieldPath.at(-1) as Field;
     if (!measureType('SUM', { ...field, mode: 'NULLABLE' }))
       throw badInput(`${path} is ${typeName(field)}, so it cannot be exposed as ${as}.`);
-    return [trail.map(({ name }) => name).join('.'), as] as const;
+    return [fieldPath.map(({ name }) => name).join('.'), as] as const;
   });
   const { source } = origin;
   const orderBy =

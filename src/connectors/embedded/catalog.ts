@@ -33,7 +33,7 @@ export class EmbeddedCatalog {
   constructor(database: Database, project: string) {
     this.#database = database;
     this.#project = project;
-    this.#counts = new Batcher(database.gate);
+    this.#counts = new Batcher(database.queue);
   }
 
   /** Call after DDL. */

@@ -74,7 +74,11 @@ function kindOf(object: string): StatementTarget['kind'] {
   return KINDS[object] as StatementTarget['kind'];
 }
 
-function existing(reader: TokenReader, action: StatementTarget['action'], ...objects: string[]): { object: string; target: StatementTarget } {
+function existing(
+  reader: TokenReader,
+  action: StatementTarget['action'],
+  ...objects: string[]
+): { object: string; target: StatementTarget } {
   const object = reader.expect(...objects);
   const lenient = Boolean(reader.take('IF EXISTS'));
   return { object, target: { action, kind: kindOf(object), lenient, ...readName(reader) } };

@@ -26,7 +26,11 @@ const NATIVE_TYPES: Partial<Record<FieldType, DuckDBType>> = {
 const LAMBDA_DEPTH = 50;
 
 /** Matches parameters to placeholders. Each `?` of a script takes the next value, whichever statement it is in. */
-export function numberParameters(source: string, statements: readonly Token[][], params: readonly Param[]): NumberedStatement[] {
+export function numberParameters(
+  source: string,
+  statements: readonly Token[][],
+  params: readonly Param[],
+): NumberedStatement[] {
   const names = indexByName(params);
   const unused = new Set(params.keys());
   let style: string | undefined;

@@ -79,7 +79,10 @@ export class TableResolver {
     return rows.find((row) => folded(row.name) === folded(name))?.name;
   }
 
-  async find(paths: readonly (readonly string[])[], names: Namespace = this.#names): Promise<(NamedTable | undefined)[]> {
+  async find(
+    paths: readonly (readonly string[])[],
+    names: Namespace = this.#names,
+  ): Promise<(NamedTable | undefined)[]> {
     if (paths.length === 0) return [];
     const { views } = await builtinsOf(this.#session);
     const wanted = Buffer.from([...new Set(paths.map((path) => path.at(-1)))].join('\0')).toString();

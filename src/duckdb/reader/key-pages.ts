@@ -51,9 +51,9 @@ export class KeyPages {
   /** How far apart matching keys have lain, for each table and filter. */
   readonly #strides = new LRUCache<string, number>({ maxSize: 2 ** 20, sizeCalculation: (_, key) => key.length + 100 });
 
-  constructor(gate: StatementQueue) {
-    this.#lookUps = new Batcher(gate);
-    this.#spans = new Batcher(gate);
+  constructor(queue: StatementQueue) {
+    this.#lookUps = new Batcher(queue);
+    this.#spans = new Batcher(queue);
   }
 
   async read(
@@ -77,7 +77,7 @@ export class KeyPages {
       column.type.type !== 'INTERVAL';
     const { equals, least, most, rest } = keyRangeOf(isByKey ? plan.where : undefined, column);
     const question = { plan, column, rest, run };
-    const rows = JSON.stringify([tableId(source.table.ref), column.trail, rest]);
+    const rows = JSON.stringify([tableId(source.table.ref), column.fieldPath, rest]);
     const kind = (): string => rows + digestOf(plan.fields) + digestOf(plan.shape) + digestOf(plan.nested);
 
     if (equals !== undefined && least === undefined && most === undefined) {
@@ -171,7 +171,7 @@ async function upToLastRow(
   signal: AbortSignal,
 ): Promise<JsonPage | undefined> {
   const { column, descending } = leading;
-  if (column.type.type === 'FLOAT64' || column.trail.some(({ mode }) => mode !== 'REQUIRED')) return undefined;
+  if (column.type.type === 'FLOAT64' || column.fieldPath.some(({ mode }) => mode !== 'REQUIRED')) return undefined;
   const probe = { ...plan, fields: [], nested: undefined, shape: [], orderBy: [leading] };
   const last = await run.page(probe, { limit: 1, offset: window.limit - 1, withSortKeys: true }, 1, signal);
   if (last.rows.count === 0) return undefined;

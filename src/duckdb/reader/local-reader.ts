@@ -52,7 +52,7 @@ export class LocalReader {
   constructor(tables: LocalTables, snapshots: Snapshots) {
     this.#tables = tables;
     this.#snapshots = snapshots;
-    this.#keyPages = new KeyPages(tables.database.gate);
+    this.#keyPages = new KeyPages(tables.database.queue);
   }
 
   async relation(plan: Select, signal: AbortSignal): Promise<Relation> {

@@ -50,7 +50,7 @@ export class Snapshots {
   keepFirstPage(rows: TextRows, signal: AbortSignal): string | undefined {
     const id = randomUUID();
     const entry = {
-      owner: this.#engine.gate.ownerOf(signal),
+      owner: this.#engine.queue.ownerOf(signal),
       size: rows.bytes.buffer.byteLength + 500,
       ttlMs: IDLE_MS,
     };
@@ -65,7 +65,7 @@ export class Snapshots {
 
   /** Begins a snapshot to page through. `source` reads `relation`. */
   start(relation: Relation, source: RowSource, { signal, timeoutMs }: CallContext): string {
-    const owner = this.#engine.gate.ownerOf(signal);
+    const owner = this.#engine.queue.ownerOf(signal);
     const running = this.#snapshots.values(owner).filter(({ spool, isPaged }) => isPaged && spool.isRunning);
     for (const { spool } of running.slice(MAX_RUNNING - 1)) spool.stop();
     return this.#open(relation, source, { owner, timeoutMs, isPaged: true });
@@ -74,7 +74,11 @@ export class Snapshots {
   /** Hands on what `source` reads of `relation`, straight from the query for as long as the reader keeps up. */
   async *buffered(relation: Relation, source: RowSource, signal: AbortSignal): AsyncGenerator<TextRows> {
     signal.throwIfAborted();
-    const id = this.#open(relation, source, { owner: this.#engine.gate.ownerOf(signal), timeoutMs: 0, isPaged: false });
+    const id = this.#open(relation, source, {
+      owner: this.#engine.queue.ownerOf(signal),
+      timeoutMs: 0,
+      isPaged: false,
+    });
     const spool = this.get(id);
     // A reader that has stalled never asks again.
     const remove = (): void => this.remove(id);
@@ -133,7 +137,7 @@ export class Snapshots {
       newPath: () => this.#engine.tempPath('.rows'),
       timeoutMs,
       source: (stop) => {
-        this.#engine.gate.assign(stop, owner);
+        this.#engine.queue.assign(stop, owner);
         return source(stop);
       },
       claim: (bytes) => {

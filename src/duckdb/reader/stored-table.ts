@@ -80,7 +80,7 @@ function typesCheck(columns: readonly StoredColumn[]): string {
 export function usedColumns(plan: Select, tables: ReadonlyMap<string, StoredTable>): Map<string, StoredColumn[]> {
   const used = new Map<string, StoredColumn[]>();
   const isUnnested = selectsOf(plan).some(({ from }) => from.kind === 'aggregate' && from.unnest);
-  for (const { source, trails } of columnsRead(plan)) {
+  for (const { source, fieldPaths } of columnsRead(plan)) {
     if (source.kind !== 'table') continue;
     const id = tableId(source.table.ref);
     const { columns, fields } = tables.get(id) as StoredTable;
@@ -88,13 +88,13 @@ export function usedColumns(plan: Select, tables: ReadonlyMap<string, StoredTabl
     if (!fields) continue;
     const byName = new Map(columns.map((column) => [column.field.name.toLowerCase(), column]));
     const found = new Set(used.get(id));
-    for (const trail of trails) {
-      const [first] = trail;
+    for (const fieldPath of fieldPaths) {
+      const [first] = fieldPath;
       if (!first) continue;
       const column = byName.get(first.name.toLowerCase());
       // Such as the row id.
       if (!column && !findField(source.table.fields, first.name)) continue;
-      if (!column || !hasTypes(column.field, trail, isUnnested)) {
+      if (!column || !hasTypes(column.field, fieldPath, isUnnested)) {
         const message = `The column ${quoted(first.name)} of ${id} has gone, or has changed its type.`;
         throw new GadwallError('ABORTED', message, { hint: 'Try again.', staleMetadata: true });
       }
@@ -105,7 +105,7 @@ export function usedColumns(plan: Select, tables: ReadonlyMap<string, StoredTabl
   return used;
 }
 
-/** With `isUnnested`, a list may stand in the trail as its element. */
+/** With `isUnnested`, a list may stand in the fieldPath as its element. */
 function hasTypes(current: Field | undefined, [planned, ...members]: readonly Field[], isUnnested: boolean): boolean {
   if (!planned) return true;
   if (current?.type !== planned.type) return false;

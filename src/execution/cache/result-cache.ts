@@ -43,12 +43,12 @@ export class ResultCache {
   readonly counts = { hits: 0, shared: 0, misses: 0 };
   readonly #entries: LRUCache<string, CacheEntry>;
   readonly #flights = new Flights<CacheEntry>();
-  readonly #gate: StatementQueue;
+  readonly #queue: StatementQueue;
 
-  constructor(maxBytes: number, gate: StatementQueue) {
+  constructor(maxBytes: number, queue: StatementQueue) {
     const maxSize = Math.max(8, maxBytes);
     this.#entries = new LRUCache({ maxSize, maxEntrySize: Math.floor(maxSize / 8), sizeCalculation: sizeOf });
-    this.#gate = gate;
+    this.#queue = queue;
   }
 
   get bytes(): number {
@@ -102,7 +102,7 @@ export class ResultCache {
     leader: AbortSignal,
     read: (context: CallContext) => Promise<CachedValue>,
   ): Promise<CacheEntry> {
-    this.#gate.assign(context.signal, this.#gate.ownerOf(leader));
+    this.#queue.assign(context.signal, this.#queue.ownerOf(leader));
     const startedAt = Date.now();
     const usage: Usage = { servedBy: new Set() };
     const entry = { question, answer: await read({ ...context, usage }), usage, startedAt };

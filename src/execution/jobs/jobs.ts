@@ -86,8 +86,8 @@ export async function listJobs(
 }
 
 export function cancelJob(scope: Scope, key: JobKey | undefined): Promise<Job> {
-  const deed = { action: 'cancelJob', target: key && encodeJobId(key) };
-  return audited(scope, 'write', deed, async () => cancel(scope, await requireJob(scope, key)));
+  const event = { action: 'cancelJob', target: key && encodeJobId(key) };
+  return audited(scope, 'write', event, async () => cancel(scope, await requireJob(scope, key)));
 }
 
 async function cancel(scope: Scope, job: Job): Promise<Job> {

@@ -87,7 +87,7 @@ export class Read {
     const first = pageSize(args.first, access.limits);
     const offset = args.offset ?? 0;
     if (offset < 0) throw badInput('offset cannot be negative.');
-    const room = ResponseBudget.of(this.scope);
+    const budget = ResponseBudget.of(this.scope);
     const read = async ({ plan, reader }: Route, call: Call): Promise<SealedPage> => {
       let binding: string | undefined;
       const bound = (): string => (binding ??= access.identity + fingerprint(plan));
@@ -97,7 +97,7 @@ export class Read {
       let stamp: string | undefined;
       const stamped = (): string => (stamp ??= services.cursors.stamp(originOf(plan, access.identity)));
       const request = { first, after, offset, wantsTotal: wants.total, wantsCursors: wants.cursors };
-      const page = await room.fill((share) => reader.page(plan, { ...request, ...share }, call), call.signal);
+      const page = await budget.fill((share) => reader.page(plan, { ...request, ...share }, call), call.signal);
       return {
         fields: page.fields,
         rows: page.rows,
@@ -107,7 +107,7 @@ export class Read {
         cursorAt: (row) => services.cursors.seal(page.positionAfter(row), bound()) + stamped(),
       };
     };
-    return room.expect(() => this.#call(read));
+    return budget.expect(() => this.#call(read));
   }
 
   stream(): Promise<OpenStream> {

@@ -71,16 +71,16 @@ async function wholeSource({ catalog, services }: Scope, source: BaseSource): Pr
 function guardedReader(scope: Scope, plan: Plan, reader: Reader<ReadPlan>): Reader<ReadPlan> {
   const secrets = scope.access.secretsOf(plan);
   const inner = secrets ? concealing(reader, secrets) : reader;
-  const deed = !scope.isFederated && rawSqlOf(plan);
-  return deed ? auditedReader(scope, deed, inner) : inner;
+  const event = !scope.isFederated && rawSqlOf(plan);
+  return event ? auditedReader(scope, event, inner) : inner;
 }
 
-function auditedReader(scope: Scope, deed: AuditEvent, inner: Reader<ReadPlan>): Reader<ReadPlan> {
+function auditedReader(scope: Scope, event: AuditEvent, inner: Reader<ReadPlan>): Reader<ReadPlan> {
   return {
-    explain: (...args) => audited(scope, 'sql', { ...deed, action: 'explain' }, () => inner.explain(...args)),
-    page: (...args) => audited(scope, 'sql', deed, () => inner.page(...args)),
-    count: (...args) => audited(scope, 'sql', deed, () => inner.count(...args)),
-    read: (...args) => audited(scope, 'sql', deed, () => inner.read(...args)),
+    explain: (...args) => audited(scope, 'sql', { ...event, action: 'explain' }, () => inner.explain(...args)),
+    page: (...args) => audited(scope, 'sql', event, () => inner.page(...args)),
+    count: (...args) => audited(scope, 'sql', event, () => inner.count(...args)),
+    read: (...args) => audited(scope, 'sql', event, () => inner.read(...args)),
   };
 }
 

@@ -37,7 +37,13 @@ const LINK_LIFETIME_MS = 5 * 60_000;
 /** Reads no rows. The plan is authorised again, as its maker's, when the link is followed. */
 export async function createLink(read: Read, format: DownloadFormat): Promise<string> {
   const { access, services, operationName } = read.scope;
-  const link: DownloadLink = { caller: access.caller, plan: await read.plan(), options: read.options, format, operationName };
+  const link: DownloadLink = {
+    caller: access.caller,
+    plan: await read.plan(),
+    options: read.options,
+    format,
+    operationName,
+  };
   const token = randomBytes(24).toString('base64url');
   const lifetime = Math.min(LINK_LIFETIME_MS, Math.floor(msLeft(access.caller)));
   if (lifetime <= 0) throw tokenExpired();

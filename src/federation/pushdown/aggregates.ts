@@ -71,7 +71,7 @@ export function groupAtSource(scan: TableScan, original: readonly Token[]): Push
   const added = select.fields.slice(keys.length).map((field) => ({ ...field, name: MEASURE_PREFIX + field.name }));
   const columns = [
     ...keys.map(({ column }, index) => ({
-      path: column.trail.map(({ name }) => name),
+      path: column.fieldPath.map(({ name }) => name),
       type: select.fields[index] as Field,
     })),
     ...added.map((type) => ({ path: [type.name], type })),
@@ -80,14 +80,14 @@ export function groupAtSource(scan: TableScan, original: readonly Token[]): Push
 }
 
 /** Whether the rewritten query reads only what the groups hold, and no aggregate is left that would count them as rows. */
-export function combinesGroups({ trails, grouping }: TableScan, { columns }: PushedAggregate): boolean {
+export function combinesGroups({ fieldPaths, grouping }: TableScan, { columns }: PushedAggregate): boolean {
   const held = new Set(columns.map(({ path }) => JSON.stringify(path)));
   const isCombining = ({ term }: { term: Term }): boolean => {
     const argument = term?.kind === 'call' ? term.args[0] : undefined;
-    return argument?.kind === 'column' && Boolean(argument.trail[0]?.name.startsWith(MEASURE_PREFIX));
+    return argument?.kind === 'column' && Boolean(argument.fieldPath[0]?.name.startsWith(MEASURE_PREFIX));
   };
-  const isHeld = (trail: readonly Field[]): boolean => held.has(JSON.stringify(trail.map(({ name }) => name)));
-  return grouping !== undefined && grouping.measures.every(isCombining) && trails.every(isHeld);
+  const isHeld = (fieldPath: readonly Field[]): boolean => held.has(JSON.stringify(fieldPath.map(({ name }) => name)));
+  return grouping !== undefined && grouping.measures.every(isCombining) && fieldPaths.every(isHeld);
 }
 
 function keysOf(grouping: Grouping): PushedKey[] | undefined {
@@ -153,7 +153,7 @@ function callAt(
     const column =
       term?.kind === 'call' && term.name === name && term.args.length === 1 && portableColumn(term.args[0]);
     const isNamed =
-      column && column.trail.every((field, at, { length: count }) => folded(field.name) === path.at(at - count));
+      column && column.fieldPath.every((field, at, { length: count }) => folded(field.name) === path.at(at - count));
     return isNamed && distinct === isDistinct ? [column] : [];
   });
   return columns.length === 1 ? { name, column: columns[0], isDistinct, length } : undefined;

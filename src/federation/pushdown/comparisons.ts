@@ -24,10 +24,10 @@ export function isTime({ type }: Column): boolean {
 
 export function portableColumn(term: Term): Column | undefined {
   if (term?.kind !== 'column') return undefined;
-  const type = term.trail.at(-1) as Field;
+  const type = term.fieldPath.at(-1) as Field;
   const isPortable =
-    PORTABLE.has(type.type) && type.mode !== 'REPEATED' && !term.trail.some((field) => field.collation);
-  return isPortable ? { trail: term.trail, type } : undefined;
+    PORTABLE.has(type.type) && type.mode !== 'REPEATED' && !term.fieldPath.some((field) => field.collation);
+  return isPortable ? { fieldPath: term.fieldPath, type } : undefined;
 }
 
 /** What is true for just those rows where DuckDB finds `subject operator constant` true. */

@@ -7,7 +7,7 @@ import { filterTerm, termOf, type ColumnTerm, type Term } from './terms.ts';
 /** One reading of a table, with the filters and projections that stand directly on it. */
 export interface TableScan {
   readonly standIn: StandIn;
-  readonly trails: readonly (readonly Field[])[];
+  readonly fieldPaths: readonly (readonly Field[])[];
   /** A row is used only where all of these are true. */
   readonly conditions: Term[];
   /** What takes those rows, where it is one of these two. */
@@ -123,13 +123,13 @@ function joined(operator: OperatorNode, [left, right]: readonly OperatorOutput[]
 function scanOf(operator: OperatorNode, standIn: StandIn): OperatorOutput & { scan: TableScan } {
   const indexes = operator.column_indexes ?? [];
   const columns = indexes.map((index): Term => {
-    const trail = valueTrail(index, standIn.fields);
-    return trail && { kind: 'column', standIn, trail };
+    const fieldPath = valuePath(index, standIn.fields);
+    return fieldPath && { kind: 'column', standIn, fieldPath };
   });
   // Filters on several columns are hints too.
   const conditions = (operator.table_filters?.filters ?? []).map(({ key, value }) => filterTerm(value, columns[key]));
-  const trails = indexes.flatMap((index) => neededTrails(index, standIn.fields));
-  return { scan: { standIn, trails, conditions }, outputs: mapped(columns, operator.projection_ids) };
+  const fieldPaths = indexes.flatMap((index) => neededPaths(index, standIn.fields));
+  return { scan: { standIn, fieldPaths, conditions }, outputs: mapped(columns, operator.projection_ids) };
 }
 
 function membersOf(field: Field): readonly Field[] | undefined {
@@ -137,21 +137,21 @@ function membersOf(field: Field): readonly Field[] | undefined {
 }
 
 /** A scan that needs no column has an index past them all. */
-function neededTrails({ index, child_indexes: children = [] }: ColumnIndex, fields: readonly Field[]): Field[][] {
+function neededPaths({ index, child_indexes: children = [] }: ColumnIndex, fields: readonly Field[]): Field[][] {
   const field = fields[Number(index)];
   if (!field) return [];
   const members = membersOf(field);
-  const below = members ? children.flatMap((child) => neededTrails(child, members)) : [];
-  return below.length > 0 ? below.map((trail) => [field, ...trail]) : [[field]];
+  const below = members ? children.flatMap((child) => neededPaths(child, members)) : [];
+  return below.length > 0 ? below.map((fieldPath) => [field, ...fieldPath]) : [[field]];
 }
 
 /** The one value that the scan gives for this index, unless it also casts it. */
-function valueTrail(column: ColumnIndex, fields: readonly Field[]): Field[] | undefined {
+function valuePath(column: ColumnIndex, fields: readonly Field[]): Field[] | undefined {
   const field = fields[Number(column.index)];
   const [child] = column.child_indexes ?? [];
   if (!field) return undefined;
   if (!child)
     return column.type.id === 'INVALID' || nativeName(column.type) === duckDbType(field) ? [field] : undefined;
-  const rest = column.index_type === 'PUSHDOWN_EXTRACT' ? valueTrail(child, membersOf(field) ?? []) : undefined;
+  const rest = column.index_type === 'PUSHDOWN_EXTRACT' ? valuePath(child, membersOf(field) ?? []) : undefined;
   return rest && [field, ...rest];
 }

@@ -5,7 +5,7 @@ import type { ConstantNode, ExpressionNode, NativeType, TableFilter } from './lo
 export interface ColumnTerm {
   readonly kind: 'column';
   readonly standIn: StandIn;
-  readonly trail: readonly Field[];
+  readonly fieldPath: readonly Field[];
 }
 
 /** A value in terms of the tables' own columns. Undefined stands for anything that is not understood. */

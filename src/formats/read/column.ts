@@ -135,7 +135,7 @@ export class FileColumn {
     this.#element = elementOf(this.field);
   }
 
-  /** The value with checked text at its leaves. With `jsonAsText`, text for a nested column is JSON. Throws a Misfit. */
+  /** The value with checked text at its leaves. With `jsonAsText`, text for a nested column is JSON. Throws a ValueError. */
   read(input: unknown, jsonAsText: boolean): unknown {
     const { type, mode } = this.field;
     let value = typeof input === 'string' && type !== 'STRING' && type !== 'JSON' ? input.trim() : input;
@@ -155,9 +155,9 @@ export class FileColumn {
   }
 
   /** What is wrong with a cell of a declared column, however the rest of the file writes its numbers and dates. */
-  certainMisfit(cell: unknown): ValueError | undefined {
+  certainValueError(cell: unknown): ValueError | undefined {
     const settled = this.continental;
-    let misfit: ValueError | undefined;
+    let valueError: ValueError | undefined;
     for (const continental of this.given ? [!settled, settled] : []) {
       this.continental = continental;
       try {
@@ -165,12 +165,12 @@ export class FileColumn {
         return undefined;
       } catch (error) {
         if (!(error instanceof ValueError)) throw error;
-        misfit = error;
+        valueError = error;
       } finally {
         this.continental = settled;
       }
     }
-    return misfit;
+    return valueError;
   }
 
   #readElement(value: unknown, jsonAsText: boolean): unknown {
@@ -182,7 +182,8 @@ export class FileColumn {
     const parsed =
       (isText && type === 'RANGE' && rangeOfText(value)) || (isText && jsonAsText ? parseJson(value) : value);
     if (type === 'JSON') return stringify(parsed);
-    if (!isObject(parsed)) throw new ValueError(`${quoted(value)} is not ${type === 'RANGE' ? 'a RANGE' : 'an object'}`);
+    if (!isObject(parsed))
+      throw new ValueError(`${quoted(value)} is not ${type === 'RANGE' ? 'a RANGE' : 'an object'}`);
     const values = this.readMembers(Object.keys(parsed), Object.values(parsed), jsonAsText && !isText);
     const [start, end] = values as (string | null)[];
     if (type === 'RANGE' && start && end && start >= end)
@@ -222,7 +223,7 @@ function nameOf(key: string, index: number): string {
   );
 }
 
-/** Adds a step to the path of any Misfit. */
+/** Adds a step to the path of any ValueError. */
 function within<T>(step: string | number, work: () => T): T {
   try {
     return work();

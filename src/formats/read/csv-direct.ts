@@ -104,7 +104,7 @@ export function directCsv(
   const sql = `SELECT ${values.join(', ')} FROM ${from}
     WHERE CASE WHEN ${isEmpty} THEN false WHEN ${checks.join(' AND ')} THEN true ELSE ${GIVE_UP} END`;
 
-  const misfits = async (): Promise<FileRecord[]> => {
+  const invalidRecords = async (): Promise<FileRecord[]> => {
     const ends = (pick: string): string[] =>
       keys.map(
         (key, index) =>
@@ -119,7 +119,7 @@ export function directCsv(
   const columns = keys.map((key) => survey.root.member(key));
   return {
     sql,
-    misfits: reading.schema ? undefined : misfits,
+    invalidRecords: reading.schema ? undefined : invalidRecords,
     suspects: () => recordsPast(soundRowSkim(table, columns)),
   };
 }

@@ -80,7 +80,11 @@ export function isHeader(row: CsvRow, next: CsvRow | undefined, schema: readonly
 }
 
 /** A fault for a first row that names no field, and has a word where the schema has numbers or dates. */
-export function foreignHeader(row: CsvRow, schema: readonly Field[], markers: readonly string[]): ValueError | undefined {
+export function foreignHeader(
+  row: CsvRow,
+  schema: readonly Field[],
+  markers: readonly string[],
+): ValueError | undefined {
   const isMisplaced = (cell: string | null, index: number): boolean => {
     const type = schema[index]?.type ?? 'STRING';
     const isWord = cell !== null && WORDS.test(cell) && !NO_VALUE.test(cell) && !/^inf/i.test(cell);

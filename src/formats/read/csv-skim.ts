@@ -49,13 +49,13 @@ function patternOf(column: FileColumn): string | undefined {
 /** For what no pattern tells: whether a day exists, or a number fits. */
 function rangeCheck(column: FileColumn): ((cell: string) => boolean) | undefined {
   const type = column.given?.type;
-  if (type === 'INT64') return (cell) => cell.length <= SAFE_INT64_LENGTH || !column.certainMisfit(cell);
+  if (type === 'INT64') return (cell) => cell.length <= SAFE_INT64_LENGTH || !column.certainValueError(cell);
   if (type !== 'DATE' && type !== 'DATETIME' && type !== 'TIMESTAMP') return undefined;
   const days = new Set<string>();
   return (cell) => {
     const day = type === 'DATE' ? cell : cell.replace(/\d\d?:[\d:.]+/, '');
     if (days.has(day)) return true;
-    if (column.certainMisfit(cell)) return false;
+    if (column.certainValueError(cell)) return false;
     if (days.size === MAX_KNOWN_DAYS) days.clear();
     // A slice would keep its whole chunk of the file in memory.
     days.add(Buffer.from(day).toString());

@@ -59,7 +59,12 @@ async function* records(reading: FileRead, table: CsvTable, skim?: Skim): AsyncG
   }
 }
 
-function faultOf(row: CsvRow, keys: readonly string[], csv: CsvLoadOptions, ignoreExtra: boolean): ValueError | undefined {
+function faultOf(
+  row: CsvRow,
+  keys: readonly string[],
+  csv: CsvLoadOptions,
+  ignoreExtra: boolean,
+): ValueError | undefined {
   const { cells } = row;
   if (cells.length < keys.length && !csv.allowJaggedRows) {
     return new ValueError(

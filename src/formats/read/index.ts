@@ -93,11 +93,11 @@ async function readDirectly<T>(
       try {
         return { result: await consume({ sql: direct.sql, fields: survey.fields, badRecords: 0, warnings: [] }) };
       } catch (error) {
-        if (!isAboutData(error) || !(direct.misfits || direct.suspects)) throw error;
+        if (!isAboutData(error) || !(direct.invalidRecords || direct.suspects)) throw error;
       }
       failed = direct;
-      if (!direct.misfits) break;
-      records = await direct.misfits();
+      if (!direct.invalidRecords) break;
+      records = await direct.invalidRecords();
     }
   } catch (error) {
     if (!(error instanceof AmbiguousValueError) && !isAboutData(error)) throw error;
@@ -111,8 +111,9 @@ async function refuseBadRecord(reading: FileRead, { root }: SchemaDetector, fail
   let seen = 0;
   for await (const records of failed.suspects?.() ?? []) {
     for (const { at, keys, values, fault } of records) {
-      const misfit = fault ?? keys.map((key, index) => root.member(key)?.certainMisfit(values[index])).find(Boolean);
-      if (misfit) throw recordError(reading, `line ${at}`, misfit);
+      const valueError =
+        fault ?? keys.map((key, index) => root.member(key)?.certainValueError(values[index])).find(Boolean);
+      if (valueError) throw recordError(reading, `line ${at}`, valueError);
       if (++seen > MAX_SUSPECTS) return;
     }
   }

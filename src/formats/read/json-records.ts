@@ -73,7 +73,11 @@ function valueSplitter(reading: FileRead, layout: JsonLayout): Splitter<JsonText
   let line = 1;
   let isFirst = true;
   const refuse = (problem: string): never => {
-    throw recordError(reading, `line ${line}`, new ValueError(problem, 'Give an array of objects, or one object a line.'));
+    throw recordError(
+      reading,
+      `line ${line}`,
+      new ValueError(problem, 'Give an array of objects, or one object a line.'),
+    );
   };
   return (text, isLast, texts) => {
     for (let used = 0; ;) {

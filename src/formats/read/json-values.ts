@@ -6,7 +6,7 @@ export function isObject(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value) && !(value instanceof LosslessNumber);
 }
 
-/** Numbers keep their digits. Throws a Misfit. */
+/** Numbers keep their digits. Throws a ValueError. */
 export function parseJson(text: string): unknown {
   try {
     return parse(text);

@@ -25,7 +25,11 @@ export async function jsonSource(reading: FileRead): Promise<FastSource> {
 }
 
 /** DuckDB's parser rounds long numbers and passes over unknown keys, so each object's text is matched first. */
-function direct({ path, database, signal }: FileRead, layout: JsonLayout, survey: SchemaDetector): DirectRead | undefined {
+function direct(
+  { path, database, signal }: FileRead,
+  layout: JsonLayout,
+  survey: SchemaDetector,
+): DirectRead | undefined {
   const isPlain = plainObjectCheck(survey.root);
   if (isPlain === undefined) return undefined;
   const fields = survey.columns.map((column) => column.field);
@@ -37,7 +41,7 @@ function direct({ path, database, signal }: FileRead, layout: JsonLayout, survey
     sql: `SELECT ${values.join(', ')} FROM (
       SELECT json_transform(json, ${quoteText(JSON.stringify(structure))}) AS texts
       FROM ${from} WHERE CASE WHEN ${isPlain} THEN true ELSE ${GIVE_UP} END)`,
-    misfits: async () => {
+    invalidRecords: async () => {
       const query = `SELECT CAST(json AS VARCHAR) AS text FROM ${from}
         WHERE strlen(json) <= ${MAX_MISFIT_BYTES} AND NOT (${isPlain}) LIMIT ${MISFITS_SEEN}`;
       const rows = await database.all<{ text: string }>(query, signal);

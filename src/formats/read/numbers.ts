@@ -31,7 +31,7 @@ export function isNonFinite(text: string): boolean {
   return /^(?:nan|NaN|[+-]?(?:inf|Inf|Infinity))$/.test(text);
 }
 
-/** The one spelling of a plain number in a numeric type. Throws a Misfit if a digit would be lost. */
+/** The one spelling of a plain number in a numeric type. Throws a ValueError if a digit would be lost. */
 export function exactNumber(plain: string, type: ValueType): string {
   if (type.type === 'INT64') return parseInt64(/[.e]/i.test(plain) ? (wholeNumber(plain) ?? plain) : plain);
   if (type.type !== 'FLOAT64') return parseDecimal(plain, type);

@@ -63,7 +63,7 @@ export interface DirectRead {
   /** A SELECT with which DuckDB reads the file itself, and which fails at anything that is not plainly right. */
   readonly sql: string;
   /** Records of the values that made `sql` fail. */
-  misfits?(): Promise<FileRecord[]>;
+  invalidRecords?(): Promise<FileRecord[]>;
   /** The records that are not plainly right, found without reading the others' values. */
   suspects?(): AsyncIterable<readonly FileRecord[]>;
 }
@@ -82,10 +82,10 @@ export function fileError({ name }: Pick<FileRead, 'name'>, problem: string, hin
 }
 
 /** `place` is such as "line 3". */
-export function recordError({ name }: Pick<FileRead, 'name'>, place: string, misfit: ValueError): GadwallError {
-  const path = misfit.path.map((step) => (typeof step === 'number' ? `[${step}]` : `.${step}`)).join('');
+export function recordError({ name }: Pick<FileRead, 'name'>, place: string, valueError: ValueError): GadwallError {
+  const path = valueError.path.map((step) => (typeof step === 'number' ? `[${step}]` : `.${step}`)).join('');
   const column = path && `, column ${quoted(path.slice(1))}`;
-  return badInput(`${quoted(name)}, ${place}${column}: ${misfit.message}.`, misfit.hint);
+  return badInput(`${quoted(name)}, ${place}${column}: ${valueError.message}.`, valueError.hint);
 }
 
 /** Whether DuckDB may have failed at what a file holds, rather than at memory, disk or the table. */

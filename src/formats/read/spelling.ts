@@ -18,7 +18,7 @@ export const NUMBER_TYPES: readonly FieldType[] = ['INT64', 'FLOAT64', 'NUMERIC'
 
 /**
  * The text that `fromText` takes for a scalar. `continental` reads 1.234,5 and 31/01/2024 rather than
- * 1,234.5 and 01/31/2024. Throws a Misfit.
+ * 1,234.5 and 01/31/2024. Throws a ValueError.
  */
 export function readScalar(value: unknown, type: ValueType, continental: boolean, times: Times): string {
   if (type.type === 'GEOGRAPHY') return parseGeography(value);
@@ -31,7 +31,8 @@ export function readScalar(value: unknown, type: ValueType, continental: boolean
     return cellText(parseCell(respelled(text, type.type), type));
   } catch (error) {
     // Name the value as the file has it, not as it was respelled.
-    if (error instanceof ValueError) error.message = error.message.replace(/^"(?:[^"\\]|\\.){0,118}"/, () => quoted(text));
+    if (error instanceof ValueError)
+      error.message = error.message.replace(/^"(?:[^"\\]|\\.){0,118}"/, () => quoted(text));
     throw error;
   }
 }

@@ -15,8 +15,8 @@ const MIN_OBJECT_BYTES = 2 ** 24;
 /** Reads a file record by record, twice: to settle its columns, then to check each value and write its one spelling. */
 export async function stageRecords(reading: FileRead, source: RecordSource): Promise<FileRows> {
   const { maxBadRecords = 0 } = reading.options;
-  const errorAt = (at: number, misfit: ValueError): GadwallError =>
-    recordError(reading, `${source.kind === 'typed' ? 'row' : 'line'} ${at}`, misfit);
+  const errorAt = (at: number, valueError: ValueError): GadwallError =>
+    recordError(reading, `${source.kind === 'typed' ? 'row' : 'line'} ${at}`, valueError);
 
   const survey = new SchemaDetector(reading, source);
   let firstFault: GadwallError | undefined;

@@ -2,7 +2,14 @@ import { GadwallError, quoted } from '../../errors.ts';
 import { findField, scalar, type Field } from '../../plan/field.ts';
 import type { FieldDefinition } from '../../plan/write.ts';
 import { FileColumn, unnamedKey } from './column.ts';
-import { fileError, MAX_COLUMNS, type DirectRead, type FileRecord, type FileRead, type RecordSource } from './source.ts';
+import {
+  fileError,
+  MAX_COLUMNS,
+  type DirectRead,
+  type FileRecord,
+  type FileRead,
+  type RecordSource,
+} from './source.ts';
 import { Times } from './times.ts';
 
 /** Its records say what a file means. `direct` is a faster way to the same rows, where its columns allow one. */

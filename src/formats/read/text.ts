@@ -73,8 +73,8 @@ async function* textOf(reading: FileRead, encoding: string = 'UTF-8'): AsyncGene
       // A later chunk may start inside a character.
       const badByte = isFirst ? /\uFFFD/ : /(?<!^\uFFFD{0,2})\uFFFD/;
       const [readable = ''] = new TextDecoder(encoding).decode(bytes).split(badByte, 1);
-      const misfit = new ValueError(`the text is not in the encoding ${encoding}`, ENCODING_HINT);
-      throw recordError(reading, `line ${line + lineBreaksIn(readable)}`, misfit);
+      const valueError = new ValueError(`the text is not in the encoding ${encoding}`, ENCODING_HINT);
+      throw recordError(reading, `line ${line + lineBreaksIn(readable)}`, valueError);
     }
   };
   for await (const bytes of createReadStream(reading.path, { highWaterMark: CHUNK_BYTES })) {

@@ -56,7 +56,7 @@ export class Times {
     return this.#formats.get(type)?.text;
   }
 
-  /** Text that DuckDB casts exactly. A guess takes only what is unmistakably of the type. Throws a Misfit. */
+  /** Text that DuckDB casts exactly. A guess takes only what is unmistakably of the type. Throws a ValueError. */
   read(text: string, type: TimeType, dayFirst: boolean, isGuess: boolean): string {
     const parts = this.#partsOf(text, type, isGuess);
     const { year = '', hour = '0', minute = '0', second = '0', fraction, half, zone } = parts;
@@ -64,7 +64,8 @@ export class Times {
     const hours = half ? (Number(hour) % 12) + (half.toUpperCase() === 'P' ? 12 : 0) : hour;
     const clock = `${hours}:${minute.padStart(2, '0')}:${second.padStart(2, '0')}${fraction ? `.${fraction}` : ''}`;
     // "12:30" may as well be a duration or a score.
-    if (type === 'TIME' && isGuess && !parts.second && !half && !this.hasFormat(type)) throw new ValueError('not a time');
+    if (type === 'TIME' && isGuess && !parts.second && !half && !this.hasFormat(type))
+      throw new ValueError('not a time');
     if (type === 'TIME') return parseTime(clock);
 
     // Nobody puts the month first in a date with points.
@@ -72,7 +73,8 @@ export class Times {
       dayFirst || parts.mark === '.' ? [parts.first, parts.then] : [parts.then, parts.first];
     const named = MONTHS.findIndex((name) => name.startsWith(month.toLowerCase())) + 1;
     const date = `${fullYear(year, parts)}-${named || month}-${day}`;
-    if (type !== 'TIMESTAMP' && zone) throw new ValueError(`${quoted(text)} has a time zone, which a ${type} cannot hold`);
+    if (type !== 'TIMESTAMP' && zone)
+      throw new ValueError(`${quoted(text)} has a time zone, which a ${type} cannot hold`);
     if (type === 'DATE' && parts.hour && (isGuess || /[1-9]/.test(clock))) {
       throw new ValueError(`${quoted(text)} has a time of day, which a DATE cannot hold`);
     }

@@ -89,7 +89,12 @@ function widens(source: ValueType, target: ValueType): boolean {
   );
 }
 
-function direct({ options }: FileRead, sql: string, fields: readonly Field[], survey: SchemaDetector): DirectRead | undefined {
+function direct(
+  { options }: FileRead,
+  sql: string,
+  fields: readonly Field[],
+  survey: SchemaDetector,
+): DirectRead | undefined {
   const values: string[] = [];
   const unknown = options.ignoreUnknownValues ? [] : fields.filter(({ name }) => !survey.root.member(name));
   const checks = unknown.map(({ name }) => `${quoteName(name)} IS NULL`);

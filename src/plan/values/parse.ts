@@ -33,16 +33,16 @@ export function parseValue(input: unknown, type: ValueType, subject: string): Ce
   try {
     return parseCell(input, type);
   } catch (error) {
-    throw error instanceof ValueError ? misfitError(error, subject) : error;
+    throw error instanceof ValueError ? inputError(error, subject) : error;
   }
 }
 
-export function misfitError(misfit: ValueError, subject: string): GadwallError {
-  const path = misfit.path.map((step) => (typeof step === 'number' ? `[${step}]` : `.${step}`)).join('');
-  return badInput(`${subject}${path && ` at ${path.replace(/^\./, '')}`}: ${misfit.message}.`, misfit.hint);
+export function inputError(valueError: ValueError, subject: string): GadwallError {
+  const path = valueError.path.map((step) => (typeof step === 'number' ? `[${step}]` : `.${step}`)).join('');
+  return badInput(`${subject}${path && ` at ${path.replace(/^\./, '')}`}: ${valueError.message}.`, valueError.hint);
 }
 
-/** Throws a Misfit. */
+/** Throws a ValueError. */
 export function parseCell(input: unknown, type: ValueType): Cell {
   if (input === null || input === undefined) {
     if (type.mode === 'REQUIRED') throw new ValueError('a value is required');

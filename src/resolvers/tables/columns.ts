@@ -13,7 +13,12 @@ const FORBIDDEN_MEMBERS = new Set([...FORBIDDEN, 'isNull']);
 const FORBIDDEN_IN_GROUPS = new Set(['id', '_id']);
 
 /** `fieldNames` are those of the row's type, and `typeNames` those of the whole schema. */
-export function typedColumns(exposed: ExposedTable, typeName: string, fieldNames: Names, typeNames: Names): TypedColumns {
+export function typedColumns(
+  exposed: ExposedTable,
+  typeName: string,
+  fieldNames: Names,
+  typeNames: Names,
+): TypedColumns {
   const { source } = exposed;
   const styles = new Map(exposed.numbers);
   const stored = source.kind === 'table' ? source.table.fields : [];

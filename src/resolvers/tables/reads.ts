@@ -107,7 +107,12 @@ export function streamResolvers(
   };
 }
 
-function placeLists(source: SealedPage | RowBatch, layout: ResponseLayout, context: Context, { path }: GraphQLResolveInfo): void {
+function placeLists(
+  source: SealedPage | RowBatch,
+  layout: ResponseLayout,
+  context: Context,
+  { path }: GraphQLResolveInfo,
+): void {
   const rows = new RowLists(source.rows, layout.shapes);
   const cursorAt = 'cursorAt' in source ? source.cursorAt : undefined;
   for (const [key, pieces] of layout.lists) placeAt(context, [path.key as string, key], rows.list(pieces, cursorAt));

@@ -49,7 +49,7 @@ export function typedTables(all: readonly ExposedTable[], access: Access, builtI
     const columns = visibleColumns(every, nameable.fields);
     if (columns.size === 0) continue;
     const key = sourceKey(origin.source)?.map(
-      ({ trail }) => [...columns.values()].find(({ field }) => field.name === trail[0]?.name) as TypedColumn,
+      ({ fieldPath }) => [...columns.values()].find(({ field }) => field.name === fieldPath[0]?.name) as TypedColumn,
     );
     // Few of a large schema's tables are ever asked for.
     let flat: ReturnType<typeof flatColumns> | undefined;
@@ -89,7 +89,7 @@ function visibleOrder(order: readonly SortKey[], visible: readonly Field[]): rea
     const field = first && findField(fields, first.name);
     return field?.type === 'STRUCT' ? isVisible(field.fields ?? [], rest) : field !== undefined;
   };
-  const hidden = order.findIndex(({ column }) => !isVisible(visible, column.trail));
+  const hidden = order.findIndex(({ column }) => !isVisible(visible, column.fieldPath));
   return hidden < 0 ? order : order.slice(0, hidden);
 }
 

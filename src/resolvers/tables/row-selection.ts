@@ -15,7 +15,7 @@ import type { SelectedField } from './selected-field.ts';
 export class RowSelection {
   readonly #table: TypedTable;
   readonly #limits: CallerLimits;
-  readonly #trails: Field[][] = [];
+  readonly #fieldPaths: Field[][] = [];
   readonly #nested: Nested[] = [];
   #fields: Field[] | undefined;
 
@@ -43,34 +43,34 @@ export class RowSelection {
 
   /** `plan`, from parts that are bound already. */
   planOf({ where, orderBy, shape }: Omit<RowsRequest, 'fields' | 'nested'>, on?: JoinColumns): Select {
-    const fields = (this.#fields ??= projectFields(this.#trails));
+    const fields = (this.#fields ??= projectFields(this.#fieldPaths));
     return selectRows(this.#table.origin, { fields, nested: this.#nested, where, orderBy, shape }, on);
   }
 
   get isEmpty(): boolean {
-    return this.#trails.length + this.#nested.length === 0;
+    return this.#fieldPaths.length + this.#nested.length === 0;
   }
 
   /** Where nothing is selected, takes every column. */
   orEverything(): this {
     if (!this.isEmpty) return this;
-    for (const { field } of this.#table.columns.values()) this.#trails.push([field]);
+    for (const { field } of this.#table.columns.values()) this.#fieldPaths.push([field]);
     return this;
   }
 
   #column(pick: SelectedField, { field, struct, style }: TypedColumn, outer: readonly Field[]): Member {
-    const trail = [...outer, field];
+    const fieldPath = [...outer, field];
     const member = { kind: 'field', key: pick.key, name: field.name } as const;
     if (!struct) {
-      this.#trails.push(trail);
+      this.#fieldPaths.push(fieldPath);
       if (field.type === 'RANGE')
         return { ...member, shape: pick.shape(({ key, name }) => ({ kind: 'field', key, name })) };
       return style ? { ...member, as: style } : member;
     }
-    const before = this.#trails.length;
-    const shape = pick.shape((child) => this.#column(child, struct.members.get(child.name) as TypedColumn, trail));
+    const before = this.#fieldPaths.length;
+    const shape = pick.shape((child) => this.#column(child, struct.members.get(child.name) as TypedColumn, fieldPath));
     // Even __typename needs to know whether the struct is there, and one leaf tells.
-    if (this.#trails.length === before) this.#trails.push(toFirstLeaf(trail));
+    if (this.#fieldPaths.length === before) this.#fieldPaths.push(toFirstLeaf(fieldPath));
     return { ...member, shape };
   }
 
@@ -89,7 +89,7 @@ export class RowSelection {
   }
 }
 
-function toFirstLeaf(trail: Field[]): Field[] {
-  const member = trail.at(-1)?.fields?.[0];
-  return member ? toFirstLeaf([...trail, member]) : trail;
+function toFirstLeaf(fieldPath: Field[]): Field[] {
+  const member = fieldPath.at(-1)?.fields?.[0];
+  return member ? toFirstLeaf([...fieldPath, member]) : fieldPath;
 }

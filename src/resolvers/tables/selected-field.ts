@@ -42,7 +42,10 @@ export class SelectedField {
   }
 
   static root(info: GraphQLResolveInfo): SelectedField {
-    return new SelectedField(info.path.key as string, info.parentType, info.fieldNodes, info, { fields: 0, relations: 0 });
+    return new SelectedField(info.path.key as string, info.parentType, info.fieldNodes, info, {
+      fields: 0,
+      relations: 0,
+    });
   }
 
   get #definition(): GraphQLField<unknown, unknown> {

@@ -102,7 +102,12 @@ class SelectionWalker implements DocumentCost {
     return level;
   }
 
-  #collect(level: SelectionLevel, set: SelectionSetNode, type: GraphQLNamedType | undefined, above: SelectionDepth): void {
+  #collect(
+    level: SelectionLevel,
+    set: SelectionSetNode,
+    type: GraphQLNamedType | undefined,
+    above: SelectionDepth,
+  ): void {
     const { maxFields, maxNesting } = this.#limits;
     const position = { ...above, nesting: above.nesting + 1 };
     if (position.nesting > maxNesting)

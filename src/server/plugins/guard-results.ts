@@ -12,15 +12,15 @@ type ResultGuardPlugin = Plugin<object, { exchange: Exchange }>;
 export function useGuardedResults(closed: AbortSignal): ResultGuardPlugin {
   return {
     onExecutionResult({ result, setResult, context }) {
-      const { caller, reply, trail } = context.exchange;
+      const { caller, reply, trace } = context.exchange;
       const audit = (each: ExecutionResult | undefined): void => {
         for (const error of each?.errors ?? []) {
           const name = context.params?.operationName;
-          const deed = {
+          const event = {
             action: error.path?.join('.') ?? 'operation',
             operation: typeof name === 'string' ? name : undefined,
           };
-          auditRefusal(trail.logger, caller, deed, causeOf(error));
+          auditRefusal(trace.logger, caller, event, causeOf(error));
           setHeaders(reply?.response, causeOf(error));
         }
       };
@@ -32,7 +32,7 @@ export function useGuardedResults(closed: AbortSignal): ResultGuardPlugin {
 
 function guarded(
   source: AsyncIterator<ExecutionResult>,
-  { caller, trail }: Exchange,
+  { caller, trace }: Exchange,
   closed: AbortSignal,
   audit: (result: ExecutionResult | undefined) => void,
 ): AsyncIterableIterator<ExecutionResult> {
@@ -50,7 +50,7 @@ function guarded(
       const stopWaiting = onExpiry(caller, () => resolve(cut(tokenExpired())));
       if (isCut) return;
       closed.addEventListener('abort', stop);
-      trail
+      trace
         .within(() => source.next())
         .then((next) => resolve(next.done || msLeft(caller) > 0 ? next : cut(tokenExpired())), reject)
         .finally(() => {

@@ -25,7 +25,10 @@ export function useLimits(services: Services): Plugin<LimitsContext, LimitsConte
   const documents = new Documents();
   const limitsOf = ({ exchange }: LimitsContext): CallerLimits => services.policy.accessOf(exchange.caller).limits;
 
-  function admit({ schema, document, operationName, variableValues }: ExecutionArgs, context: LimitsContext): OversizeCheck {
+  function admit(
+    { schema, document, operationName, variableValues }: ExecutionArgs,
+    context: LimitsContext,
+  ): OversizeCheck {
     const { maxCatalogFields, maxResponseBytes } = limitsOf(context);
     const { inputs, weights } = documents.measuresOf(document, schema);
     const operation = getOperationAST(document, operationName);

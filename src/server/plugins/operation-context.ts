@@ -9,7 +9,7 @@ export function useOperationContext(services: Services): Plugin<{ exchange: Exch
     const { exchange } = args.contextValue;
     const definition = getOperationAST(args.document, args.operationName);
     const name = definition?.name?.value;
-    if (definition) exchange.trail.describe(definition.operation, name);
+    if (definition) exchange.trace.describe(definition.operation, name);
     Object.assign(args.contextValue, contextOf(services, exchange, name));
   };
   return { onExecute: extend, onSubscribe: extend };

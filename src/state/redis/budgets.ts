@@ -1,5 +1,12 @@
 import { randomUUID } from 'node:crypto';
-import { ABANDONED_MS, PENDING_MS, type Account, type Budgets, type BudgetHold, type AccountBalance } from '../budgets.ts';
+import {
+  ABANDONED_MS,
+  PENDING_MS,
+  type Account,
+  type Budgets,
+  type BudgetHold,
+  type AccountBalance,
+} from '../budgets.ts';
 import type { RedisConnection, LuaScript } from './connection.ts';
 
 // Each account has two keys a day: a hash of what is spent and of each unsettled hold, and a sorted set of the

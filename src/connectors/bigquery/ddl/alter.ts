@@ -15,7 +15,12 @@ import { apiField, optionsPatch, tablePathOf } from './table-resource.ts';
 
 const { quote } = googleSql;
 
-export async function runDdl(services: BigQueryClients, table: TableInfo, sql: string, context: CallContext): Promise<void> {
+export async function runDdl(
+  services: BigQueryClients,
+  table: TableInfo,
+  sql: string,
+  context: CallContext,
+): Promise<void> {
   await runStatement(services, writeRequest(services.project, table, { sql, params: [] }), context);
 }
 
@@ -65,7 +70,7 @@ export function alterTable(
       return patchField(services, table, [column], { defaultValueExpression: googleSqlLiteral(value, column) });
     }
     case 'setColumnDescription':
-      return patchField(services, table, change.trail, { description: change.description });
+      return patchField(services, table, change.fieldPath, { description: change.description });
     case 'setOptions':
       return patchResource<ApiTable>(services, tablePathOf(table.ref), (now) => optionsPatch(change.options, now));
   }
@@ -97,14 +102,14 @@ async function addColumn(
 function patchField(
   services: BigQueryClients,
   { ref }: TableInfo,
-  trail: readonly { name: string }[],
+  fieldPath: readonly { name: string }[],
   patch: ApiField,
 ): Promise<void> {
   const patched = (fields: ApiField[] = [], depth: number): ApiField[] => {
-    const name = trail[depth]?.name ?? '';
+    const name = fieldPath[depth]?.name ?? '';
     const field = fields.find((candidate) => isNamed(candidate, name));
     if (!field) throw staleMetadata('NOT_FOUND', `${tableId(ref)} has no column ${quoted(name)}.`);
-    const changes = depth === trail.length - 1 ? patch : { fields: patched(field.fields, depth + 1) };
+    const changes = depth === fieldPath.length - 1 ? patch : { fields: patched(field.fields, depth + 1) };
     return fields.with(fields.indexOf(field), { ...field, ...changes });
   };
   return patchResource<ApiTable>(services, tablePathOf(ref), ({ schema }) => ({

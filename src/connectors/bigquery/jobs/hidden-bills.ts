@@ -16,7 +16,11 @@ export function hidesBill({ statistics }: ApiJob): boolean {
 }
 
 /** What the job would bill if it read all of each table. Undefined where a size is not to be had. */
-export async function wholeTablesBill(rest: RestClient, job: ApiJob, signal?: AbortSignal): Promise<number | undefined> {
+export async function wholeTablesBill(
+  rest: RestClient,
+  job: ApiJob,
+  signal?: AbortSignal,
+): Promise<number | undefined> {
   const { referencedTables = [], statementType = '' } = job.statistics?.query ?? {};
   if (referencedTables.length === 0) return undefined;
   // DML that rewrites rows pays for its target on top of what it reads.
@@ -26,7 +30,11 @@ export async function wholeTablesBill(rest: RestClient, job: ApiJob, signal?: Ab
   return sizes.every((size) => size !== undefined) ? sizes.reduce((sum, size) => sum + billFor(size), 0) : undefined;
 }
 
-async function sizeOf(rest: RestClient, reference: ApiTableReference, signal?: AbortSignal): Promise<number | undefined> {
+async function sizeOf(
+  rest: RestClient,
+  reference: ApiTableReference,
+  signal?: AbortSignal,
+): Promise<number | undefined> {
   const ref = refOf(reference);
   if (isWildcard(ref)) return undefined;
   const path = [ref.project, 'datasets', ref.dataset, 'tables', ref.table];

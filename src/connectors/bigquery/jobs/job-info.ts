@@ -8,7 +8,7 @@ import type { JobAnnotations } from './supervisor.ts';
 /** Records that the gateway skipped before it sent the file, which BigQuery cannot count. */
 export const SKIPPED_LABEL = 'gadwall_bad_records';
 
-export function jobInfoOf(ref: JobRef, job: ApiJob, labels: Labels, remarks: JobAnnotations | undefined): JobInfo {
+export function jobInfoOf(ref: JobRef, job: ApiJob, labels: Labels, annotations: JobAnnotations | undefined): JobInfo {
   const { configuration = {}, statistics = {}, status = {} } = job;
   const { query, load, extract, copy, parentJobId } = statistics;
   const failure = status.errorResult && problemOf(status.errorResult);
@@ -19,8 +19,8 @@ export function jobInfoOf(ref: JobRef, job: ApiJob, labels: Labels, remarks: Job
     ref,
     kind: configuration.load ? 'LOAD' : configuration.extract ? 'EXTRACT' : configuration.copy ? 'COPY' : 'QUERY',
     state: status.state === 'DONE' || status.state === 'RUNNING' ? status.state : 'PENDING',
-    error: (failure?.reason === 'stopped' && remarks?.stoppedFor) || failure,
-    warnings: [...(remarks?.warnings ?? []), ...others],
+    error: (failure?.reason === 'stopped' && annotations?.stoppedFor) || failure,
+    warnings: [...(annotations?.warnings ?? []), ...others],
     user: job.user_email,
     labels,
     createdAt: numberOf(statistics.creationTime) ?? 0,

@@ -42,7 +42,11 @@ export function createJobResults(services: BigQueryClients, directory: JobDirect
     return job;
   }
 
-  async function open(ref: JobRef, maxResults: number, context: CallContext): Promise<{ job: JobInfo; reply: QueryReply }> {
+  async function open(
+    ref: JobRef,
+    maxResults: number,
+    context: CallContext,
+  ): Promise<{ job: JobInfo; reply: QueryReply }> {
     const job = await readable(ref, context);
     const reply = await replies.results(job.ref, { maxResults }, context.signal).catch((error: unknown) => {
       throw hasReason(error, 'notFound') ? noRows(ref, 'BigQuery no longer holds them') : error;

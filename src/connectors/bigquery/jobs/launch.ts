@@ -35,13 +35,13 @@ export async function launch(services: BigQueryClients, order: JobSubmission, co
     ...jobSettings(project, order.deadlineMs, { ...context.labels, ...labels }),
     query: reservation && { ...query, maximumBytesBilled: byteLimitOf(reservation.bytes) },
   };
-  const duties = { reservation, isScript, warnings, onEnd };
+  const obligations = { reservation, isScript, warnings, onEnd };
   project.logger.debug({ ...ref, sql: query?.query }, 'BigQuery job');
   try {
     const job = await (file
       ? uploadJob(services, ref, configuration, file, signal)
       : jobs.insert(ref, configuration, signal));
-    supervisor.adopt(jobRefOf(job.jobReference) ?? ref, duties);
+    supervisor.adopt(jobRefOf(job.jobReference) ?? ref, obligations);
     return job;
   } catch (error) {
     if (error instanceof BigQueryError && isRefusal(error)) {
@@ -49,7 +49,7 @@ export async function launch(services: BigQueryClients, order: JobSubmission, co
       throw error;
     }
     // The job may exist all the same.
-    supervisor.adopt(ref, duties);
+    supervisor.adopt(ref, obligations);
     throw outcomeUnknown(error, { bigQueryJobId: ref.jobId });
   }
 }

@@ -6,7 +6,14 @@ import type { QueryReply } from '../results/replies.ts';
 import { numberOf } from '../wire/api.ts';
 import { retrying } from '../wire/retry.ts';
 import { untilAborted } from '../../../until-aborted.ts';
-import { bytesToReserve, Estimates, requireSelect, withByteLimit, type DryRunEstimate, type Estimate } from './estimates.ts';
+import {
+  bytesToReserve,
+  Estimates,
+  requireSelect,
+  withByteLimit,
+  type DryRunEstimate,
+  type Estimate,
+} from './estimates.ts';
 import { runQueryJob, type JobServices, type RunOptions } from './query-job.ts';
 import type { SqlRequest } from './sql-request.ts';
 

@@ -104,7 +104,11 @@ async function copyDraft(
   };
 }
 
-async function extractDraft(services: BigQueryClients, spec: JobSpecOf<'extract'>, context: CallContext): Promise<SubmissionDraft> {
+async function extractDraft(
+  services: BigQueryClients,
+  spec: JobSpecOf<'extract'>,
+  context: CallContext,
+): Promise<SubmissionDraft> {
   const { format, compression, csvHeader, csvDelimiter, avroUseLogicalTypes } = spec.options;
   checkUris(spec.uris);
   const { location } = await storedTable(services, spec.source, context);

@@ -41,8 +41,8 @@ export class Supervisor {
   readonly #monitor: JobMonitor;
   /** By the id of a script's statement, so that each poll does not measure its tables again. */
   readonly #hiddenBills = new LRUCache<string, number>({ max: REMARKS_KEPT });
-  readonly #open = new Map<string, { ref: JobRef; duties: JobObligations; conclusion?: Promise<void> }>();
-  readonly #remarks = new LRUCache<string, JobAnnotations>({ max: REMARKS_KEPT });
+  readonly #open = new Map<string, { ref: JobRef; obligations: JobObligations; conclusion?: Promise<void> }>();
+  readonly #annotations = new LRUCache<string, JobAnnotations>({ max: REMARKS_KEPT });
   readonly #cancels = new Set<Promise<void>>();
   readonly #closing = new AbortController();
 
@@ -54,21 +54,21 @@ export class Supervisor {
     setMaxListeners(0, this.#closing.signal);
   }
 
-  adopt(ref: JobRef, duties: JobObligations): void {
-    this.#open.set(ref.jobId, { ref, duties });
-    if (duties.warnings?.length) this.#remarks.set(ref.jobId, { warnings: duties.warnings });
-    void this.#follow(ref, duties);
+  adopt(ref: JobRef, obligations: JobObligations): void {
+    this.#open.set(ref.jobId, { ref, obligations });
+    if (obligations.warnings?.length) this.#annotations.set(ref.jobId, { warnings: obligations.warnings });
+    void this.#follow(ref, obligations);
   }
 
   remarksOn({ jobId }: JobRef): JobAnnotations | undefined {
-    return this.#remarks.get(jobId);
+    return this.#annotations.get(jobId);
   }
 
-  /** For whoever sees a job done: resolves once its duties are too. */
+  /** For whoever sees a job done: resolves once its obligations are too. */
   async conclude(job: ApiJob): Promise<void> {
     const entry = isDone(job) ? this.#open.get(job.jobReference?.jobId ?? '') : undefined;
     if (!entry) return;
-    entry.conclusion ??= this.#discharge(entry.ref, job, entry.duties).finally(() =>
+    entry.conclusion ??= this.#discharge(entry.ref, job, entry.obligations).finally(() =>
       this.#open.delete(entry.ref.jobId),
     );
     await entry.conclusion;
@@ -110,7 +110,7 @@ export class Supervisor {
     const billed = await this.#scriptBill(ref, script, limit);
     if (billed <= limit) return;
     const message = `The script was stopped after billing ${formatBytes(billed)}, since one job may bill ${formatBytes(limit)}.`;
-    this.#remarks.set(ref.jobId, { warnings: [], stoppedFor: { reason: 'bytesBilledLimitExceeded', message } });
+    this.#annotations.set(ref.jobId, { warnings: [], stoppedFor: { reason: 'bytesBilledLimitExceeded', message } });
     await this.#jobs.cancel(ref);
   }
 
@@ -136,7 +136,7 @@ export class Supervisor {
     const reason = job.status?.errorResult?.reason;
     await onEnd?.(reason === undefined).catch((error: unknown) => {
       const warning = { reason: 'invalid', message: `The destination's options were not set: ${messageOf(error)}` };
-      this.#remarks.set(ref.jobId, { warnings: [...(this.remarksOn(ref)?.warnings ?? []), warning] });
+      this.#annotations.set(ref.jobId, { warnings: [...(this.remarksOn(ref)?.warnings ?? []), warning] });
     });
     if (!reservation) return;
     try {

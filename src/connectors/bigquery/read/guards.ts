@@ -1,6 +1,6 @@
 import { badInput, GadwallError } from '../../../errors.ts';
 import { tableId } from '../../../plan/ids.ts';
-import { mapTableReads, predicateTrails } from '../../../plan/inspect.ts';
+import { mapTableReads, predicatePaths } from '../../../plan/inspect.ts';
 import type { Plan, Predicate, Select, TableSource } from '../../../plan/plan.ts';
 import { checkRestriction } from '../../../sql/googlesql-restriction.ts';
 import { isStored } from '../catalog/table-info.ts';
@@ -36,6 +36,6 @@ function checkPartitionFilter({ where }: Select, { table, restriction = '' }: Ta
 function narrows(predicate: Predicate, names: readonly string[]): boolean {
   if (predicate.kind === 'and') return predicate.parts.some((part) => narrows(part, names));
   if (predicate.kind === 'or') return predicate.parts.every((part) => narrows(part, names));
-  const trails = predicateTrails(predicate);
-  return trails.length > 0 && trails.every(([field]) => names.includes(field?.name.toLowerCase() ?? ''));
+  const fieldPaths = predicatePaths(predicate);
+  return fieldPaths.length > 0 && fieldPaths.every(([field]) => names.includes(field?.name.toLowerCase() ?? ''));
 }

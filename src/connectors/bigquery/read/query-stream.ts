@@ -7,7 +7,11 @@ import type { BigQueryClients } from '../services.ts';
 import { planQuery } from './plan-query.ts';
 
 /** Runs a plan as a query, and gives its whole result. */
-export async function queryStream(services: BigQueryClients, plan: Plan, context: CallContext): Promise<RelationStream> {
+export async function queryStream(
+  services: BigQueryClients,
+  plan: Plan,
+  context: CallContext,
+): Promise<RelationStream> {
   const { sql, view } = planQuery(services.project, plan, context);
   const options = {
     maxResults: firstReplyRows(services, Infinity, context),

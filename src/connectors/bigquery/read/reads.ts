@@ -69,7 +69,12 @@ function hasNoSchema(plan: Plan): boolean {
   return table !== undefined && isStored(table) && table.fields.length === 0;
 }
 
-async function pageOf(services: BigQueryClients, plan: Plan, request: PageRequest, context: CallContext): Promise<Page> {
+async function pageOf(
+  services: BigQueryClients,
+  plan: Plan,
+  request: PageRequest,
+  context: CallContext,
+): Promise<Page> {
   const { after } = request;
   if (plan.kind === 'select' && after?.bytes !== undefined) return laterScanPage(services, plan, request, context);
   const scan = after ? undefined : await openScan(services, plan, 1, context);

@@ -1,6 +1,6 @@
 import { findField, projectionPaths, type Field } from '../../../plan/field.ts';
 import { tableId } from '../../../plan/ids.ts';
-import { plainTable, predicateTrails } from '../../../plan/inspect.ts';
+import { plainTable, predicatePaths } from '../../../plan/inspect.ts';
 import type { Plan, Predicate, Select, TableSource } from '../../../plan/plan.ts';
 import type { Bind } from '../../../sql/dialect.ts';
 import { rowRestrictionSql } from '../../../sql/googlesql-literal.ts';
@@ -66,10 +66,10 @@ function canPushDown(plan: Select, { table }: TableSource): boolean {
   // To a read session, no columns means all of them.
   if (!isStored(table) || plan.orderBy.length > 0 || plan.fields.length === 0) return false;
   const isPseudo = (field: Field | undefined): boolean => !findField(table.fields, field?.name ?? '');
-  const filtered = predicateTrails(plan.where);
+  const filtered = predicatePaths(plan.where);
   return !(
     plan.fields.some(isPseudo) ||
-    filtered.some((trail) => isPseudo(trail[0]) || trail.some((field) => field.collation)) ||
+    filtered.some((fieldPath) => isPseudo(fieldPath[0]) || fieldPath.some((field) => field.collation)) ||
     (plan.where && needsSubquery(plan.where))
   );
 }

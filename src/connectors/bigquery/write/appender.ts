@@ -97,7 +97,11 @@ export class Appender {
   }
 }
 
-function checkReply({ error, rowErrors }: AppendReply, { batch, sends }: PendingAppend, call: Duplex<AppendReply>): void {
+function checkReply(
+  { error, rowErrors }: AppendReply,
+  { batch, sends }: PendingAppend,
+  call: Duplex<AppendReply>,
+): void {
   const [first] = rowErrors ?? [];
   if (first) {
     const message = `Row ${(batch.places[first.index ?? 0] ?? 0) + 1}: ${first.message}`;

@@ -39,7 +39,11 @@ export async function updateOrDelete(
   return rowsAffected(services, writeRequest(services.project, write.table, compiled), context);
 }
 
-export async function upsert(services: BigQueryClients, given: WriteOf<'upsert'>, context: WriteContext): Promise<number> {
+export async function upsert(
+  services: BigQueryClients,
+  given: WriteOf<'upsert'>,
+  context: WriteContext,
+): Promise<number> {
   if (given.rows.count === 0) return 0;
   const write = { ...given, where: allOf(given.where, partitionsTouched(given)) };
   checkPartitionFilter(write);

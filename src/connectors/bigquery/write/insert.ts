@@ -118,7 +118,10 @@ async function appendOne(insert: Insert, batch: AppendBatch, idle: IdleStream[])
 }
 
 /** Any number of rows, in flat memory. None shows before the commit. */
-async function appendAndCommit(insert: Insert, batches: Iterable<AppendBatch> | AsyncIterable<AppendBatch>): Promise<number> {
+async function appendAndCommit(
+  insert: Insert,
+  batches: Iterable<AppendBatch> | AsyncIterable<AppendBatch>,
+): Promise<number> {
   const { services, table, patience, signal } = insert;
   const { connection, writeApi, project } = services;
   const { inFlight } = project.config.write;

@@ -18,7 +18,11 @@ const [VARINT, FIXED64, DELIMITED] = [0, 1, 2];
 const DAY_MS = 86_400_000;
 const COLUMN_NAME_OPTION = '.google.cloud.bigquery.storage.v1.columnName';
 
-const TEXT: ScalarEncoding = { protoType: 'STRING', wireType: DELIMITED, put: (out, cell) => out.string(cell as string) };
+const TEXT: ScalarEncoding = {
+  protoType: 'STRING',
+  wireType: DELIMITED,
+  put: (out, cell) => out.string(cell as string),
+};
 const ENCODINGS: Partial<Record<FieldType, ScalarEncoding>> = {
   BOOL: { protoType: 'BOOL', wireType: VARINT, put: (out, cell) => out.bool(cell as boolean) },
   INT64: { protoType: 'INT64', wireType: VARINT, put: (out, cell) => out.int64(integerOf(cell as string)) },
@@ -90,6 +94,7 @@ function encodingOf(field: Field): Omit<ScalarEncoding, 'protoType'> {
   const members = membersOf(field);
   if (!members) return ENCODINGS[field.type] ?? TEXT;
   const putMembers = messageWriter(members);
-  const put: ScalarWriter = (out, cell) => putMembers(out.fork(), (_, name) => (cell as Record<string, Cell>)[name]).ldelim();
+  const put: ScalarWriter = (out, cell) =>
+    putMembers(out.fork(), (_, name) => (cell as Record<string, Cell>)[name]).ldelim();
   return { wireType: DELIMITED, put };
 }

@@ -12,7 +12,11 @@ import { untilAborted } from '../../../until-aborted.ts';
 import { outcomeUnknown } from './outcome.ts';
 
 /** Runs one DML or DDL statement to its end, once: priced, reserved, limited and settled like a query. */
-export async function runStatement(services: BigQueryClients, request: SqlRequest, context: WriteContext): Promise<ApiJob> {
+export async function runStatement(
+  services: BigQueryClients,
+  request: SqlRequest,
+  context: WriteContext,
+): Promise<ApiJob> {
   const { jobs, queries, rest } = services;
   const { meter, signal, attempt } = context;
   const earlier = await earlierJob(services, context);
@@ -54,7 +58,11 @@ async function earlierJob(services: BigQueryClients, context: WriteContext): Pro
   });
 }
 
-async function outcomeOf({ monitor, supervisor }: BigQueryClients, ref: JobRef, context: WriteContext): Promise<ApiJob> {
+async function outcomeOf(
+  { monitor, supervisor }: BigQueryClients,
+  ref: JobRef,
+  context: WriteContext,
+): Promise<ApiJob> {
   const { signal, usage } = context;
   const job = await monitor.untilDone(ref, signal).catch((error: unknown) => {
     supervisor.cancel(ref);

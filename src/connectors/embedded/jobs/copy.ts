@@ -14,7 +14,10 @@ export function allRows(table: TableDefinition): SourceRows {
   return { query: { sql: `SELECT ${names.join(', ')} FROM ${storedTableSql(table)}` }, fields };
 }
 
-export function prepareCopy({ source, destination }: Extract<JobSpec, { kind: 'copy' }>, { catalog }: WritableProject): JobTask {
+export function prepareCopy(
+  { source, destination }: Extract<JobSpec, { kind: 'copy' }>,
+  { catalog }: WritableProject,
+): JobTask {
   return {
     writes: [destination.ref],
     run: (job) =>

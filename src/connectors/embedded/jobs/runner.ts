@@ -76,7 +76,7 @@ export class EmbeddedJobs implements Omit<JobRunner, 'results'> {
         });
       }
       const { statementType } = work;
-      const shareHolder = this.#parts.engine.gate.ownerOf(signal);
+      const shareHolder = this.#parts.engine.queue.ownerOf(signal);
       const pending: JobRecord = {
         ...describeSpec(spec),
         ref,

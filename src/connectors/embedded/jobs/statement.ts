@@ -34,7 +34,11 @@ export async function runStatement(
   return DML.includes(statement.statementType) ? { affectedRows } : {};
 }
 
-async function checkChange(session: Session, { project, catalog }: WritableProject, change: ChangedObject): Promise<void> {
+async function checkChange(
+  session: Session,
+  { project, catalog }: WritableProject,
+  change: ChangedObject,
+): Promise<void> {
   const { action, dataset, table } = change;
   if (table !== undefined) {
     if (action === 'create') checkTableName(table);

@@ -57,7 +57,7 @@ async function applyChange(
   const fields = details.fields ?? [];
   if (change.kind === 'setOptions') return setOptions(session, table, change.options);
   if (change.kind === 'setColumnDescription')
-    return { ...details, fields: described(fields, change.trail, change.description) };
+    return { ...details, fields: described(fields, change.fieldPath, change.description) };
   refuseView(table);
   if (change.kind === 'addColumn') {
     await addColumn(session, table, change.field);

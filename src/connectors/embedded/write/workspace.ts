@@ -52,7 +52,11 @@ export class WritableProject {
   }
 
   /** Commits the work, or rolls all of it back. */
-  transaction<T>(effect: WriteEffect, signal: AbortSignal | undefined, work: (session: Session) => Promise<T>): Promise<T> {
+  transaction<T>(
+    effect: WriteEffect,
+    signal: AbortSignal | undefined,
+    work: (session: Session) => Promise<T>,
+  ): Promise<T> {
     return this.database.exclusive(async (session) => {
       await session.run('BEGIN');
       const result = await work(session);
