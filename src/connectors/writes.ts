@@ -5,7 +5,7 @@ import type { GadwallError } from '../errors.ts';
 import type { TableRef } from '../plan/ids.ts';
 import type { JobFilter, JobInfo, JobRef, JobResult, JobSpec } from '../plan/job.ts';
 import type { Ddl, RowWrite, TableOptions } from '../plan/write.ts';
-import type { CallContext, Reader } from './connector.ts';
+import type { CallContext, Reader } from '../duckdb/reader/reader.ts';
 
 /** The changes that a connector makes. Each is seen by its very next read. That the project is writable was checked above. */
 export interface Writer {

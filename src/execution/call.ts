@@ -1,5 +1,5 @@
 import { paysForHiddenRows, shareHolderOf } from '../auth/tenants.ts';
-import type { CallContext, Transport, Usage } from '../connectors/connector.ts';
+import type { CallContext, Transport, Usage } from '../duckdb/reader/reader.ts';
 import { GadwallError } from '../errors.ts';
 import { admitQuery } from './admission.ts';
 import { jobLabels } from './labels.ts';

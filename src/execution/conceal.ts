@@ -1,5 +1,5 @@
 import type { HiddenData } from '../auth/access.ts';
-import type { CallContext, Explanation, Position, Reader } from '../connectors/connector.ts';
+import type { CallContext, Explanation, Position, Reader } from '../duckdb/reader/reader.ts';
 import type { Relation } from '../duckdb/relation.ts';
 import { GadwallError, type ErrorCode } from '../errors.ts';
 import { isEngineWorded } from './audit.ts';

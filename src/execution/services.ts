@@ -1,7 +1,8 @@
 import type { Logger } from 'pino';
 import type { Policy } from '../auth/policy.ts';
 import type { Config } from '../config.ts';
-import type { Connector, Reader } from '../connectors/connector.ts';
+import type { Connector } from '../connectors/connector.ts';
+import type { Reader } from '../duckdb/reader/reader.ts';
 import type { Snapshots } from '../duckdb/reader/snapshots.ts';
 import type { Engine } from '../duckdb/engine.ts';
 import type { Federated } from '../plan/federated.ts';

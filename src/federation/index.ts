@@ -1,4 +1,4 @@
-import type { CallContext, Explanation, Reader } from '../connectors/connector.ts';
+import type { CallContext, Explanation, Reader } from '../duckdb/reader/reader.ts';
 import type { Relation, RelationStream } from '../duckdb/relation.ts';
 import type { Federated } from '../plan/federated.ts';
 import type { CallOptions } from '../execution/call.ts';

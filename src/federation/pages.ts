@@ -1,4 +1,4 @@
-import type { CallContext, Page, PageRequest } from '../connectors/connector.ts';
+import type { CallContext, Page, PageRequest } from '../duckdb/reader/reader.ts';
 import type { Snapshots } from '../duckdb/reader/snapshots.ts';
 import type { Spool } from '../duckdb/reader/spool.ts';
 import { withinRoom } from '../duckdb/reader/page-room.ts';

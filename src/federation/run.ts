@@ -1,5 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import type { CallContext } from '../connectors/connector.ts';
+import type { CallContext } from '../duckdb/reader/reader.ts';
 import { copyRows } from '../duckdb/copy-rows.ts';
 import { engineError } from '../duckdb/errors.ts';
 import { selectFrom, type Relation } from '../duckdb/relation.ts';

@@ -1,5 +1,5 @@
 import { formatBytes } from '../config/units.ts';
-import type { Meter } from '../connectors/connector.ts';
+import type { Meter } from '../duckdb/reader/reader.ts';
 import { GadwallError } from '../errors.ts';
 
 /** Holds the inputs of one query, which run side by side, to one byte cap. */

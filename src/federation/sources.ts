@@ -1,4 +1,4 @@
-import type { CallContext, Explanation, Usage } from '../connectors/connector.ts';
+import type { CallContext, Explanation, Usage } from '../duckdb/reader/reader.ts';
 import { columnAt, selectFrom, type Relation } from '../duckdb/relation.ts';
 import { castExactly } from '../duckdb/schema-check.ts';
 import { hasCode } from '../errors.ts';

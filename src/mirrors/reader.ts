@@ -1,4 +1,4 @@
-import type { CallContext, Explanation, Page, Position, Reader } from '../connectors/connector.ts';
+import type { CallContext, Explanation, Page, Position, Reader } from '../duckdb/reader/reader.ts';
 import { LocalReader } from '../duckdb/reader/local-reader.ts';
 import type { Snapshots } from '../duckdb/reader/snapshots.ts';
 import type { StoredTable } from '../duckdb/reader/stored-table.ts';

@@ -1,4 +1,4 @@
-import { FairCache } from './fair-cache.ts';
+import { FairCache } from '../fair-cache.ts';
 
 /** Short-lived text under an unguessable token. When there is too much, whoever holds the most loses their oldest. */
 export interface Links {

@@ -1,6 +1,7 @@
 import type { Attributes, Span } from '@opentelemetry/api';
 import { GadwallError, hasCode } from '../errors.ts';
-import type { CallContext, Connector, Reader } from '../connectors/connector.ts';
+import type { Connector } from '../connectors/connector.ts';
+import type { CallContext, Reader } from '../duckdb/reader/reader.ts';
 import type { JobRunner } from '../connectors/writes.ts';
 import type { Services } from '../execution/services.ts';
 import type { Tracer } from './tracer.ts';

@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
 import type { BigQueryProjectConfig } from '../../config/bigquery.ts';
 import type { Engine } from '../../duckdb/engine.ts';
-import type { Usage } from '../connector.ts';
+import type { Usage } from '../../duckdb/reader/reader.ts';
 
 /** What every part of the connector knows of its project. */
 export interface Project {

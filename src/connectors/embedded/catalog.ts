@@ -11,7 +11,8 @@ import { Batcher } from '../../duckdb/batcher.ts';
 import { annotated } from './details.ts';
 import { servedTableName } from './served-files.ts';
 import { qualifiedName } from './store.ts';
-import { ROW_ID, type TableDefinition } from '../../duckdb/reader/stored-table.ts';
+import { ROW_ID } from '../../duckdb/reader/stored-table.ts';
+import type { TableDefinition } from './table-definition.ts';
 import { loadStructure, type ColumnEntry, type Structure, type TableEntry } from './structure.ts';
 
 type TypedColumn = NativeColumn & Pick<ColumnEntry, 'typeSql'>;

@@ -7,19 +7,11 @@ import { findField, type Field } from '../../plan/field.ts';
 import { baseOf, selectsOf, sourceName } from '../../plan/inspect.ts';
 import type { ComputedColumn, ComputedSource, Select, SqlSource, TableSource } from '../../plan/plan.ts';
 import { duckDbType, quoteName } from '../../sql/duckdb-types.ts';
-import { computedName, type OperatorSelects } from '../../sql/duckdb.ts';
+import { computedName } from '../../sql/duckdb.ts';
+import type { OperatorSql } from '../../duckdb/reader/local-reader.ts';
 import type { EmbeddedCatalog } from './catalog.ts';
 import { qualifiedName } from './store.ts';
 import { ROW_ID } from '../../duckdb/reader/stored-table.ts';
-
-/** The parts of a plan that an operator wrote, once they have passed the guard, with their columns in stored types. */
-export interface OperatorSql extends OperatorSelects {
-  /** The FROM item of the table that has these computed columns. */
-  tableWith(computed: readonly ComputedColumn[]): string;
-  /** Puts the operator's parameters before those of the statement. */
-  complete(query: Query): Query;
-  readonly isRepeatable: boolean;
-}
 
 /** Undefined where the plan has no such parts. */
 export async function checkOperatorSql(

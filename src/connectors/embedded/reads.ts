@@ -5,7 +5,7 @@ import type { ClientSql } from '../../duckdb/guard/index.ts';
 import { tableId } from '../../plan/ids.ts';
 import { plainTable, tablesOf } from '../../plan/inspect.ts';
 import type { Plan, Select, Statement } from '../../plan/plan.ts';
-import type { CallContext, Explanation, Page, PageRequest } from '../connector.ts';
+import type { CallContext, Explanation, Page, PageRequest } from '../../duckdb/reader/reader.ts';
 import type { EmbeddedCatalog } from './catalog.ts';
 import { checkOperatorSql } from './operator-sql.ts';
 import { LocalReader } from '../../duckdb/reader/local-reader.ts';

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { afterRow, type KeysetPosition } from '../../plan/keyset.ts';
 import { allOf, type Select } from '../../plan/plan.ts';
-import type { Page, PageRequest } from '../../connectors/connector.ts';
+import type { Page, PageRequest } from './reader.ts';
 
 export interface KeysetPage extends Page {
   positionAfter(row: number): Partial<KeysetPosition>;

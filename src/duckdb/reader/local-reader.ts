@@ -16,20 +16,29 @@ import {
   WHOLE_DIGEST,
   type SortedRows,
 } from '../../plan/keyset.ts';
-import { allOf, columnOf, type Select, type SortKey } from '../../plan/plan.ts';
+import { allOf, columnOf, type ComputedColumn, type Select, type SortKey } from '../../plan/plan.ts';
 import { holdsPrimaryKey, repeatedKeyIn } from '../../plan/repeated-keys.ts';
 import { compileCount, compileSelect, type Compiled, type Window } from '../../sql/compile.ts';
 import type { Dialect } from '../../sql/dialect.ts';
 import { raisedError } from '../../sql/duckdb-raise.ts';
-import { duckDb } from '../../sql/duckdb.ts';
+import { duckDb, type OperatorSelects } from '../../sql/duckdb.ts';
 import type { Cell } from '../../plan/values/cell.ts';
-import type { CallContext, Page, PageRequest, Position } from '../../connectors/connector.ts';
+import type { CallContext, Page, PageRequest, Position } from './reader.ts';
 import { pageAfter, type KeysetPage } from './keyset-pages.ts';
 import { KeyPages, type PageRunner } from './key-pages.ts';
-import type { OperatorSql } from '../../connectors/embedded/operator-sql.ts';
+import type { Query } from '../session.ts';
 import type { Snapshots } from './snapshots.ts';
 import { ROW_ID, storedTableSql, usedColumns, type StoredTable } from './stored-table.ts';
 import { unkeyedPage } from './unkeyed-pages.ts';
+
+/** The parts of a plan that an operator wrote, once they have passed the guard, with their columns in stored types. */
+export interface OperatorSql extends OperatorSelects {
+  /** The FROM item of the table that has these computed columns. */
+  tableWith(computed: readonly ComputedColumn[]): string;
+  /** Puts the operator's parameters before those of the statement. */
+  complete(query: Query): Query;
+  readonly isRepeatable: boolean;
+}
 
 /** The tables that a reader can reach. */
 export interface LocalTables {

@@ -1,5 +1,5 @@
 import { hasCode } from '../../errors.ts';
-import type { PageRoom } from '../../connectors/connector.ts';
+import type { PageRoom } from './reader.ts';
 
 /**
  * Tries `encode` again with more room, where it passed its share. A reader that bills wraps the step that costs

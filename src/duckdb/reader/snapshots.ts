@@ -6,8 +6,8 @@ import type { Engine } from '../engine.ts';
 import type { Relation } from '../relation.ts';
 import type { TextRows } from '../text-rows.ts';
 import { cursorExpired, GadwallError, hasCode } from '../../errors.ts';
-import { FairCache } from '../../state/fair-cache.ts';
-import type { CallContext } from '../../connectors/connector.ts';
+import { FairCache } from '../../fair-cache.ts';
+import type { CallContext } from './reader.ts';
 import { Spool, type RowSource } from './spool.ts';
 
 const IDLE_MS = 15 * 60_000;

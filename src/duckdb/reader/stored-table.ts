@@ -1,15 +1,12 @@
-import type { DuckDBType } from '@duckdb/node-api';
 import { converted, type MappedColumn } from '../native-types.ts';
 import { schemaCheck } from '../schema-check.ts';
 import { GadwallError, quoted } from '../../errors.ts';
-import type { TableKind } from '../../plan/catalog.ts';
 import { columnsRead } from '../../plan/coverage.ts';
 import { findField, type Field } from '../../plan/field.ts';
-import { tableId, type TableRef } from '../../plan/ids.ts';
+import { tableId } from '../../plan/ids.ts';
 import { selectsOf } from '../../plan/inspect.ts';
 import type { Select } from '../../plan/plan.ts';
 import { duckDbType, quoteName } from '../../sql/duckdb-types.ts';
-import type { TableDetails } from '../../connectors/embedded/details.ts';
 
 /** DuckDB's position of a row in its table. Writes can change it. */
 export const ROW_ID: Field = { name: 'rowid', type: 'INT64', mode: 'REQUIRED' };
@@ -28,23 +25,6 @@ export interface StoredTable {
 export interface StoredColumn extends MappedColumn {
   /** The native type, as DuckDB spells it. */
   readonly typeSql: string;
-}
-
-export interface DefinedColumn extends StoredColumn {
-  readonly native: DuckDBType;
-  readonly generated: boolean;
-}
-
-/** All that a write needs to know of a table. */
-export interface TableDefinition extends StoredTable {
-  readonly ref: TableRef;
-  readonly kind: TableKind;
-  readonly columns: readonly DefinedColumn[];
-  /** Those of `columns`, as the catalog reports them. */
-  readonly fields: readonly Field[];
-  readonly primaryKey?: readonly string[];
-  readonly createSql: string;
-  readonly details: TableDetails;
 }
 
 /**
@@ -105,7 +85,7 @@ export function usedColumns(plan: Select, tables: ReadonlyMap<string, StoredTabl
   return used;
 }
 
-/** With `isUnnested`, a list may stand in the fieldPath as its element. */
+/** With `isUnnested`, a list may stand in the path as its element. */
 function hasTypes(current: Field | undefined, [planned, ...members]: readonly Field[], isUnnested: boolean): boolean {
   if (!planned) return true;
   if (current?.type !== planned.type) return false;

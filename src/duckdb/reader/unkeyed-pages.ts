@@ -4,7 +4,7 @@ import type { Relation } from '../relation.ts';
 import { TextRows } from '../text-rows.ts';
 import { cursorExpired } from '../../errors.ts';
 import type { Shape } from '../../plan/shape.ts';
-import type { CallContext, Page, PageRequest, Position } from '../../connectors/connector.ts';
+import type { CallContext, Page, PageRequest, Position } from './reader.ts';
 import type { Snapshots } from './snapshots.ts';
 
 export interface UnkeyedResult {

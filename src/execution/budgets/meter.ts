@@ -1,5 +1,5 @@
 import { formatBytes } from '../../config/units.ts';
-import type { Meter, Reservation } from '../../connectors/connector.ts';
+import type { Meter, Reservation } from '../../duckdb/reader/reader.ts';
 import { GadwallError } from '../../errors.ts';
 import { today, type Account, type Budgets, type BudgetHold } from '../../state/budgets.ts';
 import { accountsOf } from './accounts.ts';

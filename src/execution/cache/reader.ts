@@ -1,4 +1,5 @@
-import type { CallContext, Connector, Page, PageRequest, Reader } from '../../connectors/connector.ts';
+import type { Connector } from '../../connectors/connector.ts';
+import type { CallContext, Page, PageRequest, Reader } from '../../duckdb/reader/reader.ts';
 import { holdsProjectSql } from '../../plan/coverage.ts';
 import { tablesOf } from '../../plan/inspect.ts';
 import { totalOrder } from '../../plan/keyset.ts';

@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import type { CallContext, Page, Usage } from '../../connectors/connector.ts';
+import type { CallContext, Page, Usage } from '../../duckdb/reader/reader.ts';
 import type { StatementQueue } from '../../duckdb/queue.ts';
 import { hasCode } from '../../errors.ts';
 import { Flights } from './flights.ts';

@@ -1,4 +1,4 @@
-import type { Explanation, Page, Position, Usage } from '../../connectors/connector.ts';
+import type { Explanation, Page, Position, Usage } from '../../duckdb/reader/reader.ts';
 import type { RelationStream } from '../../duckdb/relation.ts';
 import { badInput, GadwallError, hasCode } from '../../errors.ts';
 import type { TableInfo } from '../../plan/catalog.ts';

@@ -1,6 +1,6 @@
 import { resourceOf } from '../../auth/reads.ts';
 import { notFound } from '../../auth/role.ts';
-import type { Reader } from '../../connectors/connector.ts';
+import type { Reader } from '../../duckdb/reader/reader.ts';
 import { GadwallError } from '../../errors.ts';
 import type { Federated } from '../../plan/federated.ts';
 import { tableId } from '../../plan/ids.ts';

@@ -1,6 +1,6 @@
 import { ADMIN_ROLE } from '../../config/auth.ts';
 import { nameOf, type Resource } from '../../config/grant-scope.ts';
-import type { SqlReach } from '../../connectors/connector.ts';
+import type { SqlReach } from '../../duckdb/reader/reader.ts';
 import { GadwallError, quoted } from '../../errors.ts';
 import type { Scope } from '../scope.ts';
 

@@ -1,6 +1,6 @@
 import PQueue from 'p-queue';
 import { formatBytes } from '../../config/units.ts';
-import type { Page, PageRoom } from '../../connectors/connector.ts';
+import type { Page, PageRoom } from '../../duckdb/reader/reader.ts';
 import { GadwallError, hasCode } from '../../errors.ts';
 import { RawJson } from './raw-json.ts';
 import type { Scope } from '../scope.ts';

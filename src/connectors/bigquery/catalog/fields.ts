@@ -1,5 +1,5 @@
 import { FIELD_TYPES, type Field, type FieldType } from '../../../plan/field.ts';
-import type { Transport } from '../../connector.ts';
+import type { Transport } from '../../../duckdb/reader/reader.ts';
 import { numberOf, type ApiField } from '../wire/api.ts';
 
 const TYPES = new Map<string, FieldType>([

@@ -4,7 +4,7 @@ import { tableId } from '../../../plan/ids.ts';
 import { googleSqlLiteral } from '../../../sql/googlesql-literal.ts';
 import { googleSql } from '../../../sql/googlesql.ts';
 import type { FieldDefinition, TableChange } from '../../../plan/write.ts';
-import type { CallContext } from '../../connector.ts';
+import type { CallContext } from '../../../duckdb/reader/reader.ts';
 import { writeRequest } from '../jobs/sql-request.ts';
 import type { BigQueryClients } from '../services.ts';
 import type { ApiField, ApiTable } from '../wire/api.ts';

@@ -5,7 +5,7 @@ import type { TableInfo, TableKind } from '../../../plan/catalog.ts';
 import { tableId } from '../../../plan/ids.ts';
 import { googleSql } from '../../../sql/googlesql.ts';
 import type { Ddl, TableOptions } from '../../../plan/write.ts';
-import type { CallContext } from '../../connector.ts';
+import type { CallContext } from '../../../duckdb/reader/reader.ts';
 import { statementRequest } from '../jobs/sql-request.ts';
 import type { BigQueryClients } from '../services.ts';
 import { hasReason } from '../wire/errors.ts';

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import { GadwallError } from '../../../errors.ts';
-import type { Explanation, SqlReach } from '../../connector.ts';
+import type { Explanation, SqlReach } from '../../../duckdb/reader/reader.ts';
 import { fieldsOf } from '../catalog/fields.ts';
 import type { Project } from '../project.ts';
 import { numberOf, type ApiJob } from '../wire/api.ts';

@@ -1,7 +1,7 @@
 import { GadwallError, hasCode } from '../../../errors.ts';
 import type { TableRef } from '../../../plan/ids.ts';
 import type { JobInfo, JobRef, JobResult } from '../../../plan/job.ts';
-import type { CallContext, Reader } from '../../connector.ts';
+import type { CallContext, Reader } from '../../../duckdb/reader/reader.ts';
 import { tablesRead } from './reach.ts';
 import { PROJECT_LABEL } from '../project.ts';
 import type { QueryReply } from '../results/replies.ts';

@@ -1,5 +1,5 @@
 import type { JobRef } from '../../../plan/job.ts';
-import type { CallContext } from '../../connector.ts';
+import type { CallContext } from '../../../duckdb/reader/reader.ts';
 import { jobRefOf } from './jobs.ts';
 import { byteLimitOf, isRefusal, jobSettings } from './query-job.ts';
 import type { BigQueryClients } from '../services.ts';

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { hasCode } from '../../../errors.ts';
-import type { CallContext, Reservation } from '../../connector.ts';
+import type { CallContext, Reservation } from '../../../duckdb/reader/reader.ts';
 import { addBytes } from '../project.ts';
 import type { QueryReply } from '../results/replies.ts';
 import { numberOf } from '../wire/api.ts';

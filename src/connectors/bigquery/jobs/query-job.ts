@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Labels } from '../../../plan/catalog.ts';
-import type { CallContext, JobRef } from '../../connector.ts';
+import type { JobRef } from '../../connector.ts';
+import type { CallContext } from '../../../duckdb/reader/reader.ts';
 import { PROJECT_LABEL, projectLabel, type Project } from '../project.ts';
 import { FORMAT_OPTIONS, type QueryReplies, type QueryReply } from '../results/replies.ts';
 import { BigQueryError, jobFailure } from '../wire/errors.ts';

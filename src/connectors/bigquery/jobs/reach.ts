@@ -1,5 +1,5 @@
 import type { DatasetRef, TableRef } from '../../../plan/ids.ts';
-import type { SqlReach } from '../../connector.ts';
+import type { SqlReach } from '../../../duckdb/reader/reader.ts';
 import { refOf } from '../catalog/table-info.ts';
 import type { ApiJob } from '../wire/api.ts';
 

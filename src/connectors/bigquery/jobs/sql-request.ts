@@ -5,7 +5,7 @@ import type { Param, Select, Statement } from '../../../plan/plan.ts';
 import type { CompiledWrite } from '../../../sql/compile-write.ts';
 import type { Compiled } from '../../../sql/compile.ts';
 import { parameterName } from '../../../sql/googlesql.ts';
-import type { CallContext } from '../../connector.ts';
+import type { CallContext } from '../../../duckdb/reader/reader.ts';
 import type { Project } from '../project.ts';
 import type { ApiQuery } from '../wire/api.ts';
 import { apiParameter } from './parameters.ts';

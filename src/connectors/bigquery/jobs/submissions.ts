@@ -3,7 +3,7 @@ import { badInput, GadwallError } from '../../../errors.ts';
 import type { TableInfo } from '../../../plan/catalog.ts';
 import { tableId, type TableRef } from '../../../plan/ids.ts';
 import type { JobSpec } from '../../../plan/job.ts';
-import type { CallContext } from '../../connector.ts';
+import type { CallContext } from '../../../duckdb/reader/reader.ts';
 import { isStored } from '../catalog/table-info.ts';
 import { tableReference } from '../ddl/table-resource.ts';
 import { bytesToReserve } from './estimates.ts';

@@ -4,7 +4,7 @@ import { LRUCache } from 'lru-cache';
 import { formatBytes } from '../../../config/units.ts';
 import { hasCode, messageOf } from '../../../errors.ts';
 import type { JobProblem, JobRef } from '../../../plan/job.ts';
-import type { Reservation } from '../../connector.ts';
+import type { Reservation } from '../../../duckdb/reader/reader.ts';
 import { hidesBill, wholeTablesBill } from './hidden-bills.ts';
 import type { Jobs } from './jobs.ts';
 import type { JobServices } from './query-job.ts';

@@ -2,7 +2,7 @@ import { plainTable } from '../../../plan/inspect.ts';
 import type { Plan, Select } from '../../../plan/plan.ts';
 import { compileCount } from '../../../sql/compile.ts';
 import { googleSql } from '../../../sql/googlesql.ts';
-import type { CallContext } from '../../connector.ts';
+import type { CallContext } from '../../../duckdb/reader/reader.ts';
 import { isStored } from '../catalog/table-info.ts';
 import { statementRequest } from '../jobs/sql-request.ts';
 import { replyPage } from '../results/result-page.ts';

@@ -3,7 +3,7 @@ import type { Plan, Select } from '../../../plan/plan.ts';
 import { plainShape } from '../../../plan/shape.ts';
 import { compileSelect, type Compiled, type Window } from '../../../sql/compile.ts';
 import { googleSql } from '../../../sql/googlesql.ts';
-import type { CallContext } from '../../connector.ts';
+import type { CallContext } from '../../../duckdb/reader/reader.ts';
 import { compiledRequest, statementRequest, type SqlRequest } from '../jobs/sql-request.ts';
 import type { Project } from '../project.ts';
 import type { ResultView } from '../results/result-page.ts';

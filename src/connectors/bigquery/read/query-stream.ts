@@ -1,6 +1,6 @@
 import type { RelationStream } from '../../../duckdb/relation.ts';
 import type { Plan } from '../../../plan/plan.ts';
-import type { CallContext } from '../../connector.ts';
+import type { CallContext } from '../../../duckdb/reader/reader.ts';
 import { firstReplyRows, resultFields } from '../results/result-rows.ts';
 import { resultStream } from '../results/result-stream.ts';
 import type { BigQueryClients } from '../services.ts';

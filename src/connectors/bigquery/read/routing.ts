@@ -4,7 +4,7 @@ import { plainTable, predicatePaths } from '../../../plan/inspect.ts';
 import type { Plan, Predicate, Select, TableSource } from '../../../plan/plan.ts';
 import type { Bind } from '../../../sql/dialect.ts';
 import { rowRestrictionSql } from '../../../sql/googlesql-literal.ts';
-import type { CallContext } from '../../connector.ts';
+import type { CallContext } from '../../../duckdb/reader/reader.ts';
 import { needsRest } from '../catalog/fields.ts';
 import { isStored } from '../catalog/table-info.ts';
 import { storageUnsupported } from '../results/result-rows.ts';

@@ -4,7 +4,7 @@ import { TextRows } from '../../../duckdb/text-rows.ts';
 import { GadwallError } from '../../../errors.ts';
 import { tableId } from '../../../plan/ids.ts';
 import type { Select } from '../../../plan/plan.ts';
-import type { CallContext, Page, PageRequest } from '../../connector.ts';
+import type { CallContext, Page, PageRequest } from '../../../duckdb/reader/reader.ts';
 import { encodePage } from '../results/encode-page.ts';
 import type { BigQueryClients } from '../services.ts';
 import { loadArrow } from '../storage/load-arrow.ts';

@@ -2,7 +2,7 @@ import { checkPageSize, jsonPage, type JsonPage, type JsonPageOptions } from '..
 import type { Relation } from '../../../duckdb/relation.ts';
 import { TextRows } from '../../../duckdb/text-rows.ts';
 import type { Cell } from '../../../plan/values/cell.ts';
-import type { PageRoom } from '../../connector.ts';
+import type { PageRoom } from '../../../duckdb/reader/reader.ts';
 import { withinRoom } from '../../../duckdb/reader/page-room.ts';
 
 /** Encodes the first `limit` rows of some parts as one page. */

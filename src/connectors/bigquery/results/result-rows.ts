@@ -1,7 +1,7 @@
 import { GadwallError } from '../../../errors.ts';
 import type { Relation } from '../../../duckdb/relation.ts';
 import type { Field } from '../../../plan/field.ts';
-import type { CallContext } from '../../connector.ts';
+import type { CallContext } from '../../../duckdb/reader/reader.ts';
 import { needsRest } from '../catalog/fields.ts';
 import { refOf } from '../catalog/table-info.ts';
 import type { BigQueryClients } from '../services.ts';

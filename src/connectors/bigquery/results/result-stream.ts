@@ -1,7 +1,7 @@
 import type { Relation, RelationStream } from '../../../duckdb/relation.ts';
 import { GadwallError } from '../../../errors.ts';
 import type { Field } from '../../../plan/field.ts';
-import type { CallContext } from '../../connector.ts';
+import type { CallContext } from '../../../duckdb/reader/reader.ts';
 import type { BigQueryClients } from '../services.ts';
 import { loadArrow } from '../storage/load-arrow.ts';
 import type { ReadBlock, ReadSession } from '../storage/read-api.ts';

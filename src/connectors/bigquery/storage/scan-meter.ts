@@ -1,4 +1,4 @@
-import type { CallContext } from '../../connector.ts';
+import type { CallContext } from '../../../duckdb/reader/reader.ts';
 import { addBytes } from '../project.ts';
 import type { ReadBlock } from './read-api.ts';
 

@@ -12,7 +12,7 @@ import type { FieldDefinition, TableOptions } from '../../../plan/write.ts';
 import { noSuchTable, type EmbeddedCatalog } from '../catalog.ts';
 import { saveDetails, withOptions } from '../details.ts';
 import { qualifiedName } from '../store.ts';
-import type { DefinedColumn, TableDefinition } from '../../../duckdb/reader/stored-table.ts';
+import type { DefinedColumn, TableDefinition } from '../table-definition.ts';
 import { occupantOf, requireWritable } from '../write/names.ts';
 import { nativeValue } from '../write/native.ts';
 import { checked } from '../write/refusal.ts';

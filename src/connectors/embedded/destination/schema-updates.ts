@@ -3,7 +3,7 @@ import { findField, type Field } from '../../../plan/field.ts';
 import type { Destination } from '../../../plan/job.ts';
 import { duckDbType, quoteName } from '../../../sql/duckdb-types.ts';
 import type { FieldDefinition } from '../../../plan/write.ts';
-import type { TableDefinition } from '../../../duckdb/reader/stored-table.ts';
+import type { TableDefinition } from '../table-definition.ts';
 import { addColumn } from '../write/alter.ts';
 import { rebuild } from '../write/rebuild.ts';
 import { keySql } from '../write/tables.ts';

@@ -16,7 +16,7 @@ import { GadwallError } from '../../../errors.ts';
 import type { FieldType, ValueType } from '../../../plan/field.ts';
 import { fromText } from '../../../sql/duckdb-decode.ts';
 import { toText } from '../../../sql/duckdb-encode.ts';
-import { FairCache } from '../../../state/fair-cache.ts';
+import { FairCache } from '../../../fair-cache.ts';
 import type { SourceRows } from '../destination/index.ts';
 import type { StoredRows } from './record.ts';
 

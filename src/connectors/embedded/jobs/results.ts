@@ -2,7 +2,7 @@ import { jsonPage } from '../../../duckdb/json-rows.ts';
 import { streamOf } from '../../../duckdb/relation.ts';
 import { GadwallError } from '../../../errors.ts';
 import type { JobResult } from '../../../plan/job.ts';
-import type { CallContext, Reader } from '../../connector.ts';
+import type { CallContext, Reader } from '../../../duckdb/reader/reader.ts';
 import type { StoredRows } from './record.ts';
 import type { ResultFiles } from './result-files.ts';
 import type { EmbeddedJobs } from './runner.ts';

@@ -12,7 +12,7 @@ import type { Cell } from '../../../plan/values/cell.ts';
 import type { FieldDefinition, TableChange, TableOptions } from '../../../plan/write.ts';
 import { isView, type EmbeddedCatalog } from '../catalog.ts';
 import { followColumns, moveDetails, saveDetails, withOptions, type TableDetails } from '../details.ts';
-import type { DefinedColumn, TableDefinition } from '../../../duckdb/reader/stored-table.ts';
+import type { DefinedColumn, TableDefinition } from '../table-definition.ts';
 import type { DdlOf } from './datasets.ts';
 import { literal } from './literal.ts';
 import { alreadyExists, refuseOtherCase, refuseServed, refuseView, tablesIn } from './names.ts';

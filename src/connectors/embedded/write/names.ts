@@ -4,7 +4,7 @@ import type { TableKind } from '../../../plan/catalog.ts';
 import { datasetId, tableId, type DatasetRef, type TableRef } from '../../../plan/ids.ts';
 import { checkDatasetName } from '../../../plan/names.ts';
 import { isView, type EmbeddedCatalog } from '../catalog.ts';
-import type { TableDefinition } from '../../../duckdb/reader/stored-table.ts';
+import type { TableDefinition } from '../table-definition.ts';
 
 /** DuckDB's own schemas, and its catalogs, whose names would make `dataset.table` ambiguous. */
 const RESERVED_DATASETS = ['main', 'information_schema', 'pg_catalog', 'temp', 'system'];

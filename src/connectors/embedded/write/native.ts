@@ -5,7 +5,7 @@ import type { Field } from '../../../plan/field.ts';
 import type { ColumnStorage } from '../../../sql/compile-write.ts';
 import { toText } from '../../../sql/duckdb-encode.ts';
 import { mapList, quoteName, structOf, unlessNull } from '../../../sql/duckdb-types.ts';
-import type { DefinedColumn, TableDefinition } from '../../../duckdb/reader/stored-table.ts';
+import type { DefinedColumn, TableDefinition } from '../table-definition.ts';
 import { checked } from './refusal.ts';
 
 /** Keeps the names of these lambdas' arguments apart from those of the value inside them. */

@@ -15,7 +15,7 @@ import { cellJson, type Cell } from '../../../plan/values/cell.ts';
 import type { RowSet, RowWrite } from '../../../plan/write.ts';
 import type { WriteContext } from '../../writes.ts';
 import { saveDetails } from '../details.ts';
-import type { TableDefinition } from '../../../duckdb/reader/stored-table.ts';
+import type { TableDefinition } from '../table-definition.ts';
 import { requireWritable } from './names.ts';
 import { storageOf } from './native.ts';
 import type { Receipts } from './receipts.ts';

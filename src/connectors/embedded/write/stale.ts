@@ -2,7 +2,7 @@ import { GadwallError, quoted } from '../../../errors.ts';
 import { findField, type Field } from '../../../plan/field.ts';
 import { tableId } from '../../../plan/ids.ts';
 import { duckDbType } from '../../../sql/duckdb-types.ts';
-import type { DefinedColumn, TableDefinition } from '../../../duckdb/reader/stored-table.ts';
+import type { DefinedColumn, TableDefinition } from '../table-definition.ts';
 
 /** The column that a write was checked against, unless the table changed while the write waited for its turn. */
 export function currentColumn(table: TableDefinition, field: Field): DefinedColumn {
