@@ -79,7 +79,7 @@ test('a mirror of some rows answers only where the filter stays within them', as
   const { start } = await upstream();
   const gateway = await start({ mirrors: [{ table: ORDERS, columns: ['amount'], where: { column: 'id', gte: 4 } }] });
   expect(await gateway.until('FRESH')).toMatchObject({ rowCount: 7 });
-  const within = (where, more) => isMirrored(gateway, { columns: ['amount'], where, ...more });
+  const within = (where, more = { columns: ['amount'] }) => isMirrored(gateway, { where, ...more });
 
   expect(await within({ column: 'id', gt: 5 })).toBe(true);
   expect(await within({ column: 'id', in: [4, 10] })).toBe(true);
