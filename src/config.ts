@@ -4,13 +4,19 @@ import { ADMIN_ROLE, auth, roles } from './config/auth.ts';
 import { bigQueryProject } from './config/bigquery.ts';
 import { embeddedProject } from './config/embedded.ts';
 import { expose } from './config/expose.ts';
-import { federation } from './config/federation.ts';
 import { limits } from './config/limits.ts';
 import { mirrors, mirrorStore } from './config/mirrors.ts';
 import { redis } from './config/redis.ts';
 import { metrics, tracing } from './config/telemetry.ts';
 import { byteSize, duration, flag, wholeNumber } from './config/units.ts';
 import { badInput } from './errors.ts';
+
+const federation = z.strictObject({
+  /** Off, every table that a query names is fetched whole. */
+  pushdown: flag.default(true),
+  /** The most join keys that are sent to BigQuery as a filter; 0 for none. */
+  maxJoinKeys: wholeNumber(0, 20_000).prefault(5000),
+});
 
 const projectId = z.string().regex(/^[A-Za-z][\w.:-]{0,127}$/, 'a project id has letters, digits and - _ . : only');
 

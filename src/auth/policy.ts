@@ -7,11 +7,11 @@ import type { RowWrite } from '../plan/write.ts';
 import type { Access, Caller, RequestedChange } from './access.ts';
 import { authoriseDdl, authoriseJob } from './changes.ts';
 import { claimOf } from './claims.ts';
-import { describeTable } from './describe.ts';
+import { describeTable } from './columns.ts';
 import { authoriseRead, secretsOf } from './reads.ts';
 import { Role } from './role.ts';
 import { bindRowRule } from './row-rules.ts';
-import { authoriseRowWrite } from './row-writes.ts';
+import { authoriseRowWrite } from './row-checks.ts';
 
 export const ADMIN: Caller = { role: ADMIN_ROLE, claims: {} };
 /** No role can have this name, so nothing is granted to it. */

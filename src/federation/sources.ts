@@ -1,6 +1,6 @@
 import type { CallContext, Explanation, Usage } from '../duckdb/reader/reader.ts';
 import { columnAt, selectFrom, type Relation } from '../duckdb/relation.ts';
-import { castExactly } from '../duckdb/schema-check.ts';
+import { castExactly } from '../duckdb/errors.ts';
 import { hasCode } from '../errors.ts';
 import { scalar, type Field } from '../plan/field.ts';
 import type { Select } from '../plan/plan.ts';

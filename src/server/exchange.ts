@@ -1,8 +1,10 @@
+import { getOperationAST, type ExecutionArgs } from 'graphql';
+import type { Plugin } from 'graphql-yoga';
 import type { Caller } from '../auth/access.ts';
-import { Loaders, type Context } from '../resolvers/context.ts';
+import type { Upload } from '../execution/jobs/uploads.ts';
 import { openScope } from '../execution/scope.ts';
 import type { Services } from '../execution/services.ts';
-import type { Upload } from '../execution/jobs/uploads.ts';
+import { Loaders, type Context } from '../resolvers/context.ts';
 import type { ResponseWriter } from './reply.ts';
 import type { RequestTrace } from './request-trace.ts';
 
@@ -31,4 +33,16 @@ export function contextOf(services: Services, exchange: Exchange, operationName:
     uploads: exchange.uploads,
     linkUrl: (token) => exchange.endpoint + DOWNLOADS_PATH + token,
   };
+}
+
+/** Gives resolvers their context, once the operation's name is known. */
+export function useOperationContext(services: Services): Plugin<{ exchange: Exchange }> {
+  const extend = ({ args }: { args: ExecutionArgs & { contextValue: { exchange: Exchange } } }): void => {
+    const { exchange } = args.contextValue;
+    const definition = getOperationAST(args.document, args.operationName);
+    const name = definition?.name?.value;
+    if (definition) exchange.trace.describe(definition.operation, name);
+    Object.assign(args.contextValue, contextOf(services, exchange, name));
+  };
+  return { onExecute: extend, onSubscribe: extend };
 }

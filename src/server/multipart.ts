@@ -6,8 +6,7 @@ import { callerLeft } from '../execution/call.ts';
 import type { Services } from '../execution/services.ts';
 import { Upload } from '../execution/jobs/uploads.ts';
 import { parseJson } from './json-body.ts';
-import { heldUntilClose } from './limits/request-memory.ts';
-import { tooLarge } from './request-body.ts';
+import { heldUntilClose, tooLarge } from './request-body.ts';
 
 /** A form cannot set a header, so no other site's page can send an upload. */
 const CSRF_HEADER = 'x-graphql-yoga-csrf';

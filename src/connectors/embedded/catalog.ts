@@ -12,8 +12,7 @@ import { annotated } from './details.ts';
 import { servedTableName } from './served-files.ts';
 import { qualifiedName } from './store.ts';
 import { ROW_ID } from '../../duckdb/reader/stored-table.ts';
-import type { TableDefinition } from './table-definition.ts';
-import { loadStructure, type ColumnEntry, type Structure, type TableEntry } from './structure.ts';
+import { loadStructure, type ColumnEntry, type Structure, type TableDefinition, type TableEntry } from './structure.ts';
 
 type TypedColumn = NativeColumn & Pick<ColumnEntry, 'typeSql'>;
 

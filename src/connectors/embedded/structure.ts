@@ -1,6 +1,28 @@
+import type { DuckDBType } from '@duckdb/node-api';
 import type { Database } from '../../duckdb/database.ts';
+import type { StoredColumn, StoredTable } from '../../duckdb/reader/stored-table.ts';
+import type { TableKind } from '../../plan/catalog.ts';
+import type { Field } from '../../plan/field.ts';
+import type { TableRef } from '../../plan/ids.ts';
 import type { DatasetDetails, TableDetails } from './details.ts';
 import { DETAILS_TABLE } from './store.ts';
+
+export interface DefinedColumn extends StoredColumn {
+  readonly native: DuckDBType;
+  readonly generated: boolean;
+}
+
+/** All that a write needs to know of a table. */
+export interface TableDefinition extends StoredTable {
+  readonly ref: TableRef;
+  readonly kind: TableKind;
+  readonly columns: readonly DefinedColumn[];
+  /** Those of `columns`, as the catalog reports them. */
+  readonly fields: readonly Field[];
+  readonly primaryKey?: readonly string[];
+  readonly createSql: string;
+  readonly details: TableDetails;
+}
 
 export interface ColumnEntry {
   readonly name: string;

@@ -7,8 +7,7 @@ import type { ValueType } from '../../plan/field.ts';
 import { toText } from '../../sql/duckdb-encode.ts';
 import { duckDbType } from '../../sql/duckdb-types.ts';
 import { ValueError } from '../../plan/values/cell.ts';
-import { columnAt, selectFrom, type Relation } from '../relation.ts';
-import { portable } from '../reshape.ts';
+import { columnAt, portable, selectFrom, type Relation } from '../relation.ts';
 import { readVector } from './read-vectors.ts';
 import { arrowSchema, decimalDigits, type SchemaOptions } from './schema.ts';
 

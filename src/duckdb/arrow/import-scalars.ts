@@ -4,10 +4,9 @@ import type { ValueType } from '../../plan/field.ts';
 import { fromText } from '../../sql/duckdb-decode.ts';
 import { duckDbType } from '../../sql/duckdb-types.ts';
 import { ValueError } from '../../plan/values/cell.ts';
-import { decimalText } from './decimals.ts';
+import { bitAt, checkIntact, copyInto, decimalText, isNull, type Fill } from './vectors.ts';
 import { fillStrings, joinStrings, writeStrings } from './fill-strings.ts';
 import { decimalDigits } from './schema.ts';
-import { bitAt, checkIntact, copyInto, isNull, type Fill } from './vectors.ts';
 
 /** How an Arrow column gets into DuckDB: copied as `native`, the closest layout, then converted by SQL. */
 export interface Import {

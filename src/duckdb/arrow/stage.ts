@@ -5,8 +5,7 @@ import duckdb from '@duckdb/node-bindings';
 import type { Data, RecordBatch } from 'apache-arrow';
 import type { Field } from '../../plan/field.ts';
 import type { Database } from '../database.ts';
-import type { Relation } from '../relation.ts';
-import { emptyRelation, namedColumns } from '../reshape.ts';
+import { emptyRelation, namedColumns, type Relation } from '../relation.ts';
 import { importMembers, staleMetadata, stored } from './import-columns.ts';
 import type { Import } from './import-scalars.ts';
 

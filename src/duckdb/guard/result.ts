@@ -2,7 +2,7 @@ import type { Field } from '../../plan/field.ts';
 import type { Param } from '../../plan/plan.ts';
 import { quoteName } from '../../sql/duckdb-types.ts';
 import { converted, mapColumns } from '../native-types.ts';
-import { schemaCheck } from '../schema-check.ts';
+import { schemaCheck } from '../errors.ts';
 import type { NativeColumn, Session } from '../session.ts';
 import { explainError } from './explain.ts';
 import { bindings } from './parameters.ts';

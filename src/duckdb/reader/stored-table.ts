@@ -1,5 +1,5 @@
 import { converted, type MappedColumn } from '../native-types.ts';
-import { schemaCheck } from '../schema-check.ts';
+import { schemaCheck } from '../errors.ts';
 import { GadwallError, quoted } from '../../errors.ts';
 import { columnsRead } from '../../plan/coverage.ts';
 import { findField, type Field } from '../../plan/field.ts';

@@ -4,7 +4,7 @@ import { RecordBatchReader } from 'apache-arrow';
 import { duckDbType, quoteName } from '../../sql/duckdb-types.ts';
 // oxlint-disable-next-line import/no-unassigned-import -- Registers LZ4 and ZSTD.
 import '../../duckdb/arrow/decode.ts';
-import { inGroups } from '../../duckdb/arrow/groups.ts';
+import { inGroups } from '../../duckdb/arrow/decode.ts';
 import { fieldsOfArrow, stageArrow } from '../../duckdb/arrow/stage.ts';
 import { unreadable, type FileRead } from './source.ts';
 import type { FastSource } from './survey.ts';

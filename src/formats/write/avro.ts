@@ -11,8 +11,7 @@ import { toText } from '../../sql/duckdb-encode.ts';
 import { exactLongs } from '../read/avro.ts';
 import { digitsOf } from '../read/numbers.ts';
 import { jsonRows } from '../../duckdb/json-rows.ts';
-import { columnAt, selectFrom, type Relation } from '../../duckdb/relation.ts';
-import { portable } from '../../duckdb/reshape.ts';
+import { columnAt, portable, selectFrom, type Relation } from '../../duckdb/relation.ts';
 import type { BlockEncoding } from './extract.ts';
 
 /** An Avro type, and how to make its values from what DuckDB wrote: the same nesting with text at the leaves. */

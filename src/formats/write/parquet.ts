@@ -4,8 +4,15 @@ import type { ValueType } from '../../plan/field.ts';
 import { toText } from '../../sql/duckdb-encode.ts';
 import { quoteText } from '../../sql/duckdb-types.ts';
 import type { Engine } from '../../duckdb/engine.ts';
-import { columnAt, selectFrom, type Relation, type RelationStream } from '../../duckdb/relation.ts';
-import { emptyRelation, namedColumns, portable } from '../../duckdb/reshape.ts';
+import {
+  columnAt,
+  emptyRelation,
+  namedColumns,
+  portable,
+  selectFrom,
+  type Relation,
+  type RelationStream,
+} from '../../duckdb/relation.ts';
 import type { Query } from '../../duckdb/session.ts';
 import { TempFiles } from '../../duckdb/temp-files.ts';
 

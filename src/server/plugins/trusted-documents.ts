@@ -5,7 +5,7 @@ import { bareId, type TrustedDocuments } from '../../config/trusted-documents.ts
 import { GadwallError } from '../../errors.ts';
 import type { Services } from '../../execution/services.ts';
 import type { Exchange } from '../exchange.ts';
-import { surveyText } from '../limits/parse.ts';
+import { surveyText } from '../limits/documents.ts';
 
 /** Relay's guides call the id `doc_id` or `id`. */
 type Params = GraphQLParams & { documentId?: unknown; doc_id?: unknown; id?: unknown };

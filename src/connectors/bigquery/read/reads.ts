@@ -1,19 +1,24 @@
+import type { CallContext, Explanation, Page, PageRequest } from '../../../duckdb/reader/reader.ts';
+import type { RelationStream } from '../../../duckdb/relation.ts';
 import { TextRows } from '../../../duckdb/text-rows.ts';
 import { tableId } from '../../../plan/ids.ts';
 import { plainTable, tablesOf } from '../../../plan/inspect.ts';
-import type { Plan } from '../../../plan/plan.ts';
+import type { Plan, Select } from '../../../plan/plan.ts';
+import { compileCount } from '../../../sql/compile.ts';
+import { googleSql } from '../../../sql/googlesql.ts';
+import { untilAborted } from '../../../until-aborted.ts';
 import type { Connector } from '../../connector.ts';
-import type { CallContext, Explanation, Page, PageRequest } from '../../../duckdb/reader/reader.ts';
 import { isStored } from '../catalog/table-info.ts';
 import { requireSelect } from '../jobs/estimates.ts';
 import { described } from '../jobs/reach.ts';
 import { statementRequest } from '../jobs/sql-request.ts';
+import { replyPage } from '../results/result-page.ts';
+import { firstReplyRows, resultFields } from '../results/result-rows.ts';
+import { resultStream } from '../results/result-stream.ts';
 import type { BigQueryClients } from '../services.ts';
-import { countRows } from './count.ts';
 import { checkPlan } from './guards.ts';
-import { planQuery } from './plan-query.ts';
+import { generatedRequest, planQuery } from './plan-query.ts';
 import { queryPage } from './query-page.ts';
-import { queryStream } from './query-stream.ts';
 import { openScan } from './routing.ts';
 import { firstScanPage, laterScanPage, scanStream } from './scan.ts';
 
@@ -106,4 +111,54 @@ async function explain(services: BigQueryClients, plan: Plan, context: CallConte
     ...(plan.kind === 'select' && { fields: plan.fields }),
     steps: [{ servedBy, table, sql: sql.query.query }],
   };
+}
+
+/** Runs a plan as a query, and gives its whole result. */
+async function queryStream(services: BigQueryClients, plan: Plan, context: CallContext): Promise<RelationStream> {
+  const { sql, view } = planQuery(services.project, plan, context);
+  const options = {
+    maxResults: firstReplyRows(services, Infinity, context),
+    needsJob: context.transport === 'STORAGE',
+  };
+  const reply = await services.queries.select(sql, options, context);
+  const mayBeOrdered = plan.kind === 'select' ? plan.orderBy.length > 0 : /\border\b/i.test(plan.sql);
+  return resultStream(services, reply, resultFields(reply, view.planned), mayBeOrdered, context);
+}
+
+const ONE_ROW = { first: 1, offset: 0, wantsTotal: false, wantsCursors: false, maxBytes: Infinity };
+
+async function countRows(services: BigQueryClients, plan: Plan, context: CallContext): Promise<number> {
+  const { project, queries } = services;
+  if (plan.kind === 'statement') {
+    const sql = statementRequest(project, plan, context);
+    context.usage.servedBy.add('BIGQUERY_REST');
+    return (await queries.select(sql, { maxResults: 0, needsJob: false }, context)).totalRows;
+  }
+  const known = await countFromMetadata(services, plan, context.signal);
+  if (known !== undefined) {
+    if (context.usage.servedBy.size === 0) context.usage.servedBy.add('BIGQUERY_REST');
+    return known;
+  }
+  const sql = generatedRequest(project, plan, compileCount(plan, googleSql), context);
+  const reply = await queries.select(sql, { maxResults: 1, needsJob: false }, context);
+  const { rows } = await replyPage(services, reply, { row: 0 }, ONE_ROW, {}, { ...context, transport: 'REST' });
+  return Number((JSON.parse(rows.text(0)) as { total: string }).total);
+}
+
+/** The plan's own metadata may be a minute old, so the table is asked again. */
+async function countFromMetadata(
+  { catalog }: BigQueryClients,
+  plan: Select,
+  signal: AbortSignal,
+): Promise<number | undefined> {
+  const source = plainTable(plan);
+  if (!source || !isStored(source.table) || plan.where || source.restriction || source.asOf) return undefined;
+  const { ref } = source.table;
+  const [table, policies] = await untilAborted(
+    Promise.all([catalog.getTable(ref, signal), catalog.rowPolicies(ref)]),
+    signal,
+  );
+  // Expired partitions count in metadata until they are deleted.
+  if (!table || !isStored(table) || table.hasStreamingBuffer || table.partitioning?.expirationMs) return undefined;
+  return policies === 'none' ? table.rowCount : undefined;
 }

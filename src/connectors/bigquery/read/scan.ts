@@ -1,15 +1,15 @@
 import { formatBytes } from '../../../config/units.ts';
+import type { CallContext, Page, PageRequest } from '../../../duckdb/reader/reader.ts';
 import type { RelationStream } from '../../../duckdb/relation.ts';
 import { TextRows } from '../../../duckdb/text-rows.ts';
 import { GadwallError } from '../../../errors.ts';
 import { tableId } from '../../../plan/ids.ts';
 import type { Select } from '../../../plan/plan.ts';
-import type { CallContext, Page, PageRequest } from '../../../duckdb/reader/reader.ts';
-import { encodePage } from '../results/encode-page.ts';
+import { addBytes } from '../project.ts';
+import { encodePage } from '../results/result-page.ts';
 import type { BigQueryClients } from '../services.ts';
 import { loadArrow } from '../storage/load-arrow.ts';
 import type { ReadBlock } from '../storage/read-api.ts';
-import { metered } from '../storage/scan-meter.ts';
 import { cursorExpired, hasReason } from '../wire/errors.ts';
 import type { StorageScan } from './routing.ts';
 
@@ -123,4 +123,31 @@ export async function scanStream(
     estimatedRows: request.rowRestriction === undefined ? estimatedRows : undefined,
     parts: streamParts(project, open, fields, schema, context.signal),
   };
+}
+
+/**
+ * Charges a stream for what BigQuery scanned, which a filter can make far more than it sent: its progress, from
+ * `from` on, times its share of the session's estimate. With either unknown, what it sent is all there is to go by.
+ */
+async function* metered(
+  blocks: AsyncIterable<ReadBlock>,
+  { share, from = 0 }: { share: number; from?: number },
+  { meter, usage }: CallContext,
+): AsyncGenerator<ReadBlock> {
+  let charged = Math.round(share * from);
+  const chargeUpTo = async (total: number): Promise<void> => {
+    const bytes = Math.round(total) - charged;
+    if (bytes <= 0) return;
+    charged += bytes;
+    addBytes(usage, bytes, bytes);
+    await meter.spend(bytes);
+  };
+  // With no budget left, not even the first block may be read.
+  await meter.spend(0);
+  for await (const block of blocks) {
+    const progress = block.progress?.atResponseEnd;
+    await chargeUpTo(share && progress ? share * progress : charged + (block.batch?.length ?? 0));
+    yield block;
+  }
+  await chargeUpTo(share);
 }

@@ -1,7 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { MessageReader, type RecordBatch } from 'apache-arrow';
-import { decodeArrow } from '../../../duckdb/arrow/decode.ts';
-import { inGroups, sizeOf } from '../../../duckdb/arrow/groups.ts';
+import { decodeArrow, inGroups, sizeOf } from '../../../duckdb/arrow/decode.ts';
 import { importMembers, staleMetadata } from '../../../duckdb/arrow/import-columns.ts';
 import { typeOfArrow } from '../../../duckdb/arrow/schema.ts';
 import { stageArrow } from '../../../duckdb/arrow/stage.ts';

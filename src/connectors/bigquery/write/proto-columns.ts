@@ -1,8 +1,7 @@
 import type { DuckDBDataChunk } from '@duckdb/node-api';
 import duckdb from '@duckdb/node-bindings';
 import { explained } from '../../../duckdb/copy-rows.ts';
-import { columnAt, selectFrom, type Relation } from '../../../duckdb/relation.ts';
-import { portable } from '../../../duckdb/reshape.ts';
+import { columnAt, portable, selectFrom, type Relation } from '../../../duckdb/relation.ts';
 import { TextRows } from '../../../duckdb/text-rows.ts';
 import { badInput, quoted } from '../../../errors.ts';
 import type { Field, FieldType, ValueType } from '../../../plan/field.ts';

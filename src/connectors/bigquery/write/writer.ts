@@ -35,7 +35,7 @@ export function createWriter(services: BigQueryClients): Writer {
     },
     async stream(write, context) {
       catalog.requireInScope(write.ref);
-      const { writeStream } = await import('./stream.ts');
+      const { writeStream } = await import('./insert.ts');
       return writeStream(services, writer.ddl, write, context);
     },
   };

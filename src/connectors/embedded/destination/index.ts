@@ -2,23 +2,23 @@ import { isDeepStrictEqual } from 'node:util';
 import { columnAt, selectFrom, type Relation } from '../../../duckdb/relation.ts';
 import type { Session } from '../../../duckdb/session.ts';
 import { badInput, GadwallError, quoted } from '../../../errors.ts';
+import type { Partitioning } from '../../../plan/catalog.ts';
 import { findField, type Field } from '../../../plan/field.ts';
 import { tableId } from '../../../plan/ids.ts';
 import type { Destination } from '../../../plan/job.ts';
-import { toText } from '../../../sql/duckdb-encode.ts';
-import { quoteName } from '../../../sql/duckdb-types.ts';
 import { fitTableOptions, keyAfterReplacing, replacesSchema } from '../../../plan/table-options.ts';
 import type { FieldDefinition, TableOptions } from '../../../plan/write.ts';
+import { toText } from '../../../sql/duckdb-encode.ts';
+import { duckDbType, quoteName } from '../../../sql/duckdb-types.ts';
 import { noSuchTable, type EmbeddedCatalog } from '../catalog.ts';
 import { saveDetails, withOptions } from '../details.ts';
 import { qualifiedName } from '../store.ts';
-import type { DefinedColumn, TableDefinition } from '../table-definition.ts';
-import { occupantOf, requireWritable } from '../write/names.ts';
+import type { DefinedColumn, TableDefinition } from '../structure.ts';
+import { occupantOf, requireWritable } from '../write/checks.ts';
 import { nativeValue } from '../write/native.ts';
 import { checked } from '../write/refusal.ts';
-import { declared, defaultSql, defineTable } from '../write/tables.ts';
+import { declared, defaultSql, defineTable } from '../write/ddl.ts';
 import { fitted, missingColumn, unknownColumn } from './fit.ts';
-import { partitionOf, type Partition } from './partition.ts';
 import { updateSchema } from './schema-updates.ts';
 
 /** What is known of the rows before any is written. */
@@ -156,4 +156,55 @@ function insertSql(name: string, target: DestinationTable, { query, fields }: So
   });
   const names = (targets as Field[]).map((field) => quoteName(field.name));
   return `INSERT INTO ${name} (${names.join(', ')}) ${selectFrom({ query, fields } as Relation, values).sql}`;
+}
+
+/** One partition of a table. DuckDB has no partitions, so it is a condition on a column. */
+interface Partition {
+  readonly field: Field;
+  /** SQL for whether a value of the column lies in it. */
+  holds(sql: string): string;
+}
+
+const ID_FORMS = { YEAR: 'YYYY', MONTH: 'YYYYMM', DAY: 'YYYYMMDD', HOUR: 'YYYYMMDDHH' };
+
+function partitionOf(id: string, partitioning: Partitioning | undefined, fields: readonly Field[]): Partition {
+  if (!partitioning) throw badInput(`The table is not partitioned, so it has no partition ${quoted(id)}.`);
+  const field = findField(fields, partitioning.column ?? '');
+  if (!field) {
+    throw new GadwallError(
+      'UNSUPPORTED',
+      'An embedded project does not record when rows came, so it cannot write to one ingestion-time partition.',
+      {
+        hint: 'Partition the table by a column, or leave partition out.',
+      },
+    );
+  }
+  if (id === '__NULL__') return { field, holds: (sql) => `${sql} IS NULL` };
+  const { unit } = partitioning;
+  const [start, end] = unit ? timeBounds(id, unit, field) : rangeBounds(id, partitioning);
+  return { field, holds: (sql) => `(${sql} >= ${start} AND ${sql} < ${end})` };
+}
+
+function timeBounds(id: string, unit: keyof typeof ID_FORMS, field: Field): [string, string] {
+  const [, year, month = '01', day = '01', hour = '00'] = /^(\d{4})(\d\d)?(\d\d)?(\d\d)?$/.exec(id) ?? [];
+  const start = `${year}-${month}-${day}T${hour}:00:00`;
+  if (id.length !== ID_FORMS[unit].length || !(new Date(`${start}Z`).toJSON() as string | null)?.startsWith(start))
+    throw badInput(`${quoted(id)} is not a partition of a table partitioned by ${unit}.`, `Write ${ID_FORMS[unit]}.`);
+  const bound = (units: number): string =>
+    `CAST(TIMESTAMP '${start}' + INTERVAL ${units} ${unit} AS ${duckDbType(field)})`;
+  return [bound(0), bound(1)];
+}
+
+function rangeBounds(id: string, partitioning: Partitioning): [string, string] {
+  const [first, end, interval] = [partitioning.start, partitioning.end, partitioning.interval].map((bound) =>
+    BigInt(bound ?? 0),
+  ) as [bigint, bigint, bigint];
+  const start = /^-?\d{1,19}$/.test(id) ? BigInt(id) : end;
+  if (start < first || start >= end || (start - first) % interval !== 0n) {
+    throw badInput(
+      `${quoted(id)} is not a partition of the table.`,
+      `Give the first value of one: they start at ${first}, and then at each ${interval}, below ${end}.`,
+    );
+  }
+  return [String(start), String(start + interval < end ? start + interval : end)];
 }

@@ -3,10 +3,10 @@ import { findField, type Field } from '../../../plan/field.ts';
 import type { Destination } from '../../../plan/job.ts';
 import { duckDbType, quoteName } from '../../../sql/duckdb-types.ts';
 import type { FieldDefinition } from '../../../plan/write.ts';
-import type { TableDefinition } from '../table-definition.ts';
+import type { TableDefinition } from '../structure.ts';
 import { addColumn } from '../write/alter.ts';
 import { rebuild } from '../write/rebuild.ts';
-import { keySql } from '../write/tables.ts';
+import { keySql } from '../write/ddl.ts';
 import { fitted } from './fit.ts';
 
 type Updates = Destination['schemaUpdates'];

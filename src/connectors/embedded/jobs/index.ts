@@ -7,14 +7,12 @@ import { resultsDirectory } from '../store.ts';
 import type { WritableProject } from '../write/workspace.ts';
 import { prepareCopy } from './copy.ts';
 import { prepareExecute } from './execute.ts';
-import { prepareExtract } from './extract.ts';
+import { prepareExtract, Staging } from './extract.ts';
 import { FilesDir } from '../../files-dir.ts';
 import type { JobTask } from './live-job.ts';
 import { prepareLoad } from './load.ts';
-import { ResultFiles } from './result-files.ts';
-import { createResultReader } from './results.ts';
+import { createResultReader, ResultFiles } from './result-files.ts';
 import { EmbeddedJobs } from './runner.ts';
-import { Staging } from './staging.ts';
 
 export interface JobParts {
   readonly workspace: WritableProject;

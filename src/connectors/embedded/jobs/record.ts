@@ -1,6 +1,7 @@
 import { GadwallError, type ErrorCode, type ErrorDetails } from '../../../errors.ts';
 import type { Field } from '../../../plan/field.ts';
-import type { JobInfo, JobProblem } from '../../../plan/job.ts';
+import type { TableRef } from '../../../plan/ids.ts';
+import type { Destination, JobInfo, JobProblem, JobSpec, LoadSource } from '../../../plan/job.ts';
 
 /** The rows that a query stored. */
 export interface StoredRows {
@@ -93,4 +94,71 @@ export function statisticsOf(job: JobInfo): unknown {
     parentJobId: job.parent?.jobId,
     [job.kind.toLowerCase()]: ofKind[job.kind],
   };
+}
+
+/** What a job's record says of its request. An upload goes by its own name, never by where it lies. */
+export function describeSpec(spec: JobSpec): Pick<JobInfo, 'kind' | 'sql' | 'destination' | 'configuration'> {
+  const destination = 'destination' in spec ? spec.destination : undefined;
+  const kind = spec.kind === 'execute' ? 'QUERY' : (spec.kind.toUpperCase() as JobInfo['kind']);
+  return {
+    kind,
+    sql: spec.kind === 'execute' ? spec.statement.sql : undefined,
+    destination: destination?.ref,
+    configuration: {
+      jobType: kind,
+      [kind.toLowerCase()]: { ...settingsOf(spec), ...(destination && destinationOf(destination)) },
+    },
+  };
+}
+
+function settingsOf(spec: JobSpec): object {
+  switch (spec.kind) {
+    case 'execute':
+      return { query: spec.statement.sql, priority: spec.priority, useLegacySql: false };
+    case 'load': {
+      const { format, fields, csv, ...options } = spec.options;
+      return {
+        sourceUris: urisOf(spec.source),
+        sourceFormat: formatName(format),
+        schema: fields && { fields },
+        ...csv,
+        ...options,
+      };
+    }
+    case 'extract': {
+      const { format, compression, csvHeader, csvDelimiter, avroUseLogicalTypes } = spec.options;
+      return {
+        sourceTable: referenceOf(spec.source),
+        destinationUris: spec.uris,
+        destinationFormat: formatName(format),
+        compression,
+        ...(format === 'CSV' && { printHeader: csvHeader, fieldDelimiter: csvDelimiter }),
+        ...(format === 'AVRO' && { useAvroLogicalTypes: avroUseLogicalTypes }),
+      };
+    }
+    case 'copy':
+      return { sourceTable: referenceOf(spec.source) };
+  }
+}
+
+function destinationOf({ ref, partition, writeDisposition, createDisposition, schemaUpdates }: Destination): object {
+  const table = partition === undefined ? ref.table : `${ref.table}$${partition}`;
+  return {
+    destinationTable: referenceOf({ ...ref, table }),
+    writeDisposition,
+    createDisposition,
+    schemaUpdateOptions: schemaUpdates,
+  };
+}
+
+function referenceOf({ project, dataset, table }: TableRef): object {
+  return { projectId: project, datasetId: dataset, tableId: table };
+}
+
+function urisOf(source: LoadSource): readonly string[] {
+  return source.kind === 'uris' ? source.uris : [source.kind === 'upload' ? source.name : source.path];
+}
+
+function formatName(format: string): string {
+  return format === 'NDJSON' ? 'NEWLINE_DELIMITED_JSON' : format;
 }

@@ -6,19 +6,22 @@ import { formatBytes } from '../../../config/units.ts';
 import type { Database } from '../../../duckdb/database.ts';
 import type { Engine } from '../../../duckdb/engine.ts';
 import { engineError, faultOf } from '../../../duckdb/errors.ts';
-import { parquetCopy } from '../../../formats/write/parquet.ts';
-import { flushToDisk, TempFiles } from '../../../duckdb/temp-files.ts';
-import { fileArguments } from '../../../formats/read/plain.ts';
-import { columnAt, selectFrom, type Relation } from '../../../duckdb/relation.ts';
-import { portable } from '../../../duckdb/reshape.ts';
+import { jsonPage } from '../../../duckdb/json-rows.ts';
+import type { CallContext, Reader } from '../../../duckdb/reader/reader.ts';
+import { columnAt, portable, selectFrom, streamOf, type Relation } from '../../../duckdb/relation.ts';
 import type { Session } from '../../../duckdb/session.ts';
+import { flushToDisk, TempFiles } from '../../../duckdb/temp-files.ts';
 import { GadwallError } from '../../../errors.ts';
+import { FairCache } from '../../../fair-cache.ts';
+import { fileArguments } from '../../../formats/read/plain.ts';
+import { parquetCopy } from '../../../formats/write/parquet.ts';
 import type { FieldType, ValueType } from '../../../plan/field.ts';
+import type { JobResult } from '../../../plan/job.ts';
 import { fromText } from '../../../sql/duckdb-decode.ts';
 import { toText } from '../../../sql/duckdb-encode.ts';
-import { FairCache } from '../../../fair-cache.ts';
 import type { SourceRows } from '../destination/index.ts';
 import type { StoredRows } from './record.ts';
+import type { EmbeddedJobs } from './runner.ts';
 
 /** `fromText` takes these as text only. It casts any other type, which Parquet holds as it is. */
 const KEPT_AS_TEXT: readonly FieldType[] = ['BYTES', 'BIGNUMERIC', 'INTERVAL', 'GEOGRAPHY', 'JSON'];
@@ -125,4 +128,42 @@ export class ResultFiles {
     for (const { name, mtimeMs } of this.#files.values()) if (this.#isExpired(mtimeMs)) this.#files.delete(name);
     await Promise.all(this.#dropped.splice(0).map((name) => rm(join(this.#directory, name), { force: true })));
   }
+}
+
+export function createResultReader(jobs: EmbeddedJobs, files: ResultFiles): Reader<JobResult> {
+  const rowsOf = async ({ job }: JobResult, { usage }: CallContext): Promise<StoredRows> => {
+    const [record] = await jobs.get([job]);
+    if (!record?.rows) {
+      const hint = record?.destination ? 'Read its destination table.' : 'Only a SELECT has rows.';
+      throw new GadwallError('NOT_FOUND', 'The job stored no rows.', { hint });
+    }
+    usage.servedBy.add('DUCKDB');
+    usage.asOf = record.startedAt;
+    usage.job = record.ref;
+    return record.rows;
+  };
+  return {
+    async explain(plan, context) {
+      const { fields } = files.relation(await rowsOf(plan, context));
+      return { statementType: 'SELECT', fields, estimatedBytes: 0, steps: [{ servedBy: 'DUCKDB' }] };
+    },
+    count: async (plan, context) => (await rowsOf(plan, context)).count,
+    async read(plan, context) {
+      const stored = await rowsOf(plan, context);
+      return streamOf(files.relation(stored), stored.count);
+    },
+    async page(plan, { first, after, offset, maxBytes }, context) {
+      const stored = await rowsOf(plan, context);
+      const start = Number(after?.row ?? 0) + offset;
+      const relation = files.relation(stored, start, start + first);
+      const { rows } = await jsonPage(relation, { maxBytes, atMost: first, signal: context.signal });
+      return {
+        fields: stored.fields,
+        rows,
+        hasNext: start + first < stored.count,
+        total: stored.count,
+        positionAfter: (row) => ({ row: start + row + 1 }),
+      };
+    },
+  };
 }

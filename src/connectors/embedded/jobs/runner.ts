@@ -1,4 +1,6 @@
 import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import PQueue from 'p-queue';
 import type { Logger } from 'pino';
 import type { EmbeddedProjectConfig } from '../../../config/embedded.ts';
 import type { Engine } from '../../../duckdb/engine.ts';
@@ -7,11 +9,9 @@ import type { JobFilter, JobInfo, JobRef, JobSpec } from '../../../plan/job.ts';
 import type { JobRunner, WriteContext } from '../../writes.ts';
 import { explainWrite } from '../write/refusal.ts';
 import type { WritableProject } from '../write/workspace.ts';
-import { describeSpec } from './configuration.ts';
+import { describeSpec, ended, errorOf, failureOf, interrupted, statisticsOf, type JobRecord } from './record.ts';
 import { JobHistory } from './history.ts';
 import { LiveJob, type JobTask } from './live-job.ts';
-import { JobQueue } from './queue.ts';
-import { ended, errorOf, failureOf, interrupted, statisticsOf, type JobRecord } from './record.ts';
 
 export interface RunnerParts {
   readonly workspace: WritableProject;
@@ -172,5 +172,31 @@ export class EmbeddedJobs implements Omit<JobRunner, 'results'> {
       // It stays in memory, as failed, and the next start records that.
       logger?.error({ err: error, jobId }, 'The end of a job could not be recorded');
     }
+  }
+}
+
+/** Node's default. */
+const DEFAULT_THREAD_POOL_SIZE = 4;
+
+/** Bounds how many jobs run at once. */
+class JobQueue {
+  readonly #queue: PQueue;
+
+  constructor(maxRunning: number) {
+    // A running job can hold one of Node's threads throughout, and reads need some too.
+    const threads = Number(process.env.UV_THREADPOOL_SIZE) || DEFAULT_THREAD_POOL_SIZE;
+    this.#queue = new PQueue({ concurrency: Math.max(1, Math.min(maxRunning, Math.floor(threads / 2))) });
+  }
+
+  /** The signal ends the wait for a turn. Work that has begun is always awaited. A batch job lets all others go first. */
+  async run(work: () => Promise<void>, isBatch: boolean, signal: AbortSignal): Promise<void> {
+    signal.throwIfAborted();
+    let running: Promise<void> | undefined;
+    const turn = this.#queue.add(async () => (signal.aborted ? undefined : (running = work())), {
+      priority: isBatch ? 0 : 1,
+    });
+    await Promise.race([turn, once(signal, 'abort')]);
+    if (!running) signal.throwIfAborted();
+    await running;
   }
 }

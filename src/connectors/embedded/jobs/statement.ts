@@ -7,7 +7,7 @@ import type { TableRef } from '../../../plan/ids.ts';
 import { checkTableName } from '../../../plan/names.ts';
 import { followColumns, moveDetails, newTableDetails, readDetails, removeDetails, saveDetails } from '../details.ts';
 import { qualifiedName } from '../store.ts';
-import { checkNewDatasetName, refuseServed } from '../write/names.ts';
+import { checkNewDatasetName, refuseServed } from '../write/checks.ts';
 import type { WritableProject } from '../write/workspace.ts';
 import type { JobOutcome } from './record.ts';
 import type { ResultFiles } from './result-files.ts';

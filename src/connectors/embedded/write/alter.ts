@@ -12,14 +12,11 @@ import type { Cell } from '../../../plan/values/cell.ts';
 import type { FieldDefinition, TableChange, TableOptions } from '../../../plan/write.ts';
 import { isView, type EmbeddedCatalog } from '../catalog.ts';
 import { followColumns, moveDetails, saveDetails, withOptions, type TableDetails } from '../details.ts';
-import type { DefinedColumn, TableDefinition } from '../table-definition.ts';
-import type { DdlOf } from './datasets.ts';
-import { literal } from './literal.ts';
-import { alreadyExists, refuseOtherCase, refuseServed, refuseView, tablesIn } from './names.ts';
-import { nativeValue, reshapedFor } from './native.ts';
+import type { DefinedColumn, TableDefinition } from '../structure.ts';
+import { declared, defaultSql, keySql, type DdlOf } from './ddl.ts';
+import { literal, nativeValue, reshapedFor } from './native.ts';
+import { alreadyExists, currentColumn, refuseOtherCase, refuseServed, refuseView, tablesIn } from './checks.ts';
 import { rebuild } from './rebuild.ts';
-import { currentColumn } from './stale.ts';
-import { declared, defaultSql, keySql } from './tables.ts';
 
 export async function alterTable(
   session: Session,

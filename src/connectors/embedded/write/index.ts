@@ -4,12 +4,10 @@ import type { Ddl } from '../../../plan/write.ts';
 import type { Writer } from '../../writes.ts';
 import type { CatalogName } from '../details.ts';
 import { alterTable } from './alter.ts';
-import { alterDataset, createDataset, deleteDataset } from './datasets.ts';
+import { alterDataset, createDataset, createTable, createView, deleteDataset, deleteTable } from './ddl.ts';
 import { Receipts } from './receipts.ts';
 import { explainWrite } from './refusal.ts';
-import { writeRows } from './rows.ts';
-import { writeStream } from './stream.ts';
-import { createTable, createView, deleteTable } from './tables.ts';
+import { writeRows, writeStream } from './rows.ts';
 import type { WritableProject } from './workspace.ts';
 
 export function createWriter(workspace: WritableProject): Writer {

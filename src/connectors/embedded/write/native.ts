@@ -1,11 +1,21 @@
 import { DuckDBTypeId, type DuckDBType } from '@duckdb/node-api';
 import { converted, mapType } from '../../../duckdb/native-types.ts';
 import { badInput, quoted } from '../../../errors.ts';
-import type { Field } from '../../../plan/field.ts';
+import { elementOf, rangeBounds, type Field, type ValueType } from '../../../plan/field.ts';
+import { cellText, type Cell } from '../../../plan/values/cell.ts';
 import type { ColumnStorage } from '../../../sql/compile-write.ts';
+import { fromText } from '../../../sql/duckdb-decode.ts';
 import { toText } from '../../../sql/duckdb-encode.ts';
-import { mapList, quoteName, structOf, unlessNull } from '../../../sql/duckdb-types.ts';
-import type { DefinedColumn, TableDefinition } from '../table-definition.ts';
+import {
+  boundName,
+  duckDbType,
+  mapList,
+  quoteName,
+  quoteText,
+  structOf,
+  unlessNull,
+} from '../../../sql/duckdb-types.ts';
+import type { DefinedColumn, TableDefinition } from '../structure.ts';
 import { checked } from './refusal.ts';
 
 /** Keeps the names of these lambdas' arguments apart from those of the value inside them. */
@@ -67,4 +77,27 @@ export function reshapedFor(sql: string, { field, native }: DefinedColumn): stri
   if (field.mode !== 'REPEATED' || value === sql) return value;
   // A default cannot hold a lambda.
   return native.typeId === DuckDBTypeId.MAP ? `map_from_entries(${sql})` : sql;
+}
+
+/** A checked value as SQL, for a column's default, where DuckDB takes neither parameters nor lambdas. */
+export function literal(cell: Cell, type: ValueType): string {
+  if (cell === null) return `CAST(NULL AS ${duckDbType(type)})`;
+  if (type.mode === 'REPEATED') {
+    const elements = (cell as readonly Cell[]).map((element) => literal(element, elementOf(type)));
+    return `CAST(list_value(${elements.join(', ')}) AS ${duckDbType(type)})`;
+  }
+  if (typeof cell === 'object') {
+    const members = cell as Record<string, Cell>;
+    return structOf(
+      (type.fields ?? rangeBounds(type)).map((field) => [
+        type.type === 'RANGE' ? boundName(field.name) : field.name,
+        literal(members[field.name] ?? null, field),
+      ]),
+    );
+  }
+  const text = cellText(cell);
+  if (type.type === 'BOOL' || (type.type === 'INT64' && /^-?\d+$/.test(text))) return text;
+  // A NUL would end the statement's text.
+  const string = text.split('\0').map(quoteText).join(' || chr(0) || ');
+  return type.type === 'STRING' ? string : fromText(string, type);
 }

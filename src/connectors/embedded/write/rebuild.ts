@@ -3,7 +3,7 @@ import type { Session } from '../../../duckdb/session.ts';
 import { splitStatements } from '../../../duckdb/guard/tokens.ts';
 import { quoteName } from '../../../sql/duckdb-types.ts';
 import { qualifiedName } from '../store.ts';
-import type { TableDefinition } from '../table-definition.ts';
+import type { TableDefinition } from '../structure.ts';
 
 export interface Rebuild {
   /** What follows `ALTER TABLE name`, each. They run while the table is empty and has no primary key. */

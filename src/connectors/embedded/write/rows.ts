@@ -1,5 +1,10 @@
 import { queryOf } from '../../../duckdb/relation.ts';
+import { throughFiles } from '../../../formats/through-files.ts';
 import { scalar, type Field, type ValueType } from '../../../plan/field.ts';
+import { tableId } from '../../../plan/ids.ts';
+import type { Destination } from '../../../plan/job.ts';
+import { cellJson, type Cell } from '../../../plan/values/cell.ts';
+import type { RowSet, RowWrite } from '../../../plan/write.ts';
 import {
   compileInsert,
   compileMerge,
@@ -11,15 +16,13 @@ import { fromText, textType } from '../../../sql/duckdb-decode.ts';
 import { duckDbType } from '../../../sql/duckdb-types.ts';
 import { duckDb } from '../../../sql/duckdb.ts';
 import type { ExpressionScope } from '../../../sql/predicate.ts';
-import { cellJson, type Cell } from '../../../plan/values/cell.ts';
-import type { RowSet, RowWrite } from '../../../plan/write.ts';
-import type { WriteContext } from '../../writes.ts';
+import type { StreamWrite, WriteContext } from '../../writes.ts';
+import { openDestination } from '../destination/index.ts';
 import { saveDetails } from '../details.ts';
-import type { TableDefinition } from '../table-definition.ts';
-import { requireWritable } from './names.ts';
+import type { TableDefinition } from '../structure.ts';
+import { alreadyExists, currentColumn, occupantOf, requireWritable } from './checks.ts';
 import { storageOf } from './native.ts';
 import type { Receipts } from './receipts.ts';
-import { currentColumn } from './stale.ts';
 import type { WritableProject } from './workspace.ts';
 
 /** Gives the number of rows affected. */
@@ -90,4 +93,37 @@ function jsonOf(cells: readonly (Cell | undefined)[], { type, mode }: Field): st
   const isPlain =
     mode !== 'REPEATED' && type !== 'STRUCT' && !(type === 'FLOAT64' && cells.some((cell) => Object.is(cell, -0)));
   return isPlain ? JSON.stringify(cells) : cellJson(cells as readonly Cell[]);
+}
+
+/** One transaction makes the table and takes the rows, a part at a time. Gives their number. */
+export function writeStream(
+  workspace: WritableProject,
+  receipts: Receipts,
+  { ref, rows, create, engine }: StreamWrite,
+  { signal, attempt }: WriteContext,
+): Promise<number> {
+  const { catalog, locks } = workspace;
+  const { fields } = rows;
+  const destination: Destination = {
+    ref,
+    writeDisposition: 'WRITE_APPEND',
+    createDisposition: create ? 'CREATE_IF_NEEDED' : 'CREATE_NEVER',
+    schemaUpdates: [],
+    options: create ?? {},
+  };
+
+  return locks.hold([ref], signal, async () => {
+    const earlier = await receipts.find(attempt, signal);
+    if (earlier !== undefined) return earlier;
+    if (create && (await occupantOf(catalog, ref)))
+      throw alreadyExists(tableId(ref), 'Leave out create, to add to it.');
+    return workspace.transaction('structure', signal, async (session) => {
+      const append = await openDestination(session, catalog, destination, { fields });
+      let count = 0;
+      // A transaction holds on to every table that it has read, but not to a file.
+      for await (const query of throughFiles(rows, engine, signal)) count += await append({ query, fields });
+      if (attempt) await receipts.save(session, attempt.id, count);
+      return count;
+    });
+  });
 }

@@ -1,10 +1,12 @@
 import { folded } from '../../../duckdb/guard/tokens.ts';
 import { badInput, GadwallError, quoted } from '../../../errors.ts';
 import type { TableKind } from '../../../plan/catalog.ts';
+import { findField, type Field } from '../../../plan/field.ts';
 import { datasetId, tableId, type DatasetRef, type TableRef } from '../../../plan/ids.ts';
 import { checkDatasetName } from '../../../plan/names.ts';
+import { duckDbType } from '../../../sql/duckdb-types.ts';
 import { isView, type EmbeddedCatalog } from '../catalog.ts';
-import type { TableDefinition } from '../table-definition.ts';
+import type { DefinedColumn, TableDefinition } from '../structure.ts';
 
 /** DuckDB's own schemas, and its catalogs, whose names would make `dataset.table` ambiguous. */
 const RESERVED_DATASETS = ['main', 'information_schema', 'pg_catalog', 'temp', 'system'];
@@ -59,4 +61,15 @@ export function requireWritable(table: TableDefinition): TableDefinition {
   refuseServed(table.ref, table.kind);
   refuseView(table);
   return table;
+}
+
+/** The column that a write was checked against, unless the table changed while the write waited for its turn. */
+export function currentColumn(table: TableDefinition, field: Field): DefinedColumn {
+  const now = findField(table.fields, field.name);
+  if (now?.name === field.name && duckDbType(now) === duckDbType(field))
+    return table.columns[table.fields.indexOf(now)] as DefinedColumn;
+  throw new GadwallError('ABORTED', `The column ${quoted(field.name)} of ${tableId(table.ref)} changed meanwhile.`, {
+    hint: 'Try again.',
+    staleMetadata: true,
+  });
 }

@@ -1,17 +1,74 @@
-import type { Session } from '../../../duckdb/session.ts';
 import type { ScriptStatement } from '../../../duckdb/guard/index.ts';
+import type { Session } from '../../../duckdb/session.ts';
 import { badInput, GadwallError, quoted } from '../../../errors.ts';
 import { findField, type Field } from '../../../plan/field.ts';
-import { tableId, type TableRef } from '../../../plan/ids.ts';
+import { datasetId, tableId, type DatasetRef, type TableRef } from '../../../plan/ids.ts';
+import type { Ddl, FieldDefinition, TableOptions } from '../../../plan/write.ts';
 import { duckDbType, quoteName } from '../../../sql/duckdb-types.ts';
-import type { FieldDefinition, TableOptions } from '../../../plan/write.ts';
 import { isView, noSuchTable, type EmbeddedCatalog } from '../catalog.ts';
-import { newTableDetails, removeDetails, saveDetails, withOptions, type TableDetails } from '../details.ts';
+import {
+  newTableDetails,
+  readDetails,
+  removeDetails,
+  saveDetails,
+  withOptions,
+  type DatasetDetails,
+  type TableDetails,
+} from '../details.ts';
 import { qualifiedName } from '../store.ts';
-import type { DdlOf } from './datasets.ts';
-import { literal } from './literal.ts';
-import { alreadyExists, occupantOf, refuseServed, tablesIn } from './names.ts';
+import { alreadyExists, checkNewDatasetName, occupantOf, refuseOtherCase, refuseServed, tablesIn } from './checks.ts';
+import { literal } from './native.ts';
 import type { WritableProject } from './workspace.ts';
+
+export type DdlOf<Kind extends Ddl['kind']> = Extract<Ddl, { kind: Kind }>;
+
+function schemaName({ project, dataset }: DatasetRef): string {
+  return `${quoteName(project)}.${quoteName(dataset)}`;
+}
+
+export async function createDataset(
+  session: Session,
+  catalog: EmbeddedCatalog,
+  change: DdlOf<'createDataset'>,
+): Promise<void> {
+  const { ref, location, options, ifNotExists } = change;
+  checkNewDatasetName(ref);
+  const names = (await catalog.listDatasets()).map((dataset) => dataset.ref.dataset);
+  refuseOtherCase(ref.dataset, names);
+  if (names.includes(ref.dataset)) {
+    if (ifNotExists) return;
+    throw alreadyExists(datasetId(ref), 'Set ifNotExists to accept that.');
+  }
+  await session.run(`CREATE SCHEMA ${schemaName(ref)}`);
+  await saveDetails(session, ref, withOptions<DatasetDetails>({ createdAt: Date.now(), location }, options));
+}
+
+export async function alterDataset(
+  session: Session,
+  catalog: EmbeddedCatalog,
+  { ref, options }: DdlOf<'alterDataset'>,
+): Promise<void> {
+  await tablesIn(catalog, ref);
+  // A dataset that was made for served files becomes the user's own.
+  await saveDetails(
+    session,
+    ref,
+    withOptions<DatasetDetails>(await readDetails(session, ref), { ...options, kind: null }),
+  );
+}
+
+export async function deleteDataset(
+  session: Session,
+  catalog: EmbeddedCatalog,
+  { ref, cascade }: DdlOf<'deleteDataset'>,
+): Promise<void> {
+  const tables = await tablesIn(catalog, ref);
+  for (const [table, kind] of tables) refuseServed({ ...ref, table }, kind);
+  if (tables.size > 0 && !cascade)
+    throw badInput(`${datasetId(ref)} still holds tables.`, 'Set cascade to delete them too.');
+  await session.run(`DROP SCHEMA ${schemaName(ref)} CASCADE`);
+  await removeDetails(session, { dataset: ref.dataset });
+}
 
 export function defaultSql(field: FieldDefinition): string | undefined {
   return field.defaultCell === undefined ? field.defaultValue : literal(field.defaultCell, field);
