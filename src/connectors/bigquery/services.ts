@@ -1,10 +1,9 @@
 import { BigQueryCatalog } from './catalog/catalog.ts';
-import { Jobs } from './jobs/jobs.ts';
+import { Jobs } from './jobs/client.ts';
 import { Queries } from './jobs/queries.ts';
-import type { JobServices } from './jobs/query-job.ts';
+import type { JobServices } from './jobs/select.ts';
 import type { Project } from './project.ts';
 import { QueryReplies } from './results/replies.ts';
-import { JobMonitor } from './jobs/monitor.ts';
 import { Supervisor } from './jobs/supervisor.ts';
 import { StorageConnection } from './storage/connection.ts';
 import { ReadApi } from './storage/read-api.ts';
@@ -19,7 +18,6 @@ export interface BigQueryClients extends JobServices {
   readonly tokens: AccessTokens;
   readonly catalog: BigQueryCatalog;
   readonly queries: Queries;
-  readonly monitor: JobMonitor;
   readonly supervisor: Supervisor;
   readonly connection: StorageConnection;
   readonly storage: ReadApi;
@@ -35,23 +33,20 @@ export function createServices(project: Project): BigQueryClients {
   const tokens = new AccessTokens(id, config, network);
   const rest = new RestClient(config, network, tokens);
   const jobServices = { project, rest, jobs: new Jobs(project, rest), replies: new QueryReplies(rest, engine) };
-  const queries = new Queries(jobServices);
-  const monitor = new JobMonitor(jobServices.jobs);
-  const supervisor = new Supervisor(jobServices, monitor);
+  const supervisor = new Supervisor(jobServices);
   const connection = new StorageConnection(project, network, tokens);
   return {
     ...jobServices,
     tokens,
     catalog: new BigQueryCatalog(rest, id, config.datasets),
-    queries,
-    monitor,
+    queries: new Queries(jobServices, supervisor),
     supervisor,
     connection,
     storage: new ReadApi(project, connection),
     writeApi: new WriteApi(connection),
     streams: new StreamPool(config.write.streams),
     async close() {
-      await Promise.all([queries.close(), supervisor.close()]);
+      await supervisor.close();
       rest.close();
       connection.close();
       network.close();

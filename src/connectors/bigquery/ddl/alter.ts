@@ -9,7 +9,6 @@ import { writeRequest } from '../jobs/sql-request.ts';
 import type { BigQueryClients } from '../services.ts';
 import type { ApiField, ApiTable } from '../wire/api.ts';
 import { hasReason, staleMetadata } from '../wire/errors.ts';
-import { runStatement } from '../write/statement.ts';
 import { patchResource } from './resources.ts';
 import { apiField, optionsPatch, tablePathOf } from './table-resource.ts';
 
@@ -21,7 +20,7 @@ export async function runDdl(
   sql: string,
   context: CallContext,
 ): Promise<void> {
-  await runStatement(services, writeRequest(services.project, table, { sql, params: [] }), context);
+  await services.queries.write(writeRequest(services.project, table, { sql, params: [] }), context);
 }
 
 function alterBySql(services: BigQueryClients, table: TableInfo, action: string, context: CallContext): Promise<void> {

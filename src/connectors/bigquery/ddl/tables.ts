@@ -9,7 +9,6 @@ import type { CallContext } from '../../../duckdb/reader/reader.ts';
 import { statementRequest } from '../jobs/sql-request.ts';
 import type { BigQueryClients } from '../services.ts';
 import { hasReason } from '../wire/errors.ts';
-import { runStatement } from '../write/statement.ts';
 import { alterTable, renameTable, runDdl } from './alter.ts';
 import { insertResource, removeResource, replaceResource } from './resources.ts';
 import { tablePathOf, tableReference, tableResource } from './table-resource.ts';
@@ -114,8 +113,7 @@ async function createView(
   // BigQuery fills the view by a job of its own, whose bill is never seen here.
   const reservation = await context.meter.reserve(estimate?.billable);
   const creation = old
-    ? runStatement(
-        services,
+    ? services.queries.write(
         requestOf(`CREATE OR REPLACE MATERIALIZED VIEW ${googleSql.quote(tableId(ref))} AS ${sql}`),
         context,
       )

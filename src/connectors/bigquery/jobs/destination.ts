@@ -7,9 +7,16 @@ import { findResource, patchResource } from '../ddl/resources.ts';
 import { layoutOf, optionsPatch, tablePathOf, tableReference } from '../ddl/table-resource.ts';
 import type { BigQueryClients } from '../services.ts';
 import type { ApiLoad, ApiTable } from '../wire/api.ts';
+import type { JobSubmission } from './queries.ts';
 
 type SharedSettings = 'destinationTable' | 'writeDisposition' | 'createDisposition' | 'schemaUpdateOptions';
 type DestinationSettings = Pick<ApiLoad, SharedSettings> & ReturnType<typeof layoutOf>;
+
+/** A submission that has no id yet. */
+export type SubmissionDraft = Omit<JobSubmission, 'ref' | 'deadlineMs'> & { readonly location?: string };
+
+/** The draft of a job that may have a destination. */
+export type WritingDraft = SubmissionDraft & { readonly schema: NewSchema };
 
 const PARTITION = /^(?:-?\d{1,19}|__NULL__|__UNPARTITIONED__)$/;
 

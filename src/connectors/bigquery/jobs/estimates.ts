@@ -4,15 +4,14 @@ import { GadwallError } from '../../../errors.ts';
 import type { Explanation, SqlReach } from '../../../duckdb/reader/reader.ts';
 import { fieldsOf } from '../catalog/fields.ts';
 import type { Project } from '../project.ts';
-import { numberOf, type ApiJob } from '../wire/api.ts';
-import { hasReason } from '../wire/errors.ts';
+import { numberOf, type ApiJob, type ApiTable, type ApiTableReference } from '../wire/api.ts';
 import type { RestClient } from '../wire/rest.ts';
-import { billFor, hidesBill, MB, MINIMUM_PER_TABLE, wholeTablesBill } from './hidden-bills.ts';
-import type { Jobs } from './jobs.ts';
+import type { Jobs } from './client.ts';
 import { reachOf } from './reach.ts';
 import type { SqlRequest } from './sql-request.ts';
+import { isWildcard, refOf } from '../catalog/table-info.ts';
 
-/** What a dry run says of a statement's nature and price. */
+/** What a dry run says of a statement: its type, its price and the tables that it touches. */
 export interface Estimate {
   readonly statementType: string;
   /** Rounded up as BigQuery bills. Absent where the dry run cannot tell. */
@@ -20,7 +19,7 @@ export interface Estimate {
   /** Clustering may make the real scan far smaller. */
   readonly isUpperBound: boolean;
   readonly reach: SqlReach;
-  /** Where the bill will be hidden: the byte limit to try first. `withByteLimit` raises one that proves too low. */
+  /** Where the bill will be hidden: the byte limit to try first. It is raised if it proves too low. */
   readonly hiddenBill?: { limit: number };
 }
 
@@ -28,8 +27,9 @@ export interface DryRunEstimate extends Estimate {
   readonly explanation: Omit<Explanation, 'steps'>;
 }
 
+const MB = 2 ** 20;
+const MINIMUM_PER_TABLE = 10 * MB;
 const FIRST_HIDDEN_BILL_LIMIT = 64 * MB;
-const HIDDEN_BILL_STEP = 4;
 const ESTIMATE_TTL_MS = 60_000;
 
 export function requireSelect({ statementType }: Estimate): void {
@@ -42,33 +42,6 @@ export function requireSelect({ statementType }: Estimate): void {
 /** Undefined reserves the cap: BigQuery may prune its way under it, and its refusal is free. */
 export function bytesToReserve({ billable, isUpperBound }: Estimate, cap: number): number | undefined {
   return isUpperBound && (billable ?? 0) > cap ? undefined : billable;
-}
-
-/**
- * Runs a job under the byte limit that its estimate gives, and again under a higher one where BigQuery refuses that,
- * which is free. A hidden bill is charged at its job's limit, so that limit starts low and rises in steps.
- */
-export async function withByteLimit<T>(
-  estimate: Estimate,
-  cap: number,
-  run: (bytes: number | undefined) => Promise<T>,
-): Promise<T> {
-  const belowCap = (bytes: number): number | undefined => (bytes < cap ? bytes : undefined);
-  const { hiddenBill, billable = Infinity } = estimate;
-  let bytes = hiddenBill ? belowCap(hiddenBill.limit) : bytesToReserve(estimate, cap);
-  for (;;) {
-    try {
-      return await run(bytes);
-    } catch (error) {
-      if (bytes === undefined || bytes >= cap || !hasReason(error, 'bytesBilledLimitExceeded')) throw error;
-      const required = numberOf(/(\d+) or higher required/.exec(error.message)?.[1]);
-      // The table grew, or a cached result lapsed, since the dry run.
-      if (!hiddenBill) return run(required);
-      // An earlier version of a table can be larger than the table is now.
-      hiddenBill.limit = Math.min(bytes * HIDDEN_BILL_STEP, billable > bytes ? billable : Infinity);
-      bytes = belowCap(hiddenBill.limit);
-    }
-  }
 }
 
 /** Dry runs, remembered by text. Other parameter values can change the price, so a remembered one is a guess. */
@@ -137,4 +110,43 @@ function billableBytes({ statistics }: ApiJob): number | undefined {
   // At worst one table holds all the bytes, and each other is billed its minimum.
   const otherTables = Math.max(0, referencedTables.length - 1);
   return billFor(bytes) + otherTables * MINIMUM_PER_TABLE;
+}
+
+/** Rounded up as BigQuery bills one table. */
+function billFor(bytes: number): number {
+  return Math.max(Math.ceil(bytes / MB) * MB, MINIMUM_PER_TABLE);
+}
+
+/** Row access policies hide a job's estimate and its bill. */
+export function hidesBill({ statistics }: ApiJob): boolean {
+  return statistics?.rowLevelSecurityStatistics?.rowLevelSecurityApplied === true;
+}
+
+/** What the job would bill if it read all of each table. Undefined where a size is not to be had. */
+export async function wholeTablesBill(
+  rest: RestClient,
+  job: ApiJob,
+  signal?: AbortSignal,
+): Promise<number | undefined> {
+  const { referencedTables = [], statementType = '' } = job.statistics?.query ?? {};
+  if (referencedTables.length === 0) return undefined;
+  // DML that rewrites rows pays for its target on top of what it reads.
+  const target = job.configuration?.query?.destinationTable;
+  const rewritten = /^(?:UPDATE|DELETE|MERGE)$/.test(statementType) ? (target ? [target] : referencedTables) : [];
+  const sizes = await Promise.all([...referencedTables, ...rewritten].map((table) => sizeOf(rest, table, signal)));
+  return sizes.every((size) => size !== undefined) ? sizes.reduce((sum, size) => sum + billFor(size), 0) : undefined;
+}
+
+async function sizeOf(
+  rest: RestClient,
+  reference: ApiTableReference,
+  signal?: AbortSignal,
+): Promise<number | undefined> {
+  const ref = refOf(reference);
+  if (isWildcard(ref)) return undefined;
+  const path = [ref.project, 'datasets', ref.dataset, 'tables', ref.table];
+  // A table behind an authorized view can be read, but not described.
+  const table = await rest.json<ApiTable>({ path, rateLimit: 'tables.get', signal }).catch(() => undefined);
+  const stored = table?.type === 'EXTERNAL' ? undefined : numberOf(table?.numBytes);
+  return stored === undefined ? undefined : stored + (numberOf(table?.streamingBuffer?.estimatedBytes) ?? 0);
 }

@@ -2,7 +2,7 @@ import { constants, copyFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import type { TempFiles } from '../../../duckdb/temp-files.ts';
 import type { NamedFile } from '../../../formats/read/index.ts';
-import { GadwallError } from '../../../errors.ts';
+import { GadwallError, badInput, quoted } from '../../../errors.ts';
 import { tableId } from '../../../plan/ids.ts';
 import { findField, type Field } from '../../../plan/field.ts';
 import type { Destination, JobSpec } from '../../../plan/job.ts';
@@ -14,13 +14,16 @@ import { isNamed } from '../ddl/alter.ts';
 import { findResource } from '../ddl/resources.ts';
 import { apiField, tablePathOf } from '../ddl/table-resource.ts';
 import type { BigQueryClients } from '../services.ts';
-import type { ApiField, ApiTable } from '../wire/api.ts';
-import { destinationSettings } from './destination.ts';
-import { SKIPPED_LABEL } from './job-info.ts';
-import { checkUris, formatSettings } from './load-settings.ts';
-import type { WritingDraft } from './submissions.ts';
+import type { ApiField, ApiTable, ApiLoad } from '../wire/api.ts';
+import { destinationSettings, type WritingDraft } from './destination.ts';
+import { DECIMAL_TARGETS, delimiterOf, extensionOf, type LoadOptions } from '../../../plan/load.ts';
 
 type Load = Extract<JobSpec, { kind: 'load' }>;
+
+/** Records that the gateway skipped before it sent the file, which BigQuery cannot count. */
+export const SKIPPED_LABEL = 'gadwall_bad_records';
+
+const DELIMITERS: Readonly<Record<string, string>> = { tsv: '\t', tab: '\t', psv: '|' };
 
 export async function loadDraft(
   services: BigQueryClients,
@@ -135,4 +138,73 @@ function withNewFields(own: readonly ApiField[] = [], found: readonly Field[] = 
     fields: field.fields && withNewFields(field.fields, found.find(({ name }) => isNamed(field, name))?.fields),
   }));
   return [...kept, ...found.filter(({ name }) => !own.some((field) => isNamed(field, name))).map(apiField)];
+}
+
+export function checkUris(uris: readonly string[]): void {
+  if (uris.length === 0) throw badInput('uris is empty.');
+  const other = uris.find((uri) => !/^gs:\/\/[^/]+\/./.test(uri));
+  if (other === undefined) return;
+  throw badInput(`${quoted(other)} is not a Cloud Storage URI.`, 'BigQuery takes gs://bucket/name.');
+}
+
+/** For a file that BigQuery reads itself. `schema` is absent where it is to come from the file. */
+function formatSettings(name: string, options: LoadOptions, schema: ApiField[] | undefined): ApiLoad {
+  const { format, ignoreUnknownValues, hivePartitioning, referenceFileSchemaUri } = options;
+  const common = {
+    ignoreUnknownValues,
+    hivePartitioningOptions: hivePartitioning,
+    schema: schema && { fields: schema },
+  };
+  const decimalTargetTypes = [...(options.decimalTargetTypes ?? DECIMAL_TARGETS)] as ApiLoad['decimalTargetTypes'];
+  const typed = { ...common, sourceFormat: format, referenceFileSchemaUri, decimalTargetTypes };
+  switch (format) {
+    case 'CSV':
+      return { ...common, ...textSettings(options, schema), ...csvSettings(name, options, schema) };
+    case 'NDJSON': {
+      const jsonExtension = (options.geoJson ?? extensionOf(name).startsWith('geojson')) ? 'GEOJSON' : undefined;
+      return { ...common, ...textSettings(options, schema), sourceFormat: 'NEWLINE_DELIMITED_JSON', jsonExtension };
+    }
+    case 'PARQUET': {
+      const { parquetListInference: enableListInference = true, parquetEnumAsString: enumAsString = true } = options;
+      return { ...typed, parquetOptions: { enableListInference, enumAsString } };
+    }
+    case 'AVRO':
+      return { ...typed, useAvroLogicalTypes: options.avroUseLogicalTypes ?? true };
+    case 'ORC':
+      return typed;
+    default:
+      throw new GadwallError('UNSUPPORTED', `BigQuery cannot load ${format} files from Cloud Storage.`, {
+        hint: 'Upload the file, or convert it to Parquet.',
+      });
+  }
+}
+
+function textSettings(options: LoadOptions, schema: ApiField[] | undefined): ApiLoad {
+  const { autodetect, maxBadRecords, dateFormat, datetimeFormat, timeFormat, timestampFormat, timeZone } = options;
+  if (!autodetect && !schema) {
+    throw badInput(
+      'There is no schema to read these files by, and the option autodetect is not true.',
+      "Give the option fields. Or set autodetect to true, and accept BigQuery's guesses, which drop leading zeros.",
+    );
+  }
+  return { autodetect: !schema, maxBadRecords, dateFormat, datetimeFormat, timeFormat, timestampFormat, timeZone };
+}
+
+function csvSettings(name: string, { csv = {} }: LoadOptions, schema: ApiField[] | undefined): ApiLoad {
+  const { delimiter: _, nullMarkers, encoding, allowQuotedNewlines = true, ...asGiven } = csv;
+  // In any other schema, a header is a bad record.
+  if (csv.skipLeadingRows === undefined && schema?.every(({ type }) => type === 'STRING')) {
+    throw badInput(
+      'Every column is a STRING, so BigQuery cannot tell a header from a row.',
+      'Set csv.skipLeadingRows to 1 if the files have a header, and to 0 if not.',
+    );
+  }
+  return {
+    ...asGiven,
+    sourceFormat: 'CSV',
+    allowQuotedNewlines,
+    encoding: encoding?.toUpperCase(),
+    fieldDelimiter: delimiterOf(csv) ?? DELIMITERS[extensionOf(name)],
+    nullMarkers: nullMarkers && [...nullMarkers],
+  };
 }

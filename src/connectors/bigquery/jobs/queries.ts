@@ -1,62 +1,122 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { hasCode } from '../../../errors.ts';
 import type { CallContext, Reservation } from '../../../duckdb/reader/reader.ts';
 import { addBytes } from '../project.ts';
 import type { QueryReply } from '../results/replies.ts';
-import { numberOf } from '../wire/api.ts';
+import { numberOf, type ApiJob, type ApiJobConfiguration } from '../wire/api.ts';
 import { retrying } from '../wire/retry.ts';
 import { untilAborted } from '../../../until-aborted.ts';
-import {
-  bytesToReserve,
-  Estimates,
-  requireSelect,
-  withByteLimit,
-  type DryRunEstimate,
-  type Estimate,
-} from './estimates.ts';
-import { runQueryJob, type JobServices, type RunOptions } from './query-job.ts';
+import { bytesToReserve, Estimates, requireSelect, type DryRunEstimate, type Estimate } from './estimates.ts';
+import { runSelect, byteLimitOf, isRefusal, jobSettings, type JobServices, type RunOptions } from './select.ts';
+import type { Supervisor, JobObligations } from './supervisor.ts';
+import { hasReason, BigQueryError, jobFailure } from '../wire/errors.ts';
 import type { SqlRequest } from './sql-request.ts';
+import type { JobRef } from '../../../plan/job.ts';
+import { jobRefOf } from './client.ts';
+import { outcomeUnknown } from '../write/outcome.ts';
+import { uploadJob } from './upload.ts';
+import type { WriteContext } from '../../writes.ts';
 
-const CLOSE_GRACE_MS = 5000;
+/** A job that is ready to start. */
+export interface JobSubmission extends Omit<JobObligations, 'reservation'> {
+  readonly ref: JobRef;
+  readonly configuration: ApiJobConfiguration;
+  readonly deadlineMs: number;
+  /** For a query: what to reserve, or with no `bytes`, the cap. */
+  readonly price?: { readonly bytes: number | undefined; readonly atLeast?: number };
+  /** For a load: the file to send. */
+  readonly file?: string;
+}
 
-/** The one way to run a SELECT: checked, priced, reserved, limited and settled. */
+const HIDDEN_BILL_STEP = 4;
+
+/**
+ * Starts everything that BigQuery can bill. A statement is priced by a dry run, that price is reserved from the caller's
+ * budgets and becomes the job's byte limit, and the reservation is settled when the job ends.
+ */
 export class Queries {
   readonly #services: JobServices;
+  readonly #supervisor: Supervisor;
   readonly #estimates: Estimates;
-  readonly #running = new Set<Promise<unknown>>();
 
-  constructor(services: JobServices) {
+  constructor(services: JobServices, supervisor: Supervisor) {
     this.#services = services;
+    this.#supervisor = supervisor;
     this.#estimates = new Estimates(services.project, services.jobs, services.rest);
   }
 
   dryRun(request: SqlRequest, signal: AbortSignal): Promise<DryRunEstimate> {
-    return this.#estimates.dryRun(request, signal).catch((error: unknown) => {
-      throw request.explainError(error);
-    });
+    return explained(request, this.#estimates.dryRun(request, signal));
   }
 
-  /** Rejects as soon as the signal aborts. Cancelling and settling go on behind it. */
+  /** Runs a SELECT. Rejects as soon as the signal aborts, while cancelling and settling go on behind it. */
   select(request: SqlRequest, options: RunOptions, context: CallContext): Promise<QueryReply> {
-    const work = this.#priceAndRun(request, options, context)
-      .catch((error: unknown) => {
-        throw request.explainError(error);
-      })
-      .finally(() => this.#running.delete(work));
-    this.#running.add(work);
-    return untilAborted(work, context.signal);
+    const work = explained(request, this.#select(request, options, context));
+    return untilAborted(this.#supervisor.track(work), context.signal);
   }
 
-  /** Gives abandoned queries a moment to be cancelled. */
-  async close(): Promise<void> {
-    await Promise.race([Promise.allSettled(this.#running), sleep(CLOSE_GRACE_MS, undefined, { ref: false })]);
+  /** Runs one DML or DDL statement to its end. If the job of an earlier attempt succeeds, it is not run again. */
+  async write(request: SqlRequest, context: WriteContext): Promise<ApiJob> {
+    const { jobs, rest } = this.#services;
+    const { meter, signal, attempt, timeoutMs } = context;
+    const earlier = await this.#earlierJob(context);
+    if (earlier) return earlier;
+
+    const estimate = await this.dryRun(request, signal);
+    const run = (bytes: number | undefined): Promise<ApiJob> =>
+      retrying(rest.retries, 'restart', undefined, async () => {
+        const ref = jobs.newRef(estimate.explanation.location ?? request.location);
+        await attempt?.saveNote(JSON.stringify(ref));
+        signal.throwIfAborted();
+        const configuration = { query: request.query };
+        const starting = this.start({ ref, configuration, deadlineMs: timeoutMs, price: { bytes } }, context);
+        await untilAborted(starting, signal).catch((error: unknown) => {
+          if (!signal.aborted) throw error;
+          // The job can be cancelled only once BigQuery has answered.
+          void Promise.allSettled([starting]).then(() => this.#cancel(ref));
+          throw outcomeUnknown(signal.reason, { bigQueryJobId: ref.jobId });
+        });
+        return this.#waitFor(ref, context);
+      });
+    return explained(request, withByteLimit(estimate, meter.cap, run));
   }
 
-  async #priceAndRun(request: SqlRequest, options: RunOptions, context: CallContext): Promise<QueryReply> {
+  /** Starts a job of any kind exactly once, and leaves it with the supervisor. */
+  async start(submission: JobSubmission, context: CallContext): Promise<ApiJob> {
+    const { project, jobs } = this.#services;
+    const { ref, price, file, isScript, warnings, onEnd } = submission;
+    const { query, labels } = submission.configuration;
+    const { signal } = context;
+    signal.throwIfAborted();
+    const reservation = price && (await reserve(context, price.bytes, price.atLeast));
+    const configuration = {
+      ...submission.configuration,
+      ...jobSettings(project, submission.deadlineMs, { ...context.labels, ...labels }),
+      query: reservation && { ...query, maximumBytesBilled: byteLimitOf(reservation.bytes) },
+    };
+    const obligations = { reservation, isScript, warnings, onEnd };
+    project.logger.debug({ ...ref, sql: query?.query }, 'BigQuery job');
+    try {
+      const job = await (file
+        ? uploadJob(this.#services, ref, configuration, file, signal)
+        : jobs.insert(ref, configuration, signal));
+      this.#supervisor.adopt(jobRefOf(job.jobReference) ?? ref, obligations);
+      return job;
+    } catch (error) {
+      if (error instanceof BigQueryError && isRefusal(error)) {
+        await reservation?.settle(0);
+        throw error;
+      }
+      // The job may exist all the same.
+      this.#supervisor.adopt(ref, obligations);
+      throw outcomeUnknown(error, { bigQueryJobId: ref.jobId });
+    }
+  }
+
+  async #select(request: SqlRequest, options: RunOptions, context: CallContext): Promise<QueryReply> {
     const { meter, signal } = context;
     const run = (bytes: number | undefined): Promise<QueryReply> =>
       retrying(this.#services.rest.retries, 'restart', signal, async () =>
-        this.#runReserved(request, options, context, await meter.reserve(bytes)),
+        runSelect(this.#services, request, options, await reserve(context, bytes), context),
       );
     const check = (estimate: Estimate): Estimate => {
       requireSelect(estimate);
@@ -74,27 +134,74 @@ export class Queries {
     return withByteLimit(check(await this.#estimates.dryRun(request, signal)), meter.cap, run);
   }
 
-  async #runReserved(
-    request: SqlRequest,
-    options: RunOptions,
-    context: CallContext,
-    reservation: Reservation,
-  ): Promise<QueryReply> {
-    const onFree = (): Promise<void> => reservation.settle(0);
-    if (context.signal.aborted) await onFree();
-    context.signal.throwIfAborted();
-    const billing = { byteLimit: reservation.bytes, onFree };
-    const reply = await runQueryJob(this.#services, request, { ...options, ...billing }, context);
-    const billed = reply.cacheHit ? 0 : (reply.bytesBilled ?? (await this.#billOf(reply)));
-    await reservation.settle(billed ?? reservation.bytes);
-    addBytes(context.usage, reply.bytesProcessed, billed);
-    context.usage.job ??= reply.job;
-    return reply;
+  /** The job of an earlier attempt, if it has succeeded or goes on to succeed. */
+  async #earlierJob(context: WriteContext): Promise<ApiJob | undefined> {
+    const note = context.attempt?.note;
+    const ref = note === undefined ? undefined : (JSON.parse(note) as JobRef);
+    if (!ref || !(await this.#services.jobs.find(ref))) return undefined;
+    return this.#waitFor(ref, context).catch((error: unknown) => {
+      if (error instanceof BigQueryError && error.endedJob) return undefined;
+      throw error;
+    });
   }
 
-  /** Row access policies hide the bill. */
-  async #billOf({ job }: QueryReply): Promise<number | undefined> {
-    const details = job && (await this.#services.jobs.get(job).catch(() => undefined));
-    return numberOf(details?.statistics?.query?.totalBytesBilled);
+  /** Cancels the job if the caller leaves or contact is lost. */
+  async #waitFor(ref: JobRef, { signal, usage }: CallContext): Promise<ApiJob> {
+    let job: ApiJob = {};
+    try {
+      for await (job of this.#services.jobs.follow(ref, signal));
+    } catch (error) {
+      this.#cancel(ref);
+      throw outcomeUnknown(error, { bigQueryJobId: ref.jobId });
+    }
+    await this.#supervisor.conclude(job);
+    if (job.status?.errorResult) throw jobFailure(job.status.errorResult);
+    const { totalBytesProcessed, totalBytesBilled } = job.statistics?.query ?? {};
+    addBytes(usage, numberOf(totalBytesProcessed), numberOf(totalBytesBilled));
+    usage.job ??= ref;
+    return job;
+  }
+
+  #cancel(ref: JobRef): void {
+    void this.#supervisor.track(this.#services.jobs.abandon(ref));
+  }
+}
+
+function explained<T>(request: SqlRequest, work: Promise<T>): Promise<T> {
+  return work.catch((error: unknown) => Promise.reject(request.explainError(error)));
+}
+
+/** With no `bytes`, reserves the cap. Gives the reservation back if the caller has left meanwhile. */
+async function reserve({ meter, signal }: CallContext, bytes?: number, atLeast?: number): Promise<Reservation> {
+  const reservation = await meter.reserve(bytes, atLeast);
+  if (signal.aborted) await reservation.settle(0);
+  signal.throwIfAborted();
+  return reservation;
+}
+
+/**
+ * Runs a job under the byte limit that its estimate gives, and again under a higher one where BigQuery refuses that,
+ * which is free. A hidden bill is charged at its job's limit, so that limit starts low and rises in steps.
+ */
+async function withByteLimit<T>(
+  estimate: Estimate,
+  cap: number,
+  run: (bytes: number | undefined) => Promise<T>,
+): Promise<T> {
+  const belowCap = (bytes: number): number | undefined => (bytes < cap ? bytes : undefined);
+  const { hiddenBill, billable = Infinity } = estimate;
+  let bytes = hiddenBill ? belowCap(hiddenBill.limit) : bytesToReserve(estimate, cap);
+  for (;;) {
+    try {
+      return await run(bytes);
+    } catch (error) {
+      if (bytes === undefined || bytes >= cap || !hasReason(error, 'bytesBilledLimitExceeded')) throw error;
+      const required = numberOf(/(\d+) or higher required/.exec(error.message)?.[1]);
+      // The table grew, or a cached result lapsed, since the dry run.
+      if (!hiddenBill) return run(required);
+      // An earlier version of a table can be larger than the table is now.
+      hiddenBill.limit = Math.min(bytes * HIDDEN_BILL_STEP, billable > bytes ? billable : Infinity);
+      bytes = belowCap(hiddenBill.limit);
+    }
   }
 }

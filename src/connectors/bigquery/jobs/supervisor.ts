@@ -5,15 +5,14 @@ import { formatBytes } from '../../../config/units.ts';
 import { hasCode, messageOf } from '../../../errors.ts';
 import type { JobProblem, JobRef } from '../../../plan/job.ts';
 import type { Reservation } from '../../../duckdb/reader/reader.ts';
-import { hidesBill, wholeTablesBill } from './hidden-bills.ts';
-import type { Jobs } from './jobs.ts';
-import type { JobServices } from './query-job.ts';
+import { hidesBill, wholeTablesBill } from './estimates.ts';
+import { isDone, type Jobs } from './client.ts';
+import type { JobServices } from './select.ts';
 import type { Project } from '../project.ts';
 import { numberOf, type ApiJob } from '../wire/api.ts';
 import type { RestClient } from '../wire/rest.ts';
-import { isDone, type JobMonitor } from './monitor.ts';
 
-/** What the gateway owes a job that it started. */
+/** What the gateway has to do for a job that it started, while it runs and when it ends. */
 export interface JobObligations {
   readonly reservation?: Reservation;
   /** BigQuery holds each statement of a script to the byte limit, but not their sum. */
@@ -31,26 +30,24 @@ export interface JobAnnotations {
 }
 
 const CLOSE_GRACE_MS = 5000;
-const REMARKS_KEPT = 10_000;
+const JOBS_REMEMBERED = 10_000;
 
 /** Follows each job that this process starts to its end, whether or not anyone waits for it. */
 export class Supervisor {
   readonly #project: Project;
   readonly #jobs: Jobs;
   readonly #rest: RestClient;
-  readonly #monitor: JobMonitor;
   /** By the id of a script's statement, so that each poll does not measure its tables again. */
-  readonly #hiddenBills = new LRUCache<string, number>({ max: REMARKS_KEPT });
+  readonly #hiddenBills = new LRUCache<string, number>({ max: JOBS_REMEMBERED });
   readonly #open = new Map<string, { ref: JobRef; obligations: JobObligations; conclusion?: Promise<void> }>();
-  readonly #annotations = new LRUCache<string, JobAnnotations>({ max: REMARKS_KEPT });
-  readonly #cancels = new Set<Promise<void>>();
+  readonly #annotations = new LRUCache<string, JobAnnotations>({ max: JOBS_REMEMBERED });
+  readonly #background = new Set<Promise<unknown>>();
   readonly #closing = new AbortController();
 
-  constructor({ project, jobs, rest }: JobServices, monitor: JobMonitor) {
+  constructor({ project, jobs, rest }: JobServices) {
     this.#rest = rest;
     this.#project = project;
     this.#jobs = jobs;
-    this.#monitor = monitor;
     setMaxListeners(0, this.#closing.signal);
   }
 
@@ -60,31 +57,29 @@ export class Supervisor {
     void this.#follow(ref, obligations);
   }
 
-  remarksOn({ jobId }: JobRef): JobAnnotations | undefined {
+  annotationsOf({ jobId }: JobRef): JobAnnotations | undefined {
     return this.#annotations.get(jobId);
   }
 
-  /** For whoever sees a job done: resolves once its obligations are too. */
+  /** Call this with any job that may be done. It resolves once the job's `onEnd` has run and its bill is settled. */
   async conclude(job: ApiJob): Promise<void> {
     const entry = isDone(job) ? this.#open.get(job.jobReference?.jobId ?? '') : undefined;
     if (!entry) return;
-    entry.conclusion ??= this.#discharge(entry.ref, job, entry.obligations).finally(() =>
-      this.#open.delete(entry.ref.jobId),
-    );
-    await entry.conclusion;
+    entry.conclusion ??= this.track(this.#finish(entry.ref, job, entry.obligations));
+    await entry.conclusion.finally(() => this.#open.delete(entry.ref.jobId));
   }
 
-  /** Does not wait for BigQuery's answer. */
-  cancel(ref: JobRef): void {
-    const request = this.#jobs.abandon(ref).finally(() => this.#cancels.delete(request));
-    this.#cancels.add(request);
+  /** Notes work that can outlast its caller, such as cancelling a job, so that `close` gives it a moment to finish. */
+  track<T>(work: Promise<T>): Promise<T> {
+    const tracked = work.finally(() => this.#background.delete(tracked));
+    this.#background.add(tracked);
+    return tracked;
   }
 
   /** Jobs run on in BigQuery, and keep their reservations. */
   async close(): Promise<void> {
     this.#closing.abort();
-    const work = [...this.#cancels, ...[...this.#open.values()].map(({ conclusion }) => conclusion)];
-    await Promise.race([Promise.allSettled(work), sleep(CLOSE_GRACE_MS, undefined, { ref: false })]);
+    await Promise.race([Promise.allSettled(this.#background), sleep(CLOSE_GRACE_MS, undefined, { ref: false })]);
   }
 
   async #follow(ref: JobRef, { isScript, reservation }: JobObligations): Promise<void> {
@@ -92,7 +87,7 @@ export class Supervisor {
     const { retries } = this.#project.config;
     for (let misses = 0; !signal.aborted && misses < retries.attempts;) {
       try {
-        for await (const job of this.#monitor.follow(ref, signal)) {
+        for await (const job of this.#jobs.follow(ref, signal)) {
           if (isDone(job)) return await this.conclude(job);
           if (isScript && reservation) await this.#enforceLimit(ref, job, reservation.bytes);
         }
@@ -132,11 +127,11 @@ export class Supervisor {
     return bill;
   }
 
-  async #discharge(ref: JobRef, job: ApiJob, { reservation, isScript, onEnd }: JobObligations): Promise<void> {
+  async #finish(ref: JobRef, job: ApiJob, { reservation, isScript, onEnd }: JobObligations): Promise<void> {
     const reason = job.status?.errorResult?.reason;
     await onEnd?.(reason === undefined).catch((error: unknown) => {
       const warning = { reason: 'invalid', message: `The destination's options were not set: ${messageOf(error)}` };
-      this.#annotations.set(ref.jobId, { warnings: [...(this.remarksOn(ref)?.warnings ?? []), warning] });
+      this.#annotations.set(ref.jobId, { warnings: [...(this.annotationsOf(ref)?.warnings ?? []), warning] });
     });
     if (!reservation) return;
     try {

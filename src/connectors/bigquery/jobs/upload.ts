@@ -1,7 +1,7 @@
 import { open, type FileHandle } from 'node:fs/promises';
 import type { JobRef } from '../../../plan/job.ts';
-import { insertCall } from './jobs.ts';
-import type { BigQueryClients } from '../services.ts';
+import { insertCall } from './client.ts';
+import type { JobServices } from './select.ts';
 import type { ApiJob, ApiJobConfiguration } from '../wire/api.ts';
 import { connectionFailure, failureOf, hasReason } from '../wire/errors.ts';
 import { parseAnswer, RESUME_INCOMPLETE, type RestClient, type RestCall } from '../wire/rest.ts';
@@ -12,7 +12,7 @@ const CHUNK_BYTES = 8 * 2 ** 20;
 
 /** Starts a load job by a resumable upload, holding one chunk at a time. The job exists once the last byte is in. */
 export async function uploadJob(
-  { rest, jobs }: BigQueryClients,
+  { rest, jobs }: JobServices,
   ref: JobRef,
   configuration: ApiJobConfiguration,
   path: string,

@@ -3,7 +3,7 @@ import type { Engine } from '../../../duckdb/engine.ts';
 import type { Field } from '../../../plan/field.ts';
 import type { JobRef } from '../../connector.ts';
 import { fieldsOf } from '../catalog/fields.ts';
-import { jobRefOf } from '../jobs/jobs.ts';
+import { jobRefOf } from '../jobs/client.ts';
 import { numberOf, type ApiQueryResponse } from '../wire/api.ts';
 import { connectionFailure } from '../wire/errors.ts';
 import type { RestClient, RestCall } from '../wire/rest.ts';

@@ -17,7 +17,6 @@ import { checkPlan } from '../read/guards.ts';
 import type { BigQueryClients } from '../services.ts';
 import type { ApiTable } from '../wire/api.ts';
 import { insertRows } from './insert.ts';
-import { runStatement } from './statement.ts';
 
 type WriteOf<Kind> = Extract<RowWrite, { kind: Kind }>;
 
@@ -83,7 +82,7 @@ export async function upsert(
 }
 
 async function rowsAffected(services: BigQueryClients, request: SqlRequest, context: WriteContext): Promise<number> {
-  return Number((await runStatement(services, request, context)).statistics?.query?.numDmlAffectedRows ?? 0);
+  return Number((await services.queries.write(request, context)).statistics?.query?.numDmlAffectedRows ?? 0);
 }
 
 function checkPartitionFilter({ table, where }: WriteOf<'upsert' | 'update' | 'delete'>): void {

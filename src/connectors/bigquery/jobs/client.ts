@@ -1,22 +1,41 @@
 import { randomUUID } from 'node:crypto';
-import type { JobRef } from '../../connector.ts';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Project } from '../project.ts';
 import type { ApiJob, ApiJobConfiguration, ApiJobList, ApiJobReference } from '../wire/api.ts';
 import { failureOf, hasReason, jobFailure } from '../wire/errors.ts';
 import type { RestClient, RestCall } from '../wire/rest.ts';
 import { retrying } from '../wire/retry.ts';
+import { GadwallError } from '../../../errors.ts';
+import type { JobRef } from '../../../plan/job.ts';
+import { untilAborted } from '../../../until-aborted.ts';
 
+type JobPoll = Promise<ApiJob | undefined>;
+
+const MIN_PAUSE_MS = 50;
+const MAX_PAUSE_MS = 2000;
+/** A pause is this share of the time waited so far, which is also the most that it adds to the wait. */
+const PAUSE_SHARE = 0.25;
 const LIST_PAGE_SIZE = 1000;
+
+export function isDone(job: ApiJob): boolean {
+  return job.status?.state === 'DONE';
+}
+
+export function jobNotFound({ jobId }: JobRef): GadwallError {
+  return new GadwallError('NOT_FOUND', `The job ${jobId} was not found.`);
+}
 
 export function jobRefOf(reference: ApiJobReference | undefined): JobRef | undefined {
   if (!reference?.jobId) return undefined;
   return { project: reference.projectId ?? '', jobId: reference.jobId, location: reference.location };
 }
 
-/** BigQuery's jobs, of any kind. */
+/** The calls of BigQuery's jobs API, for jobs of any kind. */
 export class Jobs {
   readonly #project: Project;
   readonly #rest: RestClient;
+  readonly #currentPolls = new Map<string, JobPoll>();
+  readonly #nextPolls = new Map<string, JobPoll>();
 
   constructor(project: Project, rest: RestClient) {
     this.#project = project;
@@ -35,7 +54,7 @@ export class Jobs {
     let job: ApiJob | undefined;
     await retrying(this.#rest.retries, 'resend', signal, async () => {
       job = await this.#rest.jsonOnce<ApiJob>(insertCall(ref, configuration)).catch((error: unknown) => {
-        if (hasReason(error, 'duplicate')) return this.#getLanded(ref);
+        if (hasReason(error, 'duplicate')) return this.#getCreated(ref);
         throw error;
       });
     }).catch((error: unknown) => {
@@ -53,6 +72,32 @@ export class Jobs {
 
   get({ project, jobId, location }: JobRef, signal?: AbortSignal): Promise<ApiJob> {
     return this.#rest.json({ path: [project, 'jobs', jobId], query: { location }, rateLimit: 'jobs.get', signal });
+  }
+
+  /** Undefined where the job is absent or hidden. */
+  find(ref: JobRef): JobPoll {
+    return shared(this.#currentPolls, ref, () =>
+      this.get(ref).catch((error: unknown) => {
+        if (hasReason(error, 'notFound', 'accessDenied', 'invalid')) return undefined;
+        throw error;
+      }),
+    );
+  }
+
+  /** The job at each poll, until it is done. All who follow one job share each poll. */
+  async *follow(ref: JobRef, signal: AbortSignal): AsyncGenerator<ApiJob> {
+    const since = Date.now();
+    const later = (): JobPoll => {
+      const pause = Math.min(MAX_PAUSE_MS, Math.max(MIN_PAUSE_MS, (Date.now() - since) * PAUSE_SHARE));
+      return sleep(pause).then(() => this.find(ref));
+    };
+    signal.throwIfAborted();
+    for (let poll = this.find(ref); ; poll = shared(this.#nextPolls, ref, later)) {
+      const job = await untilAborted(poll, signal);
+      if (!job) throw jobNotFound(ref);
+      yield job;
+      if (isDone(job)) return;
+    }
   }
 
   /** One page, newest first. */
@@ -87,7 +132,7 @@ export class Jobs {
   }
 
   /** An earlier attempt created the job, which can take a moment to show. */
-  #getLanded(ref: JobRef): Promise<ApiJob> {
+  #getCreated(ref: JobRef): Promise<ApiJob> {
     return this.get(ref).catch((error: unknown) => {
       throw hasReason(error, 'notFound') ? failureOf('backendError', 'BigQuery lost track of a new job.') : error;
     });
@@ -100,4 +145,11 @@ export function insertCall(
 ): RestCall {
   const jobReference = { projectId: ref.project, jobId: ref.jobId, location: ref.location };
   return { method: 'POST', path: [ref.project, 'jobs'], body: { jobReference, configuration } };
+}
+
+function shared(polls: Map<string, JobPoll>, { jobId, location = '' }: JobRef, start: () => JobPoll): JobPoll {
+  const key = `${location.toLowerCase()}.${jobId}`;
+  const poll = polls.get(key) ?? start().finally(() => polls.delete(key));
+  polls.set(key, poll);
+  return poll;
 }

@@ -11,14 +11,16 @@ import { resultStream } from '../results/result-stream.ts';
 import type { BigQueryClients } from '../services.ts';
 import type { ApiJob } from '../wire/api.ts';
 import { hasReason } from '../wire/errors.ts';
-import type { JobDirectory } from './directory.ts';
 
 function noRows({ jobId }: JobRef, why: string): GadwallError {
   return new GadwallError('NOT_FOUND', `The job ${jobId} has no rows to read: ${why}.`);
 }
 
 /** Reads what query jobs stored. */
-export function createJobResults(services: BigQueryClients, directory: JobDirectory): Reader<JobResult> {
+export function createJobResults(
+  services: BigQueryClients,
+  findJob: (ref: JobRef) => Promise<JobInfo | undefined>,
+): Reader<JobResult> {
   const { project, catalog, jobs, replies } = services;
 
   async function tablesOf(job: JobInfo): Promise<TableRef[]> {
@@ -27,7 +29,7 @@ export function createJobResults(services: BigQueryClients, directory: JobDirect
   }
 
   async function readable(ref: JobRef, context: CallContext): Promise<JobInfo> {
-    const job = await directory.find(ref);
+    const job = await findJob(ref);
     if (!job?.labels[PROJECT_LABEL]) throw noRows(ref, `the gateway did not run it for ${project.id}`);
     const selects = job.statementType === 'SELECT' || job.statementType === 'SCRIPT';
     if (job.state !== 'DONE' || job.error || !selects) throw noRows(ref, 'it is not a query that succeeded');

@@ -9,18 +9,10 @@ import { tableReference } from '../ddl/table-resource.ts';
 import { bytesToReserve } from './estimates.ts';
 import { statementRequest } from './sql-request.ts';
 import type { BigQueryClients } from '../services.ts';
-import { afterWriting, destinationSettings, type NewSchema } from './destination.ts';
-import type { JobSubmission } from './launch.ts';
-import { checkUris } from './load-settings.ts';
-import { loadDraft } from './load.ts';
+import { afterWriting, destinationSettings, type SubmissionDraft, type WritingDraft } from './destination.ts';
+import { checkUris, loadDraft } from './load.ts';
 
 type JobSpecOf<Kind> = Extract<JobSpec, { kind: Kind }>;
-
-/** An order that has no id yet. */
-export type SubmissionDraft = Omit<JobSubmission, 'ref' | 'deadlineMs'> & { readonly location?: string };
-
-/** The draft of a job that may have a destination. */
-export type WritingDraft = SubmissionDraft & { readonly schema: NewSchema };
 
 /** Checks a job and says how to start it. What it writes to `files` is needed until the job has started. */
 export async function draftOf(

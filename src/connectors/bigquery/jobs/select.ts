@@ -1,13 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import type { Labels } from '../../../plan/catalog.ts';
 import type { JobRef } from '../../connector.ts';
-import type { CallContext } from '../../../duckdb/reader/reader.ts';
-import { PROJECT_LABEL, projectLabel, type Project } from '../project.ts';
+import { numberOf } from '../wire/api.ts';
+import { addBytes, PROJECT_LABEL, projectLabel, type Project } from '../project.ts';
+import type { CallContext, Reservation } from '../../../duckdb/reader/reader.ts';
 import { FORMAT_OPTIONS, type QueryReplies, type QueryReply } from '../results/replies.ts';
 import { BigQueryError, jobFailure } from '../wire/errors.ts';
 import type { RestClient } from '../wire/rest.ts';
 import { retrying } from '../wire/retry.ts';
-import { jobRefOf, type Jobs } from './jobs.ts';
+import { jobRefOf, type Jobs } from './client.ts';
 import type { SqlRequest } from './sql-request.ts';
 
 export interface RunOptions {
@@ -15,12 +16,6 @@ export interface RunOptions {
   readonly maxResults: number;
   /** Otherwise BigQuery may answer a short query with no job, and so with no stored result. */
   readonly needsJob: boolean;
-}
-
-interface Billing {
-  readonly byteLimit: number;
-  /** Called where the query is known to have failed at no cost. A stopped one can be billed in full. */
-  onFree(): Promise<void>;
 }
 
 export interface JobServices {
@@ -51,14 +46,15 @@ export function jobSettings(
   };
 }
 
-/** Runs a query to its end. If that is never seen, because the signal aborts or contact is lost, cancels it. */
-export async function runQueryJob(
+/** Runs a SELECT to its end and settles its bill. Cancels it if the signal aborts or contact is lost. */
+export async function runSelect(
   { project, rest, jobs, replies }: JobServices,
   { query, location }: SqlRequest,
-  { maxResults, needsJob, byteLimit, onFree }: RunOptions & Billing,
-  { signal, timeoutMs, labels }: CallContext,
+  { maxResults, needsJob }: RunOptions,
+  reservation: Reservation,
+  { signal, timeoutMs, labels, usage }: CallContext,
 ): Promise<QueryReply> {
-  const maximumBytesBilled = byteLimitOf(byteLimit);
+  const maximumBytesBilled = byteLimitOf(reservation.bytes);
   const settings = jobSettings(project, timeoutMs, labels);
   let job: JobRef | undefined;
   let reply: QueryReply | undefined;
@@ -110,18 +106,30 @@ export async function runQueryJob(
       if (!running) throw jobFailure({ reason: 'backendError', message: 'BigQuery gave neither rows nor a job.' });
       await retrying(rest.retries, 'resend', signal, () => poll(running));
     }
-    return reply;
   } catch (error) {
     // A query that finished as its caller left still has a bill to settle.
-    if (reply?.isComplete) return reply;
-    const hasEnded = error instanceof BigQueryError && (error.endedJob || (!isStarted && isRefusal(error)));
-    if (hasEnded && error.reason !== 'stopped' && error.reason !== 'timeout') await onFree();
-    if (job && !hasEnded) await jobs.abandon(job);
-    throw error;
+    if (!reply?.isComplete) {
+      const hasEnded = error instanceof BigQueryError && (error.endedJob || (!isStarted && isRefusal(error)));
+      // A query that fails is free, but one that is stopped can be billed in full.
+      if (hasEnded && error.reason !== 'stopped' && error.reason !== 'timeout') await reservation.settle(0);
+      if (job && !hasEnded) await jobs.abandon(job);
+      throw error;
+    }
   }
+  const billed = reply.cacheHit ? 0 : (reply.bytesBilled ?? (await billOf(jobs, reply)));
+  await reservation.settle(billed ?? reservation.bytes);
+  addBytes(usage, reply.bytesProcessed, billed);
+  usage.job ??= reply.job;
+  return reply;
 }
 
-/** BigQuery said no, as against saying nothing certain. */
+/** Undefined where row access policies hide the bill. */
+async function billOf(jobs: Jobs, { job }: QueryReply): Promise<number | undefined> {
+  const details = job && (await jobs.get(job).catch(() => undefined));
+  return numberOf(details?.statistics?.query?.totalBytesBilled);
+}
+
+/** True where BigQuery certainly did not accept the request. */
 export function isRefusal(error: BigQueryError): boolean {
   return error.remedy !== 'resend' || error.reason === 'rateLimitExceeded';
 }
