@@ -3,6 +3,7 @@ import { GadwallError, hasCode } from '../errors.ts';
 import { bindFilter } from '../plan/filter.ts';
 import { sourceFields } from '../plan/inspect.ts';
 import type { BaseSource, Exact, Predicate } from '../plan/plan.ts';
+import { visitPredicate } from '../plan/walk.ts';
 import type { Caller, Resource } from './access.ts';
 import { withClaims } from './claims.ts';
 import type { Role } from './role.ts';
@@ -34,13 +35,12 @@ export function bindRowRule(
 
 /** Tenants "a" and "A" are two, whatever the column's collation. */
 function exactly(rule: Predicate, exact: Exact): Predicate {
-  if ('parts' in rule) return { ...rule, parts: rule.parts.map((part) => exactly(part, exact)) };
-  if ('part' in rule) return { ...rule, part: exactly(rule.part, exact) };
-  if ('test' in rule) return { ...rule, test: exactly(rule.test, exact) };
-  if (rule.kind !== 'compare' && rule.kind !== 'in' && rule.kind !== 'match') return rule;
-  return rule.column.type.type === 'STRING' && rule.column.type !== TABLE_SUFFIX ? { ...rule, exact } : rule;
+  return visitPredicate(rule, {
+    test(test) {
+      if (test.kind !== 'compare' && test.kind !== 'in' && test.kind !== 'match') return test;
+      return test.column.type.type === 'STRING' && test.column.type !== TABLE_SUFFIX ? { ...test, exact } : test;
+    },
+  });
 }
 
-export function conditionsOf(rule: Predicate): Predicate[] {
-  return rule.kind === 'and' ? rule.parts.flatMap(conditionsOf) : [rule];
-}
+export { conditionsOf } from '../plan/plan.ts';

@@ -6,10 +6,8 @@ import { findField, projectFields, resolvePath, type Field } from '../plan/field
 import { bindFilter } from '../plan/filter.ts';
 import { tableId } from '../plan/ids.ts';
 import { predicatePaths, selectsOf, sourceKey } from '../plan/inspect.ts';
-import type { Predicate, Select, TableSource } from '../plan/plan.ts';
+import type { FieldPath, Predicate, Select, TableSource } from '../plan/plan.ts';
 import { implies } from './implies.ts';
-
-type FieldPath = readonly Field[];
 
 /** The part of a table that a copy holds. */
 export interface Extent {

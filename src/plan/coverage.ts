@@ -1,8 +1,7 @@
-import { findField, type Field } from './field.ts';
-import { predicatePaths, selectsOf } from './inspect.ts';
-import type { AggregateSource, BaseSource, JoinColumns, Plan, Predicate, Select } from './plan.ts';
-
-type FieldPath = readonly Field[];
+import { findField } from './field.ts';
+import { selectsOf } from './inspect.ts';
+import type { BaseSource, FieldPath, JoinColumns, Plan, Select, Source } from './plan.ts';
+import { visitAggregate, visitClauses, visitSource, type AggregateClauses, type SelectClauses } from './walk.ts';
 
 /** What a plan reads from one of its table nodes or operator's SELECTs. */
 export interface SourceUse {
@@ -23,19 +22,24 @@ export function columnsRead(plan: Plan): SourceUse[] {
 
 /** `wanted` are further values that an outer node takes from the source, or from the input of an aggregate. */
 function usesOf(select: Select, wanted: readonly FieldPath[], computed: readonly string[] = []): SourceUse[] {
-  const { from, nested = [] } = select;
-  const linked = [...nested, ...relatedIn(select.where)];
-  const fieldPaths = [...ownPaths(select), ...wanted];
-  let own: SourceUse[];
-  if (from.kind === 'aggregate') {
-    own = usesOf(from.input, [...aggregatePaths(from), ...wanted]);
-    linked.push(...[from, ...from.measures].flatMap(({ where }) => relatedIn(where)));
-  } else if (from.kind === 'computed') {
-    const names = from.columns.map(({ field }) => field.name);
-    const stored = fieldPaths.filter(([field]) => !names.includes(field?.name ?? ''));
-    own = usesOf(from.input, stored, names);
-  } else own = [{ source: from, fieldPaths, computed }];
-  return [...own, ...linked.flatMap(({ on, rows }) => usesOf(rows, childPaths(on)))];
+  const fieldPaths = [...wanted];
+  const joinedUses: SourceUse[] = [];
+  const joined = (rows: Select, on: JoinColumns): Select => (joinedUses.push(...usesOf(rows, childPaths(on))), rows);
+  visitClauses(select, { value: (fieldPath) => fieldPaths.push(fieldPath), joined });
+  const { from } = select;
+  visitSource(from, { joined });
+  switch (from.kind) {
+    case 'table':
+    case 'sql':
+      return [{ source: from, fieldPaths, computed }, ...joinedUses];
+    case 'computed': {
+      const names = from.columns.map(({ field }) => field.name);
+      const stored = fieldPaths.filter(([field]) => !names.includes(field?.name ?? ''));
+      return [...usesOf(from.input, stored, names), ...joinedUses];
+    }
+    case 'aggregate':
+      return [...usesOf(from.input, [...aggregatePaths(from), ...wanted]), ...joinedUses];
+  }
 }
 
 export function childPaths(on: JoinColumns): FieldPath[] {
@@ -43,47 +47,42 @@ export function childPaths(on: JoinColumns): FieldPath[] {
 }
 
 /** What a Select itself takes from its source. */
-export function ownPaths({ fields, where, orderBy, nested = [] }: Omit<Select, 'kind' | 'from'>): FieldPath[] {
-  return [
-    ...fields.filter(({ name }) => !nested.some((each) => each.name === name)).flatMap(leafPaths),
-    ...predicatePaths(where),
-    ...orderBy.map(({ column }) => column.fieldPath),
-    ...nested.flatMap(({ on }) => on.map(({ parent }) => parent.fieldPath)),
-  ];
+export function ownPaths(select: SelectClauses): FieldPath[] {
+  const fieldPaths: FieldPath[] = [];
+  visitClauses(select, { value: (fieldPath) => fieldPaths.push(fieldPath) });
+  return fieldPaths;
 }
 
-/** What an aggregate takes from its input. */
-export function aggregatePaths({
-  unnest,
-  where,
-  keys,
-  measures,
-}: Omit<AggregateSource, 'kind' | 'input'>): FieldPath[] {
-  const fieldPaths = [
-    ...[...keys, ...measures].flatMap(({ column }) => (column ? [column.fieldPath] : [])),
-    ...[{ where }, ...measures].flatMap((each) => predicatePaths(each.where)),
-  ];
+/** What an aggregate takes from its input. It reads an unnested list even where it takes no value from it. */
+export function aggregatePaths(aggregate: AggregateClauses): FieldPath[] {
+  const { unnest } = aggregate;
+  const fieldPaths: FieldPath[] = [];
+  visitAggregate(aggregate, { value: (fieldPath) => fieldPaths.push(fieldPath) });
   const isInList = (fieldPath: FieldPath): boolean =>
     unnest?.every(({ name }, index) => fieldPath[index]?.name === name) ?? false;
   return unnest && !fieldPaths.some(isInList) ? [...fieldPaths, unnest] : fieldPaths;
 }
 
-function leafPaths(field: Field): FieldPath[] {
-  return field.fields?.length ? field.fields.flatMap(leafPaths).map((fieldPath) => [field, ...fieldPath]) : [[field]];
+/** Each text in the project's own SQL that is part of the plan. */
+export function projectSqlOf(plan: Plan): string[] {
+  return plan.kind === 'statement' ? [plan.sql] : selectsOf(plan).flatMap(({ from }) => sqlOf(from));
 }
 
-function relatedIn(predicate: Predicate | undefined): { on: JoinColumns; rows: Select }[] {
-  if (!predicate) return [];
-  if ('parts' in predicate) return predicate.parts.flatMap(relatedIn);
-  if ('part' in predicate) return relatedIn(predicate.part);
-  return predicate.kind === 'related' ? [predicate] : [];
+function sqlOf(source: Source): string[] {
+  switch (source.kind) {
+    case 'table':
+      return source.restriction === undefined ? [] : [source.restriction];
+    case 'sql':
+      return [source.sql];
+    case 'computed':
+      return source.columns.map(({ sql }) => sql);
+    case 'aggregate':
+      return [];
+  }
 }
 
-/** Whether any text in the project's own SQL is part of the plan. */
 export function holdsProjectSql(plan: Plan): boolean {
-  const isSql = ({ from }: Select): boolean =>
-    from.kind === 'table' ? from.restriction !== undefined : from.kind !== 'aggregate';
-  return plan.kind === 'statement' || selectsOf(plan).some(isSql);
+  return projectSqlOf(plan).length > 0;
 }
 
 /** Why DuckDB, given copies of the plan's BigQuery tables, might not answer as BigQuery does. Undefined if it would. */

@@ -5,6 +5,7 @@ import {
   columnOf,
   type BaseSource,
   type Column,
+  type FieldPath,
   type Measure,
   type Plan,
   type Predicate,
@@ -12,6 +13,7 @@ import {
   type Source,
   type TableSource,
 } from './plan.ts';
+import { visitClauses, visitPredicate, visitSource } from './walk.ts';
 
 /** Every field that a Select of this source can name. */
 export function sourceFields(source: Source): readonly Field[] {
@@ -49,21 +51,10 @@ export function sourceName(source: Source): string {
 }
 
 /** Rebuilds a plan with `rewrite` applied to every Select in it, innermost first. What it adds is not visited. */
-export function mapSelects(plan: Select, rewrite: (select: Select) => Select): Select {
+function mapSelects(plan: Select, rewrite: (select: Select) => Select): Select {
   const inSelect = (select: Select): Select => mapSelects(select, rewrite);
-  const inPredicate = (predicate: Predicate): Predicate => {
-    if ('parts' in predicate) return { ...predicate, parts: predicate.parts.map(inPredicate) };
-    if ('part' in predicate) return { ...predicate, part: inPredicate(predicate.part) };
-    return predicate.kind === 'related' ? { ...predicate, rows: inSelect(predicate.rows) } : predicate;
-  };
-  const inWhere = <T extends { readonly where?: Predicate }>(holder: T): T =>
-    holder.where ? { ...holder, where: inPredicate(holder.where) } : holder;
-
-  let { from } = plan;
-  if ('input' in from) from = { ...from, input: inSelect(from.input) };
-  if (from.kind === 'aggregate') from = { ...inWhere(from), measures: from.measures.map(inWhere) };
-  const nested = plan.nested?.map((each) => ({ ...each, rows: inSelect(each.rows) }));
-  return rewrite({ ...inWhere(plan), from, ...(nested && { nested }) });
+  const visitor = { input: inSelect, joined: inSelect };
+  return rewrite(visitClauses({ ...plan, from: visitSource(plan.from, visitor) }, visitor));
 }
 
 /**
@@ -108,26 +99,18 @@ export function variesBetweenRuns(measure: Measure): boolean {
   return measure.output.type === 'FLOAT64' && measure.function !== 'MIN' && measure.function !== 'MAX';
 }
 
+/** The tests in a predicate, at any depth, apart from those in the rows of a relation. */
+export function testsOf(predicate: Predicate): Predicate[] {
+  const tests: Predicate[] = [];
+  visitPredicate(predicate, { test: (test) => (tests.push(test), test) });
+  return tests;
+}
+
 /** The full path of each value of its own row that a predicate looks at. */
-export function predicatePaths(predicate: Predicate | undefined): Field[][] {
-  if (!predicate) return [];
-  switch (predicate.kind) {
-    case 'and':
-    case 'or':
-      return predicate.parts.flatMap(predicatePaths);
-    case 'not':
-    case 'fails':
-      return predicatePaths(predicate.part);
-    case 'related':
-      return predicate.on.map(({ parent }) => [...parent.fieldPath]);
-    case 'any':
-    case 'all': {
-      const inner = predicatePaths(predicate.test);
-      return (inner.length > 0 ? inner : [[]]).map((fieldPath) => [...predicate.column.fieldPath, ...fieldPath]);
-    }
-    default:
-      return [[...predicate.column.fieldPath]];
-  }
+export function predicatePaths(predicate: Predicate | undefined): FieldPath[] {
+  const fieldPaths: FieldPath[] = [];
+  if (predicate) visitPredicate(predicate, { value: (fieldPath) => fieldPaths.push(fieldPath) });
+  return fieldPaths;
 }
 
 export function columnPath(column: Column): string {

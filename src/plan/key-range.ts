@@ -1,5 +1,5 @@
 import { columnPath } from './inspect.ts';
-import { allOf, type Column, type Predicate } from './plan.ts';
+import { allOf, conditionsOf, type Column, type Predicate } from './plan.ts';
 import type { Cell } from './values/cell.ts';
 
 /** A filter, split into what it says of one key column and all the rest. */
@@ -17,7 +17,7 @@ export function keyRangeOf(where: Predicate | undefined, key: Column): KeyRange 
   let equals: Cell | undefined;
   let least: bigint | undefined;
   let most: bigint | undefined;
-  for (const part of conjunctsOf(where)) {
+  for (const part of conditionsOf(where)) {
     const isOnKey =
       part.kind === 'compare' &&
       !part.ignoreCase &&
@@ -34,9 +34,4 @@ export function keyRangeOf(where: Predicate | undefined, key: Column): KeyRange 
     }
   }
   return { equals, least, most, rest: allOf(...rest) };
-}
-
-function conjunctsOf(where: Predicate | undefined): Predicate[] {
-  if (where?.kind === 'and') return where.parts.flatMap(conjunctsOf);
-  return where ? [where] : [];
 }

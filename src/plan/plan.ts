@@ -3,9 +3,12 @@ import type { Field, ValueType } from './field.ts';
 import type { Shape } from './shape.ts';
 import type { Cell } from './values/cell.ts';
 
-/** A value in scope: the fields along its path, outermost first. Empty for the element of a scalar list. */
+/** The fields that lead to a value, outermost first. Empty for the element of a scalar list. */
+export type FieldPath = readonly Field[];
+
+/** A value in scope. */
 export interface Column {
-  readonly fieldPath: readonly Field[];
+  readonly fieldPath: FieldPath;
   readonly type: ValueType;
 }
 
@@ -187,6 +190,12 @@ export type Plan = Select | Statement;
 
 export function columnOf(...fieldPath: [...Field[], Field]): Column {
   return { fieldPath, type: fieldPath[fieldPath.length - 1] as Field };
+}
+
+/** The conditions that must all hold, with nested ANDs opened. The opposite of `allOf`. */
+export function conditionsOf(where: Predicate | undefined): Predicate[] {
+  if (where?.kind === 'and') return where.parts.flatMap(conditionsOf);
+  return where ? [where] : [];
 }
 
 export function allOf(...parts: (Predicate | undefined)[]): Predicate | undefined {

@@ -5,8 +5,10 @@ import type { Columns } from './filter.ts';
 import { predicatePaths, sourceFields, sourceName } from './inspect.ts';
 import {
   allOf,
+  conditionsOf,
   type BaseSource,
   type ComputedColumn,
+  type FieldPath,
   type JoinColumns,
   type Nested,
   type Predicate,
@@ -71,11 +73,11 @@ export function selectRows(origin: RowSource, request: RowsRequest, on: JoinColu
 export function filteredRows(
   { source, computed = [] }: RowSource,
   where: Predicate | undefined,
-  fieldPaths: readonly (readonly Field[])[],
+  fieldPaths: readonly FieldPath[],
 ): Select {
   const rows: Select = { kind: 'select', from: source, fields: [], where, orderBy: [] };
   if (computed.length === 0) return rows;
-  const namedIn = (list: readonly (readonly Field[])[]): ComputedColumn[] =>
+  const namedIn = (list: readonly FieldPath[]): ComputedColumn[] =>
     computed.filter(({ field }) => list.some(([first]) => first?.name === field.name));
   const columns = namedIn([...fieldPaths, ...predicatePaths(where)]);
   if (columns.length === 0) return rows;
@@ -83,12 +85,11 @@ export function filteredRows(
   return { ...rows, from: { kind: 'computed', input: { ...rows, where: early }, columns }, where: late };
 }
 
-/** Parts an AND into the conditions that pass `test` and the rest, which can then stand by the table and prune it. */
+/** Splits an AND into the conditions that pass `test` and the rest, which can then be applied to the table and prune it. */
 export function splitConditions(
   where: Predicate | undefined,
   test: (part: Predicate) => boolean,
 ): [passed: Predicate | undefined, rest: Predicate | undefined] {
-  const conditions = (part: Predicate): Predicate[] => (part.kind === 'and' ? part.parts.flatMap(conditions) : [part]);
-  const parts = where ? conditions(where) : [];
+  const parts = conditionsOf(where);
   return [allOf(...parts.filter(test)), allOf(...parts.filter((part) => !test(part)))];
 }

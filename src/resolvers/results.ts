@@ -7,7 +7,7 @@ import type { Field } from '../plan/field.ts';
 import { pageInfoOf, type PageInfo } from './connection.ts';
 import type { Context } from './context.ts';
 import { queryRead, type StatementArguments } from './plans.ts';
-import { Selection } from './selection.ts';
+import { resultSelection, SelectedField, type ResultSelection } from './selection.ts';
 
 export { batchesOf, type RowBatch, type DownloadFormat };
 export type Explanation = Awaited<ReturnType<Read['explain']>>;
@@ -30,18 +30,10 @@ export interface Result {
   readonly plan?: Explanation;
 }
 
-/** What an operation selects of a result. */
-export interface ResultSelection {
-  /** The names of the selected fields. */
-  readonly names: ReadonlySet<string>;
-  readonly wantsCursors: boolean;
-}
-
 export async function resultOf(read: Read, args: PageArguments, info: GraphQLResolveInfo): Promise<Result> {
-  const selected = Selection.of(info);
-  const names = new Set([...selected.fields.values()].map(([node]) => node?.name.value as string));
-  const wantsCursors = names.has('pageInfo') && selected.within('pageInfo').has('startCursor', 'endCursor');
-  return runRead(read, args, { names, wantsCursors }, (page) => RawJson.arrayOf(page.rows));
+  return runRead(read, args, resultSelection(SelectedField.root(info).children()), (page) =>
+    RawJson.arrayOf(page.rows),
+  );
 }
 
 /** Runs what the selected fields need, once for all of them, so that a failure belongs to the root field. */

@@ -4,6 +4,7 @@ import { changeRows } from '../execution/writes/write.ts';
 import { nameableFields, type TableInfo, type TableSummary } from '../plan/catalog.ts';
 import { bindFilter, type Filter } from '../plan/filter.ts';
 import { parseTableId, tableId, type TableRef } from '../plan/ids.ts';
+import { testsOf } from '../plan/inspect.ts';
 import type { Predicate } from '../plan/plan.ts';
 import { parseAssignments, parseKey, parseRows } from '../plan/row-set.ts';
 import type { RowWrite } from '../plan/write.ts';
@@ -92,16 +93,11 @@ export function checkWhereVariables({ fieldNodes, variableValues }: GraphQLResol
 
 function conditionOf(filter: Filter, table: TableInfo): Predicate {
   const where = bindFilter(filter, { owner: tableId(table.ref), fields: nameableFields(table) });
-  if (constantOf(where) !== true && namesColumn(where)) return where;
+  if (constantOf(where) !== true && testsOf(where).length > 0) return where;
   throw badInput(
     'where holds no condition that tells rows apart.',
     'To change every row, say so with a condition, such as isNull: false on the key.',
   );
-}
-
-function namesColumn(predicate: Predicate): boolean {
-  if ('parts' in predicate) return predicate.parts.some(namesColumn);
-  return predicate.kind === 'not' ? namesColumn(predicate.part) : true;
 }
 
 /** What the predicate is for every row, where empty lists and filters alone settle that. */

@@ -1,34 +1,99 @@
-import { getNamedType, type FieldNode, type GraphQLObjectType, type GraphQLResolveInfo } from 'graphql';
+import {
+  getArgumentValues,
+  getNamedType,
+  type FieldNode,
+  type GraphQLField,
+  type GraphQLObjectType,
+  type GraphQLResolveInfo,
+} from 'graphql';
 import { collectSubfields } from 'graphql/execution/collectFields.js';
+import { GadwallError } from '../errors.ts';
+import type { Member, Shape } from '../plan/shape.ts';
 
-/** What an operation asks of one object, after fragments, @skip and @include. */
-export class Selection {
-  /** By response key. */
-  readonly fields: ReadonlyMap<string, readonly FieldNode[]>;
-  readonly #type: GraphQLObjectType;
+/** Fragments can multiply a short operation's fields. */
+const MAX_FIELDS = 20_000;
+const MAX_RELATIONS = 64;
+
+/** One response key of an operation, after fragments, @skip and @include. */
+export class SelectedField {
+  readonly key: string;
+  readonly name: string;
+  readonly #parent: GraphQLObjectType;
+  readonly #nodes: readonly FieldNode[];
   readonly #info: GraphQLResolveInfo;
+  /** Shared by all that is selected under one root field. */
+  readonly #counts: { fields: number; relations: number };
 
-  private constructor(type: GraphQLObjectType, nodes: readonly FieldNode[], info: GraphQLResolveInfo) {
-    this.fields = collectSubfields(info.schema, info.fragments, info.variableValues, type, nodes);
-    this.#type = type;
+  private constructor(
+    key: string,
+    parent: GraphQLObjectType,
+    nodes: readonly FieldNode[],
+    info: GraphQLResolveInfo,
+    counts: { fields: number; relations: number },
+  ) {
+    this.key = key;
+    this.name = nodes[0]?.name.value as string;
+    this.#parent = parent;
+    this.#nodes = nodes;
     this.#info = info;
+    this.#counts = counts;
+    if (++counts.fields > MAX_FIELDS) throw tooMany(`${MAX_FIELDS} fields`);
   }
 
-  static of(info: GraphQLResolveInfo): Selection {
-    return new Selection(getNamedType(info.returnType) as GraphQLObjectType, info.fieldNodes, info);
+  static root(info: GraphQLResolveInfo): SelectedField {
+    return new SelectedField(info.path.key as string, info.parentType, info.fieldNodes, info, {
+      fields: 0,
+      relations: 0,
+    });
   }
 
-  has(...names: string[]): boolean {
-    return names.some((name) => this.#nodesNamed(name).length > 0);
+  get #definition(): GraphQLField<unknown, unknown> {
+    return this.#parent.getFields()[this.name] as GraphQLField<unknown, unknown>;
   }
 
-  /** What is asked of the field `name`, under all of its aliases. */
-  within(name: string): Selection {
-    const type = getNamedType(this.#type.getFields()[name]?.type) as GraphQLObjectType;
-    return new Selection(type, this.#nodesNamed(name), this.#info);
+  args(): Readonly<Record<string, unknown>> {
+    return getArgumentValues(this.#definition, this.#nodes[0] as FieldNode, this.#info.variableValues);
   }
 
-  #nodesNamed(name: string): FieldNode[] {
-    return [...this.fields.values()].filter(([node]) => node?.name.value === name).flat();
+  children(): SelectedField[] {
+    const { schema, fragments, variableValues } = this.#info;
+    const type = getNamedType(this.#definition.type) as GraphQLObjectType;
+    const fields = collectSubfields(schema, fragments, variableValues, type, this.#nodes);
+    return [...fields].map(([key, nodes]) => new SelectedField(key, type, nodes, this.#info, this.#counts));
   }
+
+  /** The name of the type that holds this field, where the field is __typename. */
+  get typename(): string | undefined {
+    return this.name === '__typename' ? this.#parent.name : undefined;
+  }
+
+  /** The shape of this field's object, given the member for each field but __typename. */
+  shape(memberOf: (child: SelectedField) => Member): Shape {
+    return this.children().map((child) =>
+      child.typename ? { kind: 'text', key: child.key, text: child.typename } : memberOf(child),
+    );
+  }
+
+  countAsRelation(): void {
+    if (++this.#counts.relations > MAX_RELATIONS) throw tooMany(`${MAX_RELATIONS} relations`);
+  }
+}
+
+/** What an operation selects of a result. */
+export interface ResultSelection {
+  /** The names of the selected fields. */
+  readonly names: ReadonlySet<string>;
+  readonly wantsCursors: boolean;
+}
+
+export function resultSelection(children: readonly SelectedField[]): ResultSelection {
+  const pageInfo = children.flatMap((child) => (child.name === 'pageInfo' ? child.children() : []));
+  return {
+    names: new Set(children.map(({ name }) => name)),
+    wantsCursors: pageInfo.some(({ name }) => name === 'startCursor' || name === 'endCursor'),
+  };
+}
+
+function tooMany(what: string): GadwallError {
+  return new GadwallError('LIMIT_EXCEEDED', `One field selects more than ${what}.`, { hint: 'Split the operation.' });
 }

@@ -9,7 +9,7 @@ import type { Member, Shape } from '../../plan/shape.ts';
 import { entriesOf, filterOf, logicOf, onlyEntry, someOf, testOf, type Sort } from './filters.ts';
 import { MEASURE_FIELDS, styleOf, type MeasureField } from './measures.ts';
 import type { FlatColumn, InputValue, TypedTable } from './model.ts';
-import type { SelectedField } from './selected-field.ts';
+import type { SelectedField } from '../selection.ts';
 
 const MAX_OUTPUT_NAME = 250;
 
@@ -34,19 +34,20 @@ export class GroupSelection {
   }
 
   shapeOf(groups: SelectedField): Shape {
-    return groups.shape((pick) => {
-      const { key } = pick;
-      if (pick.name === 'key') return { kind: 'object', key, shape: pick.shape((child) => this.#keyMember(child)) };
-      const args = pick.args();
-      if (pick.name === 'count')
+    return groups.shape((selected) => {
+      const { key } = selected;
+      if (selected.name === 'key')
+        return { kind: 'object', key, shape: selected.shape((child) => this.#keyMember(child)) };
+      const args = selected.args();
+      if (selected.name === 'count')
         return {
           kind: 'field',
           key,
           name: this.#measure(key, 'COUNT', args.column as Maybe<string>, args),
           as: 'Float',
         };
-      const { function: measure, family } = MEASURE_FIELDS[pick.name] as MeasureField;
-      const shape = pick.shape((child) => ({
+      const { function: measure, family } = MEASURE_FIELDS[selected.name] as MeasureField;
+      const shape = selected.shape((child) => ({
         kind: 'field',
         key: child.key,
         name: this.#measure(`${key}_${child.key}`, measure, child.name, args),

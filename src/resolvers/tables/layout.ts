@@ -1,7 +1,6 @@
 import { joinedShape, type ListItemPart } from '../../execution/response/row-lists.ts';
 import type { Shape } from '../../plan/shape.ts';
-import type { ResultSelection } from '../results.ts';
-import type { SelectedField } from './selected-field.ts';
+import { resultSelection, type ResultSelection, type SelectedField } from '../selection.ts';
 
 /** What an operation asks of a connection or a batch. */
 export interface ResponseLayout extends ResultSelection {
@@ -15,33 +14,32 @@ export interface ResponseLayout extends ResultSelection {
 export function layoutOf(root: SelectedField, shapeOf: (row: SelectedField) => Shape): ResponseLayout {
   const shapes: Shape[] = [];
   const indexes = new Map<string, number>();
-  const rowOf = (pick: SelectedField): number => {
-    const shape = shapeOf(pick);
+  const rowOf = (selected: SelectedField): number => {
+    const shape = shapeOf(selected);
     const text = JSON.stringify(shape);
     if (!indexes.has(text)) indexes.set(text, shapes.push(shape) - 1);
     return indexes.get(text) as number;
   };
   const edgeOf = (edges: SelectedField): ListItemPart[] => {
-    const members = edges.children().flatMap((pick, index): ListItemPart[] => {
-      const key = Buffer.from(`${index === 0 ? '{' : ','}"${pick.key}":`);
-      if (pick.typename) return [key, Buffer.from(`"${pick.typename}"`)];
-      return [key, pick.name === 'cursor' ? 'cursor' : rowOf(pick)];
+    const members = edges.children().flatMap((selected, index): ListItemPart[] => {
+      const key = Buffer.from(`${index === 0 ? '{' : ','}"${selected.key}":`);
+      if (selected.typename) return [key, Buffer.from(`"${selected.typename}"`)];
+      return [key, selected.name === 'cursor' ? 'cursor' : rowOf(selected)];
     });
     return [...members, Buffer.from(members.length === 0 ? '{}' : '}')];
   };
 
-  const picks = root.children();
-  const lists = picks
+  const children = root.children();
+  const lists = children
     .filter(({ name }) => name === 'nodes' || name === 'edges')
-    .map((pick) => [pick.key, pick.name === 'nodes' ? [rowOf(pick)] : edgeOf(pick)] as const);
-  const wantsCursors =
-    lists.some(([, pieces]) => pieces.includes('cursor')) ||
-    picks.some((pick) => pick.name === 'pageInfo' && pick.children().some(({ name }) => name.endsWith('Cursor')));
+    .map((selected) => [selected.key, selected.name === 'nodes' ? [rowOf(selected)] : edgeOf(selected)] as const);
+  const { names, wantsCursors } = resultSelection(children);
+  const hasEdgeCursors = lists.some(([, pieces]) => pieces.includes('cursor'));
   return {
     shape: joinedShape(shapes),
     shapes: shapes.length,
     lists,
-    names: new Set(picks.map(({ name }) => name)),
-    wantsCursors,
+    names,
+    wantsCursors: wantsCursors || hasEdgeCursors,
   };
 }

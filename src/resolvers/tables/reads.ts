@@ -12,7 +12,7 @@ import { keyPredicate } from './filters.ts';
 import { GroupSelection } from './group-selection.ts';
 import { layoutOf, type ResponseLayout } from './layout.ts';
 import type { InputValue, TypedTable } from './model.ts';
-import { SelectedField } from './selected-field.ts';
+import { SelectedField } from '../selection.ts';
 import { RowSelection } from './row-selection.ts';
 import { SelectionCache } from './selection-cache.ts';
 import type { TypedReads } from './typed-read.ts';
@@ -30,7 +30,7 @@ function lowered<Selection extends RowSelection | GroupSelection>(
   selection: Selection,
   info: GraphQLResolveInfo,
 ): CompiledSelection<Selection> {
-  const layout = layoutOf(SelectedField.root(info), (pick) => selection.shapeOf(pick));
+  const layout = layoutOf(SelectedField.root(info), (selected) => selection.shapeOf(selected));
   // A link or a price that is asked for with no rows beside it is that of the whole result.
   if (layout.lists.length === 0 && (layout.names.has('downloadUrl') || layout.names.has('plan')))
     selection.orEverything();

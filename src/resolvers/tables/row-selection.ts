@@ -9,7 +9,7 @@ import type { Member, Shape } from '../../plan/shape.ts';
 import { orderOf, predicateOf } from './filters.ts';
 import { GroupSelection } from './group-selection.ts';
 import type { InputValue, TypedColumn, TypedRelation, TypedTable } from './model.ts';
-import type { SelectedField } from './selected-field.ts';
+import type { SelectedField } from '../selection.ts';
 
 /** Gathers what one or more selections of a table's rows need, for one plan. */
 export class RowSelection {
@@ -25,11 +25,11 @@ export class RowSelection {
   }
 
   shapeOf(rows: SelectedField): Shape {
-    return rows.shape((pick) => {
-      const column = this.#table.columns.get(pick.name);
+    return rows.shape((selected) => {
+      const column = this.#table.columns.get(selected.name);
       return column
-        ? this.#column(pick, column, [])
-        : this.#relation(pick, this.#table.relations.get(pick.name) as TypedRelation);
+        ? this.#column(selected, column, [])
+        : this.#relation(selected, this.#table.relations.get(selected.name) as TypedRelation);
     });
   }
 
@@ -58,34 +58,36 @@ export class RowSelection {
     return this;
   }
 
-  #column(pick: SelectedField, { field, struct, style }: TypedColumn, outer: readonly Field[]): Member {
+  #column(selected: SelectedField, { field, struct, style }: TypedColumn, outer: readonly Field[]): Member {
     const fieldPath = [...outer, field];
-    const member = { kind: 'field', key: pick.key, name: field.name } as const;
+    const member = { kind: 'field', key: selected.key, name: field.name } as const;
     if (!struct) {
       this.#fieldPaths.push(fieldPath);
       if (field.type === 'RANGE')
-        return { ...member, shape: pick.shape(({ key, name }) => ({ kind: 'field', key, name })) };
+        return { ...member, shape: selected.shape(({ key, name }) => ({ kind: 'field', key, name })) };
       return style ? { ...member, as: style } : member;
     }
     const before = this.#fieldPaths.length;
-    const shape = pick.shape((child) => this.#column(child, struct.members.get(child.name) as TypedColumn, fieldPath));
+    const shape = selected.shape((child) =>
+      this.#column(child, struct.members.get(child.name) as TypedColumn, fieldPath),
+    );
     // Even __typename needs to know whether the struct is there, and one leaf tells.
     if (this.#fieldPaths.length === before) this.#fieldPaths.push(toFirstLeaf(fieldPath));
     return { ...member, shape };
   }
 
-  #relation(pick: SelectedField, { name: wanted, target, on, gives }: TypedRelation): Member {
-    pick.countAsRelation();
-    const args = pick.args();
+  #relation(selected: SelectedField, { name: wanted, target, on, gives }: TypedRelation): Member {
+    selected.countAsRelation();
+    const args = selected.args();
     const selection = gives === 'groups' ? new GroupSelection(target, args) : new RowSelection(target, this.#limits);
-    const shape = selection.shapeOf(pick);
+    const shape = selection.shapeOf(selected);
     const taken = [...this.#table.nameable.fields, ...this.#nested].map(({ name }) => name);
     const name = distinctNames([...taken, wanted]).at(-1) as string;
     const first = args.first == null ? undefined : pageSize(args.first as number, this.#limits);
     const isToOne = gives === 'row' && selection instanceof RowSelection;
     const rows = isToOne ? selection.planOf({}, on) : selection.plan(args, undefined, on);
     this.#nested.push(nest(name, on, rows, { many: gives !== 'row', first }));
-    return { kind: 'field', key: pick.key, name, shape };
+    return { kind: 'field', key: selected.key, name, shape };
   }
 }
 

@@ -1,4 +1,5 @@
-import { selectsOf } from '../../../plan/inspect.ts';
+import { projectSqlOf } from '../../../plan/coverage.ts';
+import { tablesOf } from '../../../plan/inspect.ts';
 import type { Plan } from '../../../plan/plan.ts';
 
 const VOLATILE =
@@ -6,11 +7,7 @@ const VOLATILE =
 
 /** Goes by the words of all the SQL in sight. What a view or routine that raw SQL names holds is not in sight. */
 export function isDeterministic(plan: Plan): boolean {
-  if (plan.kind === 'statement') return !plan.useLegacySql && !VOLATILE.test(plan.sql);
-  const texts = selectsOf(plan).flatMap(({ from }) => {
-    if (from.kind === 'table') return [from.restriction, from.table.viewSql];
-    if (from.kind === 'computed') return from.columns.map(({ sql }) => sql);
-    return from.kind === 'sql' ? [from.sql] : [];
-  });
-  return !texts.some((text) => text !== undefined && VOLATILE.test(text));
+  if (plan.kind === 'statement' && plan.useLegacySql) return false;
+  const views = tablesOf(plan).flatMap(({ table }) => table.viewSql ?? []);
+  return ![...projectSqlOf(plan), ...views].some((text) => VOLATILE.test(text));
 }

@@ -1,7 +1,7 @@
 import { findField, projectionPaths, type Field } from '../../../plan/field.ts';
 import { tableId } from '../../../plan/ids.ts';
-import { plainTable, predicatePaths } from '../../../plan/inspect.ts';
-import type { Plan, Predicate, Select, TableSource } from '../../../plan/plan.ts';
+import { plainTable, predicatePaths, testsOf } from '../../../plan/inspect.ts';
+import type { Plan, Select, TableSource } from '../../../plan/plan.ts';
 import type { Bind } from '../../../sql/dialect.ts';
 import { rowRestrictionSql } from '../../../sql/googlesql-literal.ts';
 import type { CallContext } from '../../../duckdb/reader/reader.ts';
@@ -70,14 +70,9 @@ function canPushDown(plan: Select, { table }: TableSource): boolean {
   return !(
     plan.fields.some(isPseudo) ||
     filtered.some((fieldPath) => isPseudo(fieldPath[0]) || fieldPath.some((field) => field.collation)) ||
-    (plan.where && needsSubquery(plan.where))
+    // A test of a list needs a subquery.
+    (plan.where && testsOf(plan.where).some(({ kind }) => kind === 'any' || kind === 'all'))
   );
-}
-
-function needsSubquery(predicate: Predicate): boolean {
-  if (predicate.kind === 'and' || predicate.kind === 'or') return predicate.parts.some(needsSubquery);
-  if ('part' in predicate) return needsSubquery(predicate.part);
-  return predicate.kind === 'any' || predicate.kind === 'all';
 }
 
 function restrictionOf({ where }: Select, { restriction }: TableSource, bind?: Bind): string | undefined {
