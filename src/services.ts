@@ -6,20 +6,30 @@ import type { Config } from './config.ts';
 import type { Connector } from './connectors/connector.ts';
 import { createEmbeddedConnector } from './connectors/embedded/index.ts';
 import { Snapshots } from './duckdb/reader/snapshots.ts';
+import type { Database } from './duckdb/database.ts';
 import { Engine } from './duckdb/engine.ts';
 import { GadwallError, messageOf } from './errors.ts';
 import { ResultCache } from './execution/cache/result-cache.ts';
 import { Cursors } from './execution/reads/cursors.ts';
 import { federatedReader } from './federation/index.ts';
+import { openPlanner } from './federation/instances.ts';
 import { MetadataCache } from './catalog/metadata-cache.ts';
-import { NO_MIRRORS, openMirrors } from './mirrors/index.ts';
-import type { Services } from './execution/services.ts';
+import { NO_MIRRORS, openMirrors, type Mirrors } from './mirrors/index.ts';
+import type { ScopeServices } from './execution/scope.ts';
 import { Metrics } from './telemetry/metrics.ts';
 import { safeLogger } from './telemetry/safe-logger.ts';
 import { Spans } from './telemetry/spans.ts';
+import type { Tracer } from './telemetry/tracer.ts';
 import { openState } from './state/state.ts';
 
-export interface RunningServices extends Services {
+/** Everything behind the API. Only the server and the command see all of it. */
+export interface Services extends ScopeServices {
+  readonly metrics: Metrics;
+  /** Only where tracing is on. */
+  readonly tracer: Tracer | undefined;
+  /** `results` without its tracing, for metrics. */
+  readonly resultCache: ResultCache;
+  readonly mirrors: Mirrors;
   close(): Promise<void>;
 }
 
@@ -36,11 +46,7 @@ export function createLogger({ log }: Config): Logger {
 }
 
 /** Opens all that lies behind the API. Where a part fails, those already open are closed again. */
-export async function startServices(
-  config: Config,
-  output: Logger,
-  options: StartOptions = {},
-): Promise<RunningServices> {
+export async function startServices(config: Config, output: Logger, options: StartOptions = {}): Promise<Services> {
   await mkdir(config.dataDir, { recursive: true, mode: 0o700 }).catch((error: unknown) => {
     throw new GadwallError('UNAVAILABLE', `Cannot use ${config.dataDir} as the data directory: ${messageOf(error)}.`);
   });
@@ -68,40 +74,44 @@ export async function startServices(
     const state = await openState(engine, config, logger);
     await engine.resetTempDir();
     for (const [id, project] of projects) {
-      if (project.engine === 'duckdb') {
-        connectors.set(
-          id,
-          await createEmbeddedConnector({ id, config: project, settings: config, engine, snapshots, logger }),
-        );
-      } else {
-        // Google's libraries are slow to load, and an embedded project has no use for them.
-        const { createBigQueryConnector } = await import('./connectors/bigquery/index.ts');
-        connectors.set(id, await createBigQueryConnector({ id, config: project, engine, logger }));
-      }
+      // Google's libraries are slow to load, and an embedded project has no use for them.
+      const connector = await (project.engine === 'duckdb'
+        ? createEmbeddedConnector({ id, config: project, settings: config, engine, snapshots, logger })
+        : (await import('./connectors/bigquery/index.ts')).createBigQueryConnector({
+            id,
+            config: project,
+            engine,
+            logger,
+          }));
+      connectors.set(id, spans?.connector(connector) ?? connector);
     }
-    const shared = {
+    const metrics = new Metrics(projects.filter(([, project]) => project.engine === 'bigquery').map(([id]) => id));
+    const resultCache = new ResultCache(config.cache.maxBytes, engine.queue);
+    let planner: Promise<Database> | undefined;
+    const shared: ScopeServices = {
       config,
       logger,
-      metrics: new Metrics(projects.filter(([, project]) => project.engine === 'bigquery').map(([id]) => id)),
-      tracer,
       engine,
       state,
       connectors,
       snapshots,
       metadata: new MetadataCache(config.cache.metadataTtl, state.epochs),
-      results: new ResultCache(config.cache.maxBytes, engine.queue),
-      federatedReader: spans?.federation(federatedReader) ?? federatedReader,
+      results: spans?.cache(resultCache) ?? resultCache,
       policy: new Policy(config),
       cursors: new Cursors(state.secret),
       stopping: stopping.signal,
+      async mirrorRoute(plan, source, call) {
+        const route = await mirrors.route(plan, source, call);
+        return spans?.mirror(route, source.project.id) ?? route;
+      },
+      federatedReader(scope, call) {
+        const reader = federatedReader(scope, call, () => (planner ??= openPlanner(engine)));
+        return spans?.reader(reader, 'federated') ?? reader;
+      },
+      countBilled: (project, kind, bytes) => metrics.billedBytes.inc({ project, kind }, bytes),
     };
-    for (const connector of connectors.values()) spans?.connector(connector);
-    spans?.cache(shared.results);
-    if (!options.offline) {
-      mirrors = await openMirrors(shared, options.onProgress);
-      spans?.mirrors(mirrors);
-    }
-    return { ...shared, mirrors, close };
+    if (!options.offline) mirrors = await openMirrors(shared, options.onProgress);
+    return Object.assign(shared, { metrics, tracer, resultCache, mirrors, close });
   } catch (error) {
     await close();
     throw error;

@@ -1,13 +1,11 @@
 import type { Config } from '../config.ts';
-import { ADMIN_ROLE, type GrantConfig } from '../config/auth.ts';
-import { holds, meaningsOf, nameOf } from '../config/grant-scope.ts';
+import { ADMIN_ROLE } from '../config/auth.ts';
+import { holds, meaningsOf, nameOf, type Grant } from '../config/grant-scope.ts';
 import { limitsOf, type CallerLimits } from '../config/limits.ts';
 import { GadwallError, quoted } from '../errors.ts';
 import { PERMISSIONS, type Caller, type Permission, type Resource } from './access.ts';
 import { claimsNamedIn } from './claims.ts';
 import { excludesTable } from './shards.ts';
-
-export type Grant = GrantConfig & { readonly scope: Resource };
 
 /** One role's grants. A name that the configuration lacks has none. */
 export class Role {

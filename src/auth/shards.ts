@@ -1,4 +1,4 @@
-import { isSuffixColumn, testsSuffix, type Resource } from '../config/grant-scope.ts';
+import { isSuffixColumn, testsSuffix, type Grant, type Resource } from '../config/grant-scope.ts';
 import { hasCode } from '../errors.ts';
 import { scalar, type Field } from '../plan/field.ts';
 import { bindFilter, type Filter } from '../plan/filter.ts';
@@ -6,7 +6,6 @@ import type { Comparison, Predicate } from '../plan/plan.ts';
 import type { PredicateOf } from '../sql/predicate.ts';
 import type { Caller } from './access.ts';
 import { withClaims } from './claims.ts';
-import type { Grant } from './role.ts';
 
 // In a rule, _TABLE_SUFFIX is what follows the grant's prefix. To BigQuery it is what follows the prefix that is read,
 // and a shard that is read by its name has none. So a rule is restated for each name.

@@ -4,18 +4,26 @@ import type { Connector } from '../connectors/connector.ts';
 import { GadwallError, quoted } from '../errors.ts';
 import type { DatasetInfo, DatasetSummary, ProjectInfo, TableInfo, TableSummary } from '../plan/catalog.ts';
 import { parseDatasetId, parseTableId, tableId, type DatasetRef, type TableRef } from '../plan/ids.ts';
-import type { Services } from '../execution/services.ts';
+import type { MetadataCache } from './metadata-cache.ts';
+
+export interface CatalogServices {
+  /** By project id. */
+  readonly connectors: ReadonlyMap<string, Connector>;
+  readonly metadata: MetadataCache;
+  /** The result cache, which `clearCache` empties too. */
+  readonly results: { forget(project: string): void };
+}
 
 const READ_ONLY_PERMISSIONS: ReadonlySet<Permission> = new Set(['read', 'timeTravel', 'sql', 'jobs']);
 
 /** The catalog as one caller sees it. Listings are sorted by name. */
 export class Catalog {
-  readonly #services: Services;
+  readonly #services: CatalogServices;
   readonly #access: Access;
   readonly #ruled = new Map<string, TableInfo>();
   readonly #openedAt = performance.now();
 
-  constructor(services: Services, access: Access) {
+  constructor(services: CatalogServices, access: Access) {
     this.#services = services;
     this.#access = access;
   }

@@ -1,5 +1,6 @@
 import type { Filter } from '../plan/filter.ts';
 import { parseDatasetId, parseTableId } from '../plan/ids.ts';
+import type { GrantConfig } from './auth.ts';
 
 /** A project, a dataset, a table, or an exposed SELECT. */
 export interface Resource {
@@ -9,6 +10,8 @@ export interface Resource {
   /** The name under which an operator's own SELECT is exposed. */
   readonly select?: string;
 }
+
+export type Grant = GrantConfig & { readonly scope: Resource };
 
 /** The settings that say what a grant's `on` can name. */
 export interface GrantTargets {

@@ -1,8 +1,7 @@
 import type { Caller } from '../auth/access.ts';
 import { GadwallError } from '../errors.ts';
 import type { Release } from '../state/slots.ts';
-import type { Scope } from './scope.ts';
-import type { Services } from './services.ts';
+import type { Scope, ScopeServices } from './scope.ts';
 
 const RETRY_AFTER_MS = 1000;
 const AT_ONCE = {
@@ -36,7 +35,7 @@ export function writingTo(scope: Scope, writeTarget: string): Scope {
 }
 
 /** Counts one request against its caller's rate. Called before a body is read. Throws RATE_LIMITED. */
-export async function admitRequest({ policy, state }: Services, caller: Caller): Promise<void> {
+export async function admitRequest({ policy, state }: ScopeServices, caller: Caller): Promise<void> {
   const { requestsPerMinute } = policy.accessOf(caller).limits;
   if (requestsPerMinute === 0) return;
   const retryAfterMs = await state.rates.count(keyOf(caller), requestsPerMinute);
@@ -50,7 +49,7 @@ export async function admitRequest({ policy, state }: Services, caller: Caller):
 
 /** One of the caller's slots, or RATE_LIMITED at once. It is also released when `signal` aborts. */
 export function takeSlot(
-  { policy, state }: Services,
+  { policy, state }: ScopeServices,
   caller: Caller,
   limit: SlotLimit,
   signal: AbortSignal,

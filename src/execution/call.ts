@@ -1,21 +1,13 @@
 import { paysForHiddenRows, shareHolderOf } from '../auth/tenants.ts';
-import type { CallContext, Transport, Usage } from '../duckdb/reader/reader.ts';
+import type { CallContext, Usage } from '../duckdb/reader/reader.ts';
 import { GadwallError } from '../errors.ts';
 import { admitQuery } from './admission.ts';
 import { jobLabels } from './labels.ts';
 import { BudgetMeter } from './budgets/meter.ts';
-import type { Scope } from './scope.ts';
+import type { CallOptions, Scope } from './scope.ts';
 import { checkSqlReach } from './reads/sql-reach.ts';
 
-/** What a request may ask of one call. It can lower the caller's limits, never raise them. */
-export interface CallOptions {
-  readonly transport?: Transport | null;
-  readonly timeoutMs?: number | null;
-  readonly maxBytesBilled?: number | null;
-  readonly maxStalenessMs?: number | null;
-  readonly location?: string | null;
-  readonly labels?: unknown;
-}
+export type { CallOptions };
 
 export interface Call extends CallContext {
   /** Stops the clock. */

@@ -1,14 +1,62 @@
 import { setMaxListeners } from 'node:events';
 import type { Logger } from 'pino';
 import type { Access, Caller } from '../auth/access.ts';
-import { Catalog } from '../catalog/catalog.ts';
-import type { Services } from './services.ts';
+import type { Policy } from '../auth/policy.ts';
+import { Catalog, type CatalogServices } from '../catalog/catalog.ts';
+import type { Config } from '../config.ts';
+import type { Connector } from '../connectors/connector.ts';
+import type { Engine } from '../duckdb/engine.ts';
+import type { Reader, Transport } from '../duckdb/reader/reader.ts';
+import type { Snapshots } from '../duckdb/reader/snapshots.ts';
+import type { Federated } from '../plan/federated.ts';
+import type { Plan } from '../plan/plan.ts';
+import type { State } from '../state/state.ts';
+import type { ResultCache } from './cache/result-cache.ts';
+import type { Cursors } from './reads/cursors.ts';
+import { ResponseBudget } from './response/response-size.ts';
+
+/** What a request may ask of one call. It can lower the caller's limits, never raise them. */
+export interface CallOptions {
+  readonly transport?: Transport | null;
+  readonly timeoutMs?: number | null;
+  readonly maxBytesBilled?: number | null;
+  readonly maxStalenessMs?: number | null;
+  readonly location?: string | null;
+  readonly labels?: unknown;
+}
+
+export interface MirrorRoute {
+  readonly reader: Reader<Plan>;
+  /** Names the rows that the reader will use. Undefined where it passes the read on to the connector. */
+  readonly version: string | undefined;
+  /** The time as of which those rows are known to be right. It moves on while the version stays. */
+  readonly asOf: number | undefined;
+}
+
+/** What an operation needs of the gateway. Mirrors, federation and telemetry implement the last three. */
+export interface ScopeServices extends CatalogServices {
+  readonly config: Config;
+  readonly logger: Logger;
+  readonly engine: Engine;
+  readonly state: State;
+  readonly policy: Policy;
+  readonly results: Pick<ResultCache, 'answer' | 'forget'>;
+  readonly snapshots: Snapshots;
+  readonly cursors: Cursors;
+  /** Aborts when the gateway closes, to end work that outlives its request. */
+  readonly stopping: AbortSignal;
+  /** Takes an authorised plan. Undefined for one that no mirror could ever answer. */
+  mirrorRoute(plan: Plan, source: Connector, options: CallOptions): Promise<MirrorRoute | undefined>;
+  federatedReader(scope: Scope, options: CallOptions): Reader<Federated>;
+  countBilled(project: string, kind: string, bytes: number): void;
+}
 
 /** One operation of one caller. */
 export interface Scope {
-  readonly services: Services;
+  readonly services: ScopeServices;
   readonly access: Access;
   readonly catalog: Catalog;
+  readonly responseBudget: ResponseBudget;
   /** Aborts when the caller leaves. */
   readonly signal: AbortSignal;
   readonly operationName?: string;
@@ -21,7 +69,7 @@ export interface Scope {
 }
 
 export function openScope(
-  services: Services,
+  services: ScopeServices,
   caller: Caller,
   signal: AbortSignal,
   operationName?: string,
@@ -30,5 +78,6 @@ export function openScope(
   // Each root field listens for it.
   setMaxListeners(0, signal);
   const access = services.policy.accessOf(caller);
-  return { services, access, catalog: new Catalog(services, access), signal, operationName, log };
+  const responseBudget = new ResponseBudget(access.limits.maxResponseBytes);
+  return { services, access, catalog: new Catalog(services, access), responseBudget, signal, operationName, log };
 }

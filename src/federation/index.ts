@@ -1,10 +1,10 @@
+import type { Database } from '../duckdb/database.ts';
 import type { CallContext, Explanation, Reader } from '../duckdb/reader/reader.ts';
 import type { Relation, RelationStream } from '../duckdb/relation.ts';
 import type { Federated } from '../plan/federated.ts';
-import type { CallOptions } from '../execution/call.ts';
 import { withFreshTables } from '../execution/reads/read.ts';
 import { route, type Route } from '../execution/reads/route.ts';
-import type { Scope } from '../execution/scope.ts';
+import type { CallOptions, Scope } from '../execution/scope.ts';
 import { ownStatement } from './one-project.ts';
 import { firstPage, isSnapshotPage, laterPage } from './pages.ts';
 import { prepare, type PreparedQuery } from './prepare.ts';
@@ -13,7 +13,11 @@ import { countOf, FederatedRun } from './run.ts';
 import { Sources } from './sources.ts';
 
 /** Runs DuckDB SQL over tables of any projects. It authorises each of them itself, and meters each that it reads. */
-export function federatedReader(scope: Scope, options: CallOptions): Reader<Federated> {
+export function federatedReader(
+  scope: Scope,
+  options: CallOptions,
+  planner: () => Promise<Database>,
+): Reader<Federated> {
   const either = <T>(
     plan: Federated,
     { signal }: CallContext,
@@ -21,11 +25,11 @@ export function federatedReader(scope: Scope, options: CallOptions): Reader<Fede
     federated: (prepared: PreparedQuery) => Promise<T>,
   ): Promise<T> =>
     withFreshTables(scope, async (tableOf) => {
-      const resolved = await resolve(scope, plan, tableOf, signal);
+      const resolved = await resolve(scope, await planner(), plan, tableOf, signal);
       const statement = ownStatement(scope, resolved);
       return statement
         ? inOneProject(await route(scope, statement, options))
-        : federated(await prepare(scope, resolved, signal));
+        : federated(await prepare(scope, await planner(), resolved, signal));
     });
 
   return {

@@ -1,6 +1,6 @@
 import type { Database } from '../duckdb/database.ts';
+import type { Engine } from '../duckdb/engine.ts';
 import { quoteText } from '../sql/duckdb-types.ts';
-import type { Services } from '../execution/services.ts';
 
 const PLANNER_MEMORY = 256 * 2 ** 20;
 /** These move filters and drop columns by logic alone. Others would conclude things from the tables being empty. */
@@ -14,13 +14,9 @@ const OPTIMIZERS = [
   'unused_columns',
 ];
 
-const planners = new WeakMap<Services, Promise<Database>>();
-
 /** The instance that binds and plans queries over empty tables. It never holds a row. */
-export function plannerOf(services: Services): Promise<Database> {
-  let planner = planners.get(services);
-  if (planner) return planner;
-  planner = services.engine.open({
+export function openPlanner(engine: Engine): Promise<Database> {
+  return engine.open({
     path: ':memory:',
     memoryLimit: PLANNER_MEMORY,
     async setUp(session) {
@@ -29,6 +25,4 @@ export function plannerOf(services: Services): Promise<Database> {
       await session.run(`SET disabled_optimizers = ${quoteText(others.join())}`);
     },
   });
-  planners.set(services, planner);
-  return planner;
 }

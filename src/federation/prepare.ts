@@ -1,3 +1,4 @@
+import type { Database } from '../duckdb/database.ts';
 import type { Session } from '../duckdb/session.ts';
 import { textOf } from '../duckdb/guard/analyse.ts';
 import { storedSelect } from '../duckdb/guard/result.ts';
@@ -8,7 +9,6 @@ import type { Field } from '../plan/field.ts';
 import type { Param } from '../plan/plan.ts';
 import type { Scope } from '../execution/scope.ts';
 import { narrowInput, wholeInput, type TableFetch } from './inputs.ts';
-import { plannerOf } from './instances.ts';
 import { combinesGroups, groupAtSource } from './pushdown/aggregates.ts';
 import { logicalPlan } from './pushdown/logical-plan.ts';
 import { survey, type PlanSurvey } from './pushdown/survey.ts';
@@ -46,12 +46,17 @@ export function isBilled({ catalog }: Scope, { table }: StandIn): boolean {
 }
 
 /** Binds the query over empty stand-ins, and works out from DuckDB's plan what each source has to send. */
-export async function prepare(scope: Scope, resolved: ResolvedQuery, signal: AbortSignal): Promise<PreparedQuery> {
+export async function prepare(
+  scope: Scope,
+  planner: Database,
+  resolved: ResolvedQuery,
+  signal: AbortSignal,
+): Promise<PreparedQuery> {
   const { plan, analysis } = resolved;
   const { standIns, tokens } = withStandIns(resolved);
   const params = analysis.slots.map((index) => plan.params[index] as Param);
   const now = analysis.stability === 'volatile' ? new Date() : undefined;
-  const workspace = new QueryWorkspace(await plannerOf(scope.services));
+  const workspace = new QueryWorkspace(planner);
   const bind = (tables: readonly StandIn[], query: readonly Token[]): Promise<BoundQuery> =>
     workspace.database.exclusive(async (session: Session) => {
       await session.run(workspace.prelude.join(';'));

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { Database } from '../duckdb/database.ts';
 import { analyseRead, type Analysis } from '../duckdb/guard/analyse.ts';
 import type { TableUse } from '../duckdb/guard/guard.ts';
 import { errorAt } from '../duckdb/guard/text.ts';
@@ -8,7 +9,6 @@ import type { TableInfo } from '../plan/catalog.ts';
 import type { Federated } from '../plan/federated.ts';
 import { parseDatasetId, tableId, type DatasetRef, type TableRef } from '../plan/ids.ts';
 import type { Scope } from '../execution/scope.ts';
-import { plannerOf } from './instances.ts';
 import { chainAt, describeFrom, quoteTableIds, refOfId } from './names.ts';
 
 export type TableLookUp = (ref: TableRef) => Promise<TableInfo>;
@@ -32,17 +32,17 @@ const MAX_TABLES = 100;
 
 export async function resolve(
   scope: Scope,
+  planner: Database,
   plan: Federated,
   tableOf: TableLookUp,
   signal: AbortSignal,
 ): Promise<ResolvedQuery> {
-  const { catalog, access, services } = scope;
+  const { catalog, access } = scope;
   // Also a query without tables takes the engine's time.
   if (!catalog.projects().some(({ id }) => access.permissions({ project: id }).includes('sql'))) {
     throw new GadwallError('FORBIDDEN', 'A federated query needs the permission sql on each project that it reads.');
   }
   const isProject = (id: string): boolean => projectNamed(scope, id) !== undefined;
-  const planner = await plannerOf(services);
   const analysis = await planner.session(
     (session) => analyseRead(session, plan, (tokens) => describeFrom(quoteTableIds(tokens, isProject))),
     signal,

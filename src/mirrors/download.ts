@@ -7,8 +7,7 @@ import { today } from '../state/budgets.ts';
 import { accountsOf } from '../execution/budgets/accounts.ts';
 import { beginCall, newUsage } from '../execution/call.ts';
 import { BudgetMeter } from '../execution/budgets/meter.ts';
-import { openScope } from '../execution/scope.ts';
-import type { Services } from '../execution/services.ts';
+import { openScope, type ScopeServices } from '../execution/scope.ts';
 import type { Copy } from './copy.ts';
 import { extentOf } from './extent.ts';
 import { fillCopy } from './fill.ts';
@@ -18,7 +17,7 @@ import type { MirrorStore } from './store.ts';
 
 /** What all mirrors share. */
 export interface MirrorContext {
-  readonly services: Services;
+  readonly services: ScopeServices;
   readonly store: MirrorStore;
   /** Aborts when the mirrors close. */
   readonly signal: AbortSignal;

@@ -3,16 +3,12 @@ import { setMaxListeners } from 'node:events';
 import PQueue from 'p-queue';
 import type { Config } from '../config.ts';
 import type { MirrorConfig } from '../config/mirrors.ts';
-import type { Connector } from '../connectors/connector.ts';
-import type { Reader } from '../duckdb/reader/reader.ts';
 import { badInput, GadwallError } from '../errors.ts';
 import { whyNotPortable } from '../plan/coverage.ts';
 import { parseTableId, tableId, type TableRef } from '../plan/ids.ts';
 import { tablesOf } from '../plan/inspect.ts';
-import type { Plan, Select } from '../plan/plan.ts';
-import type { CallOptions } from '../execution/call.ts';
-import type { Scope } from '../execution/scope.ts';
-import type { Services } from '../execution/services.ts';
+import type { Select } from '../plan/plan.ts';
+import type { CallOptions, ScopeServices } from '../execution/scope.ts';
 import type { Copy } from './copy.ts';
 import type { MirrorContext } from './download.ts';
 import { covers } from './extent.ts';
@@ -22,14 +18,6 @@ import { MirrorStore } from './store.ts';
 
 export type { MirrorStatus };
 
-export interface MirrorRoute {
-  readonly reader: Reader<Plan>;
-  /** Names the rows that the reader will use. Undefined where it passes the read on to the connector. */
-  readonly version: string | undefined;
-  /** The time as of which those rows are known to be right. It moves on while the version stays. */
-  readonly asOf: number | undefined;
-}
-
 export interface MirrorStats {
   readonly diskBytes: number;
   /** `hits` and `misses` count the reads of the table that the mirror could and could not answer. */
@@ -37,8 +25,7 @@ export interface MirrorStats {
 }
 
 export interface Mirrors {
-  /** Takes an authorised plan. Undefined for one that no mirror could ever answer. */
-  readerFor(scope: Scope, plan: Plan, source: Connector, options: CallOptions): Promise<MirrorRoute | undefined>;
+  readonly route: ScopeServices['mirrorRoute'];
   of(ref: TableRef): Mirror | undefined;
   stats(): MirrorStats;
   /** Call before the connectors and the engine close. */
@@ -49,17 +36,14 @@ const COPIES_AT_ONCE = 2;
 
 /** For a command that serves nothing, and so must neither bill for a copy nor remove one. */
 export const NO_MIRRORS: Mirrors = {
-  readerFor: async () => undefined,
+  route: async () => undefined,
   of: () => undefined,
   stats: () => ({ diskBytes: 0, mirrors: [] }),
   close: async () => {},
 };
 
 /** Takes up the saved copies, removes those no longer configured, and starts copying. It does not wait for that. */
-export async function openMirrors(
-  services: Omit<Services, 'mirrors'>,
-  onProgress?: (line: string) => void,
-): Promise<Mirrors> {
+export async function openMirrors(services: ScopeServices, onProgress?: (line: string) => void): Promise<Mirrors> {
   const { config, engine, logger, snapshots } = services;
   const keys = config.mirrors.map((mirror, index) => keyOf(mirror, index, config));
   const store = new MirrorStore(config.dataDir, engine, logger);
@@ -71,7 +55,7 @@ export async function openMirrors(
   services.stopping.addEventListener('abort', stop);
 
   const mirrors: Mirrors = {
-    async readerFor(_scope, plan, source, options) {
+    async route(plan, source, options) {
       if (plan.kind !== 'select' || !source.capabilities.changesOutside) return undefined;
       const wanted = [...new Set(tablesOf(plan).map(({ table }) => byTable.get(tableId(table.ref))))];
       let choice: ChosenCopies | undefined;
@@ -96,7 +80,7 @@ export async function openMirrors(
 
   const queue = new PQueue({ concurrency: COPIES_AT_ONCE });
   const context: MirrorContext = {
-    services: { ...services, mirrors },
+    services,
     store,
     signal: closing.signal,
     inTurn: (work) => queue.add(work),

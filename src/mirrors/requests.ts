@@ -6,11 +6,15 @@ import { writingTo } from '../execution/admission.ts';
 import { audited } from '../execution/audit.ts';
 import { newUsage, withCall } from '../execution/call.ts';
 import type { Scope } from '../execution/scope.ts';
-import type { MirrorStatus } from './mirror.ts';
+import type { Mirrors, MirrorStatus } from './index.ts';
 
 /** What the caller may know of a table's mirror. Undefined where it has none, or the caller cannot read the table. */
-export async function mirrorStatus({ services, access }: Scope, ref: TableRef): Promise<MirrorStatus | undefined> {
-  const mirror = services.mirrors.of(ref);
+export async function mirrorStatus(
+  mirrors: Mirrors,
+  { access }: Scope,
+  ref: TableRef,
+): Promise<MirrorStatus | undefined> {
+  const mirror = mirrors.of(ref);
   if (!mirror || !access.permissions(ref).includes('read')) return undefined;
   const { state, asOf, rowCount, byteCount, error } = await mirror.status();
   // Counts are shown to those from whom a table's own would not be hidden.
@@ -26,14 +30,14 @@ export async function mirrorStatus({ services, access }: Scope, ref: TableRef): 
 }
 
 /** Copies the table afresh, and waits for that. The copy goes on if the caller leaves. */
-export async function refreshMirror(scope: Scope, ref: TableRef): Promise<TableInfo> {
+export async function refreshMirror(mirrors: Mirrors, scope: Scope, ref: TableRef): Promise<TableInfo> {
   const table = await scope.catalog.requireTable(ref);
   if (scope.access.caller.role !== 'admin') {
     throw new GadwallError('FORBIDDEN', 'Only admin can refresh a mirror, since the project pays for each copy.', {
       hint: 'To read the newest rows, pass options: { maxStalenessMs: 0 }.',
     });
   }
-  const mirror = scope.services.mirrors.of(ref);
+  const mirror = mirrors.of(ref);
   if (!mirror) throw badInput(`${tableId(ref)} has no mirror.`, 'Add it to `mirrors` in the configuration.');
   const copy = (): Promise<unknown> =>
     withCall(writingTo(scope, `the mirror of ${tableId(ref)}`), ref.project, {}, newUsage(), ({ signal }) =>

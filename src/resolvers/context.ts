@@ -3,6 +3,7 @@ import { encodeJobId, type Job, type JobKey } from '../execution/jobs/job-ids.ts
 import { findJobs } from '../execution/jobs/jobs.ts';
 import type { Scope } from '../execution/scope.ts';
 import type { Upload } from '../execution/jobs/uploads.ts';
+import type { Mirrors } from '../mirrors/index.ts';
 import type { DatasetInfo, TableInfo } from '../plan/catalog.ts';
 import { datasetId, tableId, type DatasetRef, type TableRef } from '../plan/ids.ts';
 
@@ -10,6 +11,7 @@ import { datasetId, tableId, type DatasetRef, type TableRef } from '../plan/ids.
 export interface Context {
   readonly scope: Scope;
   readonly loaders: Loaders;
+  readonly mirrors: Mirrors;
   /** The files that came with the request, by the keys that stand for them among its variables. */
   readonly uploads?: ReadonlyMap<string, Upload>;
   linkUrl(token: string): string;

@@ -8,12 +8,12 @@ import { freshEachTime } from './jobs.ts';
 
 export type { MirrorStatus };
 
-export function mirrorOf({ ref }: TableSummary, { scope }: Context): Promise<MirrorStatus | undefined> {
-  return requests.mirrorStatus(scope, ref);
+export function mirrorOf({ ref }: TableSummary, { mirrors, scope }: Context): Promise<MirrorStatus | undefined> {
+  return requests.mirrorStatus(mirrors, scope, ref);
 }
 
-export function refreshMirror(id: string, { scope }: Context): Promise<TableSummary> {
-  return requests.refreshMirror(scope, parseTableId(id));
+export function refreshMirror(id: string, { mirrors, scope }: Context): Promise<TableSummary> {
+  return requests.refreshMirror(mirrors, scope, parseTableId(id));
 }
 
 export async function followTable(id: string, context: Context): Promise<AsyncGenerator<TableSummary>> {

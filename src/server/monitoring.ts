@@ -2,7 +2,7 @@ import type { Caller } from '../auth/access.ts';
 import { ADMIN_ROLE } from '../config/auth.ts';
 import { GadwallError } from '../errors.ts';
 import { ExposedTables } from '../catalog/exposed/index.ts';
-import type { Services } from '../execution/services.ts';
+import type { Services } from '../services.ts';
 import type { ResponseWriter } from './reply.ts';
 import { sendJson } from './responses.ts';
 import type { Traffic } from './traffic.ts';

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 import type { Span } from '@opentelemetry/api';
 import type { Logger } from 'pino';
-import type { Services } from '../execution/services.ts';
+import type { Services } from '../services.ts';
 
 /** `other` is a page, a preflight, or a request that was refused before its operation was known. */
 export type RequestType = 'query' | 'mutation' | 'subscription' | 'download' | 'other';

@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { GadwallError } from '../errors.ts';
-import type { Services } from '../execution/services.ts';
+import type { Services } from '../services.ts';
 import type { RequestTrace } from './request-trace.ts';
 
 const POLL_MS = 10;

@@ -6,7 +6,7 @@ import type { Mirrors } from '../mirrors/index.ts';
 /** The parts that keep their own counts, which are read at each scrape. */
 interface MetricSources {
   readonly engine: Engine;
-  readonly results: ResultCache;
+  readonly resultCache: ResultCache;
   readonly mirrors: Mirrors;
 }
 
@@ -59,7 +59,7 @@ export class Metrics {
   }
 }
 
-function snapshotOf({ engine, results, mirrors }: MetricSources): Registry {
+function snapshotOf({ engine, resultCache, mirrors }: MetricSources): Registry {
   const registry = new Registry();
   const add = (name: string, help: string, samples: readonly Sample[]): void => {
     if (samples.length === 0) return;
@@ -68,13 +68,13 @@ function snapshotOf({ engine, results, mirrors }: MetricSources): Registry {
     const metric = name.endsWith('_total') ? new Counter(settings) : new Gauge(settings);
     for (const [value, labels = {}] of samples) metric.inc(labels, value);
   };
-  const { hits, shared, misses } = results.counts;
+  const { hits, shared, misses } = resultCache.counts;
   add('result_cache_reads_total', 'Reads that the result cache answered, joined to one in flight, or passed on.', [
     [hits, { result: 'hit' }],
     [shared, { result: 'shared' }],
     [misses, { result: 'miss' }],
   ]);
-  add('result_cache_bytes', 'Size of the result cache.', [[results.bytes]]);
+  add('result_cache_bytes', 'Size of the result cache.', [[resultCache.bytes]]);
 
   const { running, waiting } = engine.queue.load;
   add('duckdb_statements', 'Statements in DuckDB, and in the queue before it.', [

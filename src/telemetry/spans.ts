@@ -3,15 +3,14 @@ import { GadwallError, hasCode } from '../errors.ts';
 import type { Connector } from '../connectors/connector.ts';
 import type { CallContext, Reader } from '../duckdb/reader/reader.ts';
 import type { JobRunner } from '../connectors/writes.ts';
-import type { Services } from '../execution/services.ts';
+import type { MirrorRoute, ScopeServices } from '../execution/scope.ts';
 import type { Tracer } from './tracer.ts';
-
-// Each function here wraps methods in place, so that the road of a request holds no tracing code while tracing is off.
 
 type TracedMethod<Subject, Result> = (subject: Subject, context: CallContext) => Promise<Result>;
 
 const codeOf = (error: unknown): string => (error instanceof GadwallError ? error.code : 'INTERNAL');
 
+/** Decorators that add spans. They are applied only when tracing is on, so requests pay nothing for it otherwise. */
 export class Spans {
   readonly #tracer: Tracer;
 
@@ -19,80 +18,89 @@ export class Spans {
     this.#tracer = tracer;
   }
 
-  connector(connector: Connector): void {
-    const { project, writer, jobs } = connector;
+  connector(inner: Connector): Connector {
+    const { project, writer } = inner;
     const attributes = { 'gadwall.project': project.id };
-    this.#reader(connector, project.engine.toLowerCase(), attributes);
-    this.#reader(jobs.results, 'job result', attributes);
-    connector.dryRun = this.#traced('dry run', attributes, connector.dryRun.bind(connector));
-    writer.ddl = this.#traced('write ddl', attributes, writer.ddl.bind(writer));
-    writer.rows = this.#traced('write rows', attributes, writer.rows.bind(writer));
-    writer.stream = this.#traced('write stream', attributes, writer.stream.bind(writer));
-    this.#jobs(jobs, attributes);
-  }
-
-  federation(readerFor: Services['federatedReader']): Services['federatedReader'] {
-    return (scope, options) => this.#reader(readerFor(scope, options), 'federated', {});
-  }
-
-  cache(results: Services['results']): void {
-    const answer = results.answer.bind(results);
-    results.answer = (question, context, read) =>
-      this.#during('cache', { 'gadwall.project': question.project }, context, () => answer(question, context, read));
-  }
-
-  mirrors(mirrors: Services['mirrors']): void {
-    const readerFor = mirrors.readerFor.bind(mirrors);
-    mirrors.readerFor = async (scope, plan, source, options) => {
-      const found = await readerFor(scope, plan, source, options);
-      if (found?.version === undefined) return found;
-      return { ...found, reader: this.#reader(found.reader, 'mirror', { 'gadwall.project': source.project.id }) };
+    return {
+      ...inner,
+      ...this.reader(inner, project.engine.toLowerCase(), attributes),
+      dryRun: this.#traced('dry run', attributes, inner.dryRun.bind(inner)),
+      writer: {
+        ddl: this.#traced('write ddl', attributes, writer.ddl.bind(writer)),
+        rows: this.#traced('write rows', attributes, writer.rows.bind(writer)),
+        stream: this.#traced('write stream', attributes, writer.stream.bind(writer)),
+      },
+      jobs: this.#jobs(inner.jobs, attributes),
     };
   }
 
-  #reader<P>(reader: Reader<P>, source: string, attributes: Attributes): Reader<P> {
-    const [page, read] = [reader.page.bind(reader), reader.read.bind(reader)];
-    reader.explain = this.#traced(`${source} explain`, attributes, reader.explain.bind(reader));
-    reader.count = this.#traced(`${source} count`, attributes, reader.count.bind(reader));
-    reader.page = (plan, request, context) =>
-      this.#during(`${source} page`, attributes, context, () => page(plan, request, context));
-    reader.read = async (plan, context) => {
-      const { signal } = context;
-      const [span, stream] = await this.#begin(`${source} stream`, attributes, () => read(plan, context));
-      // Whoever consumes a stream cancels its call afterwards, so ABORTED is its ordinary end.
-      const end = (): void => this.#end(span, context, hasCode(signal.reason, 'ABORTED') ? undefined : signal.reason);
-      if (signal.aborted) end();
-      else signal.addEventListener('abort', end);
-      return stream;
+  cache(inner: ScopeServices['results']): ScopeServices['results'] {
+    return {
+      forget: (project) => inner.forget(project),
+      answer: (request, context, read) =>
+        this.#during('cache', { 'gadwall.project': request.project }, context, () =>
+          inner.answer(request, context, read),
+        ),
     };
-    return reader;
+  }
+
+  /** A read that the mirror passes on already has the connector's span. */
+  mirror(route: MirrorRoute | undefined, project: string): MirrorRoute | undefined {
+    if (route?.version === undefined) return route;
+    return { ...route, reader: this.reader(route.reader, 'mirror', { 'gadwall.project': project }) };
+  }
+
+  reader<P>(inner: Reader<P>, source: string, attributes: Attributes = {}): Reader<P> {
+    return {
+      explain: this.#traced(`${source} explain`, attributes, inner.explain.bind(inner)),
+      count: this.#traced(`${source} count`, attributes, inner.count.bind(inner)),
+      page: (plan, request, context) =>
+        this.#during(`${source} page`, attributes, context, () => inner.page(plan, request, context)),
+      read: async (plan, context) => {
+        const { signal } = context;
+        const [span, stream] = await this.#begin(`${source} stream`, attributes, () => inner.read(plan, context));
+        // Whoever consumes a stream cancels its call afterwards, so ABORTED is its ordinary end.
+        const end = (): void => this.#end(span, context, hasCode(signal.reason, 'ABORTED') ? undefined : signal.reason);
+        if (signal.aborted) end();
+        else signal.addEventListener('abort', end);
+        return stream;
+      },
+    };
   }
 
   /** A job's span lasts until a watcher sees it end. The gateway watches every job that it starts. */
-  #jobs(jobs: JobRunner, attributes: Attributes): void {
-    const [start, watch] = [jobs.start.bind(jobs), jobs.watch.bind(jobs)];
+  #jobs(inner: JobRunner, attributes: Attributes): JobRunner {
     const running = new Map<string, Span>();
     const end = (jobId: string, error?: unknown): void => {
       const span = running.get(jobId);
       running.delete(jobId);
       if (span) this.#tracer.end(span, error ? codeOf(error) : undefined);
     };
-    jobs.start = async (spec, deadlineMs, context) => {
-      const [span, job] = await this.#begin(`job ${spec.kind}`, attributes, () => start(spec, deadlineMs, context));
-      end(job.ref.jobId);
-      running.set(job.ref.jobId, span.setAttribute('gadwall.job_id', job.ref.jobId));
-      return job;
-    };
-    jobs.watch = async function* (ref, signal) {
-      try {
-        for await (const job of watch(ref, signal)) {
-          if (job.state === 'DONE') end(ref.jobId, job.error && jobs.errorOf(job));
-          yield job;
+    return {
+      get: (refs) => inner.get(refs),
+      list: (...args) => inner.list(...args),
+      cancel: (ref) => inner.cancel(ref),
+      errorOf: (job) => inner.errorOf(job),
+      results: this.reader(inner.results, 'job result', attributes),
+      start: async (spec, deadlineMs, context) => {
+        const [span, job] = await this.#begin(`job ${spec.kind}`, attributes, () =>
+          inner.start(spec, deadlineMs, context),
+        );
+        end(job.ref.jobId);
+        running.set(job.ref.jobId, span.setAttribute('gadwall.job_id', job.ref.jobId));
+        return job;
+      },
+      async *watch(ref, signal) {
+        try {
+          for await (const job of inner.watch(ref, signal)) {
+            if (job.state === 'DONE') end(ref.jobId, job.error && inner.errorOf(job));
+            yield job;
+          }
+        } catch (error) {
+          if (!signal.aborted) end(ref.jobId, error);
+          throw error;
         }
-      } catch (error) {
-        if (!signal.aborted) end(ref.jobId, error);
-        throw error;
-      }
+      },
     };
   }
 

@@ -109,7 +109,7 @@ export class BudgetMeter implements Meter {
   }
 
   #report(kind: 'job' | 'storage', bytes: number): void {
-    if (bytes > 0) this.#scope.services.metrics.billedBytes.inc({ project: this.#project, kind }, bytes);
+    if (bytes > 0) this.#scope.services.countBilled(this.#project, kind, bytes);
   }
 
   #accounts(): Account[] {

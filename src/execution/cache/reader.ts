@@ -5,12 +5,9 @@ import { tablesOf } from '../../plan/inspect.ts';
 import { totalOrder } from '../../plan/keyset.ts';
 import type { Plan } from '../../plan/plan.ts';
 import type { Place } from '../../state/epochs.ts';
-import type { CallOptions } from '../call.ts';
 import { fingerprint } from '../reads/cursors.ts';
 import { BudgetMeter } from '../budgets/meter.ts';
-import type { MirrorRoute } from '../../mirrors/index.ts';
-import type { Scope } from '../scope.ts';
-import type { Services } from '../services.ts';
+import type { CallOptions, MirrorRoute, Scope, ScopeServices } from '../scope.ts';
 
 /** What serves a plan's project. */
 export interface Upstream {
@@ -79,7 +76,7 @@ function hasPassingCursors(plan: Plan, request: PageRequest | undefined): boolea
 
 /** Changes with every write through the gateway that the plan could see. Undefined where its answer must not be shared. */
 async function sourceVersion(
-  { state, connectors }: Services,
+  { state, connectors }: ScopeServices,
   connector: Connector,
   plan: Plan,
   signal: AbortSignal,

@@ -7,7 +7,6 @@ import type { Statement } from '../../plan/plan.ts';
 import { admitStream } from '../admission.ts';
 import { beginCall, newUsage, withCall, type Call, type CallOptions } from '../call.ts';
 import { fingerprint, originOf } from './cursors.ts';
-import { ResponseBudget } from '../response/response-size.ts';
 import { route, type ReadPlan, type Route } from './route.ts';
 import type { Scope } from '../scope.ts';
 
@@ -87,7 +86,7 @@ export class Read {
     const first = pageSize(args.first, access.limits);
     const offset = args.offset ?? 0;
     if (offset < 0) throw badInput('offset cannot be negative.');
-    const budget = ResponseBudget.of(this.scope);
+    const budget = this.scope.responseBudget;
     const read = async ({ plan, reader }: Route, call: Call): Promise<SealedPage> => {
       let binding: string | undefined;
       const bound = (): string => (binding ??= access.identity + fingerprint(plan));

@@ -48,7 +48,7 @@ export async function route(scope: Scope, asked: ReadPlan, options: CallOptions 
   if (!connector.capabilities.timeTravel && tablesOf(plan).some(({ asOf }) => asOf)) {
     throw new GadwallError('UNSUPPORTED', `The project ${project} keeps no history, so asOf does not apply.`);
   }
-  const mirror = await scope.services.mirrors.readerFor(scope, plan, connector, options);
+  const mirror = await scope.services.mirrorRoute(plan, connector, options);
   return { plan, reader: guardedReader(scope, plan, cachingReader(scope, { connector, mirror }, options)), project };
 }
 

@@ -3,7 +3,6 @@ import { formatBytes } from '../../config/units.ts';
 import type { Page, PageRoom } from '../../duckdb/reader/reader.ts';
 import { GadwallError, hasCode } from '../../errors.ts';
 import { RawJson } from './raw-json.ts';
-import type { Scope } from '../scope.ts';
 
 export function responseTooLarge(maxBytes: number): GadwallError {
   return new GadwallError('LIMIT_EXCEEDED', `The response is larger than the ${formatBytes(maxBytes)} allowed.`, {
@@ -17,8 +16,6 @@ type ReadPage = (room: PageRoom) => Promise<Page>;
 /** A page of this size is never read twice. */
 const LEAST_SHARE = 2 * 2 ** 20;
 
-const rooms = new WeakMap<Scope, ResponseBudget>();
-
 /** Shares `maxResponseBytes` among an operation's pages, so that each cannot fill all of it at the same time. */
 export class ResponseBudget {
   readonly #size: number;
@@ -28,14 +25,8 @@ export class ResponseBudget {
   #large: PQueue | undefined;
   #isOverfull = false;
 
-  private constructor(size: number) {
+  constructor(size: number) {
     this.#size = this.#left = size;
-  }
-
-  static of(scope: Scope): ResponseBudget {
-    const room = rooms.get(scope) ?? new ResponseBudget(scope.access.limits.maxResponseBytes);
-    rooms.set(scope, room);
-    return room;
   }
 
   /** Keeps a share for `work`, which comes to call `fill`. */

@@ -4,7 +4,7 @@ import type { CallerLimits } from '../../config/limits.ts';
 import { GadwallError } from '../../errors.ts';
 import { takeSlot } from '../../execution/admission.ts';
 import { responseTooLarge, roomAfter } from '../../execution/response/response-size.ts';
-import type { Services } from '../../execution/services.ts';
+import type { Services } from '../../services.ts';
 import type { Release } from '../../state/slots.ts';
 import type { Exchange } from '../exchange.ts';
 import { CatalogFields, watchCatalogLists } from '../limits/catalog-fields.ts';

@@ -4,7 +4,7 @@ import { LRUCache } from 'lru-cache';
 import type { ExposedTable } from '../../catalog/exposed/definition.ts';
 import { ExposedTables, schemaUnavailable } from '../../catalog/exposed/index.ts';
 import { fillPlaces } from '../../execution/response/raw-json.ts';
-import type { Services } from '../../execution/services.ts';
+import type { Services } from '../../services.ts';
 import { catalogSchema } from '../../schema/index.ts';
 import { checkExposedNames, isCatalogField, RoleSchema } from '../../schema/tables/index.ts';
 import { rootFieldsOf } from '../../schema/tables/root-fields.ts';
