@@ -1,9 +1,8 @@
 import { createHash } from 'node:crypto';
-import { setMaxListeners } from 'node:events';
 import PQueue from 'p-queue';
 import type { Config } from '../config.ts';
 import type { MirrorConfig } from '../config/mirrors.ts';
-import { badInput, GadwallError } from '../errors.ts';
+import { badInput } from '../errors.ts';
 import { whyNotPortable } from '../plan/coverage.ts';
 import { parseTableId, tableId, type TableRef } from '../plan/ids.ts';
 import { tablesOf } from '../plan/inspect.ts';
@@ -28,7 +27,7 @@ export interface Mirrors {
   readonly route: ScopeServices['mirrorRoute'];
   of(ref: TableRef): Mirror | undefined;
   stats(): MirrorStats;
-  /** Call before the connectors and the engine close. */
+  /** Waits for copies to stop. Call once `stopping` has aborted, and before the connectors and the engine close. */
   close(): Promise<void>;
 }
 
@@ -49,10 +48,6 @@ export async function openMirrors(services: ScopeServices, onProgress?: (line: s
   const store = new MirrorStore(config.dataDir, engine, logger);
   const saved = await store.restore(keys, config.mirrorStore.maxBytes);
   const byTable = new Map<string, Mirror>();
-  const closing = new AbortController();
-  setMaxListeners(0, closing.signal);
-  const stop = (): void => closing.abort(new GadwallError('UNAVAILABLE', 'The gateway is stopping.'));
-  services.stopping.addEventListener('abort', stop);
 
   const mirrors: Mirrors = {
     async route(plan, source, options) {
@@ -73,7 +68,6 @@ export async function openMirrors(services: ScopeServices, onProgress?: (line: s
       mirrors: [...byTable].map(([table, mirror]) => ({ table, ...mirror.recentStatus, ...mirror.counts })),
     }),
     async close() {
-      stop();
       await Promise.allSettled([...byTable.values()].map((mirror) => mirror.close()));
     },
   };
@@ -82,7 +76,7 @@ export async function openMirrors(services: ScopeServices, onProgress?: (line: s
   const context: MirrorContext = {
     services,
     store,
-    signal: closing.signal,
+    signal: services.stopping,
     inTurn: (work) => queue.add(work),
     onProgress,
   };
