@@ -3,7 +3,7 @@ import type { Plugin } from 'graphql-yoga';
 import type { Caller } from '../auth/access.ts';
 import type { Upload } from '../execution/jobs/uploads.ts';
 import { openScope } from '../execution/scope.ts';
-import type { Services } from '../execution/services.ts';
+import type { Services } from '../services.ts';
 import { Loaders, type Context } from '../resolvers/context.ts';
 import type { ResponseWriter } from './reply.ts';
 import type { RequestTrace } from './request-trace.ts';
@@ -30,6 +30,7 @@ export function contextOf(services: Services, exchange: Exchange, operationName:
   return {
     scope,
     loaders: new Loaders(scope),
+    mirrors: services.mirrors,
     uploads: exchange.uploads,
     linkUrl: (token) => exchange.endpoint + DOWNLOADS_PATH + token,
   };

@@ -2,7 +2,7 @@ import type { Caller } from '../auth/access.ts';
 import { ADMIN, NOBODY } from '../auth/policy.ts';
 import { ExposedTables } from '../catalog/exposed/index.ts';
 import { openScope, type Scope } from '../execution/scope.ts';
-import type { Services } from '../execution/services.ts';
+import type { Services } from '../services.ts';
 import type { ProjectInfo, TableInfo } from '../plan/catalog.ts';
 import { findField } from '../plan/field.ts';
 import { tableId } from '../plan/ids.ts';

@@ -3,7 +3,7 @@ import { Busboy, type BusboyHeaders, type BusboyInstance } from '@fastify/busboy
 import type { CallerLimits } from '../config/limits.ts';
 import { badInput, GadwallError, messageOf, quoted } from '../errors.ts';
 import { callerLeft } from '../execution/call.ts';
-import type { Services } from '../execution/services.ts';
+import type { Services } from '../services.ts';
 import { Upload } from '../execution/jobs/uploads.ts';
 import { parseJson } from './json-body.ts';
 import { heldUntilClose, tooLarge } from './request-body.ts';

@@ -8,7 +8,7 @@ import { admitRequest } from '../execution/admission.ts';
 import { auditRefusal } from '../execution/audit.ts';
 import { callerLeft } from '../execution/call.ts';
 import { openDownload } from '../execution/response/downloads.ts';
-import type { Services } from '../execution/services.ts';
+import type { Services } from '../services.ts';
 import type { Upload } from '../execution/jobs/uploads.ts';
 import { addressOf, authorizationOf } from './callers.ts';
 import { sendDownload, sendError } from './responses.ts';

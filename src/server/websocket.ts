@@ -12,7 +12,7 @@ import { admitRequest } from '../execution/admission.ts';
 import { auditRefusal } from '../execution/audit.ts';
 import { callerLeft } from '../execution/call.ts';
 import { jsonParts } from '../execution/response/raw-json.ts';
-import type { Services } from '../execution/services.ts';
+import type { Services } from '../services.ts';
 import type { Release } from '../state/slots.ts';
 import { catalogSchema } from '../schema/index.ts';
 import { addressOf } from './callers.ts';

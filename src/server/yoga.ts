@@ -1,6 +1,6 @@
 import type { ExecutionResult } from 'graphql';
 import { createYoga, type FetchAPI, type GraphQLParams } from 'graphql-yoga';
-import type { Services } from '../execution/services.ts';
+import type { Services } from '../services.ts';
 import type { Release } from '../state/slots.ts';
 import { useOperationContext, type Exchange } from './exchange.ts';
 import { useGuardedResults } from './plugins/guard-results.ts';

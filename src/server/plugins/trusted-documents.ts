@@ -3,7 +3,7 @@ import type { GraphQLParams, Plugin } from 'graphql-yoga';
 import type { CallerLimits } from '../../config/limits.ts';
 import { bareId, type TrustedDocuments } from '../../config/trusted-documents.ts';
 import { GadwallError } from '../../errors.ts';
-import type { Services } from '../../execution/services.ts';
+import type { Services } from '../../services.ts';
 import type { Exchange } from '../exchange.ts';
 import { surveyText } from '../limits/documents.ts';
 
