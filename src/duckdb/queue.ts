@@ -1,11 +1,14 @@
 import { LRUCache } from 'lru-cache';
 import { GadwallError } from '../errors.ts';
 
-/** Node's default. bin/gadwall.cjs raises it. */
-const DEFAULT_THREAD_POOL_SIZE = 4;
-/** A statement that last took less than this may use the places that are kept free. */
+/** A statement that last took less than this may use the threads that slow statements must leave free. */
 const QUICK_MS = 50;
 const MAX_REMEMBERED_SQL = 4 * 2 ** 20;
+
+/** The size of Node's thread pool. Its default is 4, which bin/gadwall.cjs raises. */
+export function threadPoolSize(): number {
+  return Number(process.env.UV_THREADPOOL_SIZE) || 4;
+}
 
 interface WaitingStatement {
   readonly owner: string;
@@ -20,14 +23,14 @@ export interface QueuedStatement {
 }
 
 /**
- * The queue in front of DuckDB. Each call holds a thread of Node's pool until it returns, so some threads are kept
- * for file and DNS calls, some places for statements known to be quick, and some from any one caller.
- * Callers take turns.
+ * The queue in front of DuckDB. Each call holds a thread of Node's pool until it returns, so there are three limits:
+ * on all calls, which leaves threads for file and DNS work; on slow calls, which leaves threads for quick ones;
+ * and on each caller's slow calls, which leaves threads for other callers. Waiting callers take turns.
  */
 export class StatementQueue {
-  readonly #places: number;
-  readonly #slowPlaces: number;
-  readonly #slowPlacesEach: number;
+  readonly #maxRunning: number;
+  readonly #maxSlow: number;
+  readonly #maxSlowPerOwner: number;
   readonly #maxWaiting: number;
   readonly #owners = new WeakMap<AbortSignal, string>();
   readonly #quickSql = new LRUCache<string, true>({
@@ -36,19 +39,16 @@ export class StatementQueue {
   });
   /** One line for each caller and kind of call, the one served longest ago first. */
   readonly #lines = new Map<string, Set<WaitingStatement>>();
-  readonly #slowOf = new Map<string, number>();
+  readonly #slowByOwner = new Map<string, number>();
   #running = 0;
   #slow = 0;
   #waiting = 0;
 
-  constructor(
-    maxWaiting: number,
-    poolSize: number = Number(process.env.UV_THREADPOOL_SIZE) || DEFAULT_THREAD_POOL_SIZE,
-  ) {
-    const mostOf = (count: number): number => Math.max(1, Math.floor(count * 0.75));
-    this.#places = mostOf(poolSize);
-    this.#slowPlaces = mostOf(this.#places);
-    this.#slowPlacesEach = Math.ceil(this.#slowPlaces * 0.6);
+  constructor(maxWaiting: number, poolSize: number = threadPoolSize()) {
+    const threeQuarters = (count: number): number => Math.max(1, Math.floor(count * 0.75));
+    this.#maxRunning = threeQuarters(poolSize);
+    this.#maxSlow = threeQuarters(this.#maxRunning);
+    this.#maxSlowPerOwner = Math.ceil(this.#maxSlow * 0.6);
     this.#maxWaiting = maxWaiting;
   }
 
@@ -69,7 +69,7 @@ export class StatementQueue {
     signal?.throwIfAborted();
     const owner = this.ownerOf(signal);
     const isQuick = sql !== undefined && this.#quickSql.has(sql);
-    if (this.#hasRoom({ owner, isQuick })) this.#count({ owner, isQuick }, 1);
+    if (this.#canStart({ owner, isQuick })) this.#count({ owner, isQuick }, 1);
     else await this.#wait(owner, isQuick, { signal, sql });
     const startedAt = performance.now();
     try {
@@ -81,18 +81,18 @@ export class StatementQueue {
     }
   }
 
-  #hasRoom({ owner, isQuick }: Omit<WaitingStatement, 'start'>): boolean {
-    if (this.#running >= this.#places) return false;
-    return isQuick || (this.#slow < this.#slowPlaces && (this.#slowOf.get(owner) ?? 0) < this.#slowPlacesEach);
+  #canStart({ owner, isQuick }: Omit<WaitingStatement, 'start'>): boolean {
+    if (this.#running >= this.#maxRunning) return false;
+    return isQuick || (this.#slow < this.#maxSlow && (this.#slowByOwner.get(owner) ?? 0) < this.#maxSlowPerOwner);
   }
 
   #count({ owner, isQuick }: Omit<WaitingStatement, 'start'>, change: 1 | -1): void {
     this.#running += change;
     if (isQuick) return;
     this.#slow += change;
-    const own = (this.#slowOf.get(owner) ?? 0) + change;
-    if (own === 0) this.#slowOf.delete(owner);
-    else this.#slowOf.set(owner, own);
+    const own = (this.#slowByOwner.get(owner) ?? 0) + change;
+    if (own === 0) this.#slowByOwner.delete(owner);
+    else this.#slowByOwner.set(owner, own);
   }
 
   #wait(owner: string, isQuick: boolean, { signal, sql }: QueuedStatement): Promise<void> {
@@ -131,9 +131,9 @@ export class StatementQueue {
 
   #admit(): void {
     for (const [key, line] of this.#lines) {
-      if (this.#running >= this.#places) return;
+      if (this.#running >= this.#maxRunning) return;
       const [turn] = line;
-      if (!turn || !this.#hasRoom(turn)) continue;
+      if (!turn || !this.#canStart(turn)) continue;
       // To the back, where this loop meets it again.
       this.#lines.delete(key);
       this.#lines.set(key, line);

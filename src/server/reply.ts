@@ -31,11 +31,6 @@ export class ResponseWriter {
     this.#settings = settings;
   }
 
-  /** Whether the whole body has been handed over. Some of it may still be on its way. */
-  get isEnded(): boolean {
-    return this.#body.writableEnded;
-  }
-
   get isBackedUp(): boolean {
     return this.#body.writableNeedDrain;
   }

@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { compressFrameSync } from 'lz4-napi';
 import { afterAll, describe, expect, it } from 'vitest';
 import { decodeArrow } from '../../src/duckdb/arrow/decode.ts';
-import { arrowBatches, arrowSchema, schemaMessage } from '../../src/duckdb/arrow/encode.ts';
+import { arrowMessages, arrowSchema, schemaMessage } from '../../src/duckdb/arrow/encode.ts';
 import { fieldsOfArrow, stageArrow } from '../../src/duckdb/arrow/stage.ts';
 import { mapColumns } from '../../src/duckdb/native-types.ts';
 import { rowsOf, startEngine } from '../support/engine.ts';
@@ -16,7 +16,10 @@ const database = await engine.scratch();
 afterAll(stop);
 
 const rows = withArrowIntervals(everyTypeRows);
-const encoded = (relation, options?) => collect(arrowBatches(relation, options));
+async function encoded(relation) {
+  const schema = schemaMessage(arrowSchema(relation.fields));
+  return (await collect(arrowMessages(relation))).map((message) => ({ message, batch: decodeArrow(schema, message) }));
+}
 const [{ batch: everyType }] = await encoded(relationOfRows(database, everyTypeFields, rows));
 
 async function staged(fields, batches) {
@@ -24,9 +27,8 @@ async function staged(fields, batches) {
   return rowsOf([relation]).finally(relation.release);
 }
 
-async function throughMessages(relation, options?) {
-  const schema = schemaMessage(arrowSchema(relation.fields, options));
-  const batches = (await encoded(relation, options)).map(({ message }) => decodeArrow(schema, message));
+async function throughMessages(relation) {
+  const batches = (await encoded(relation)).map(({ batch }) => batch);
   return staged(relation.fields, batches);
 }
 
@@ -61,13 +63,12 @@ describe('out of DuckDB and back', { timeout: 60_000 }, () => {
     expect(fieldsOfArrow(everyType.schema)).toEqual(nullable);
   });
 
-  it('refuses an interval too long for Arrow, and keeps it as text', async () => {
+  it('refuses an interval too long for Arrow', async () => {
     const relation = relationOfRows(database, everyTypeFields, everyTypeRows);
     await expect(encoded(relation)).rejects.toMatchObject({
       code: 'UNSUPPORTED',
       message: expect.stringContaining('span'),
     });
-    expect(await throughMessages(relation, { intervalsAsText: true })).toEqual(everyTypeRows);
   });
 
   it('takes batches sliced anywhere, in order', async () => {
@@ -100,7 +101,7 @@ describe('out of DuckDB and back', { timeout: 60_000 }, () => {
     await expect(staged([stale], [everyType])).rejects.toMatchObject({ details: { staleMetadata: true } });
   });
 
-  it('keeps many chunks of long lists, long strings and NULLs, in messages under a size', async () => {
+  it('keeps many chunks of long lists, long strings and NULLs', async () => {
     const sql = `SELECT i, CASE WHEN i % 7 > 0 THEN repeat('é', i % 20) END AS text, i % 3 = 0 AS flag,
       CASE WHEN i % 5 > 0 THEN [CASE WHEN (i + n) % 4 > 0 THEN {s: repeat('x', n * 3), n: nullif(n, 2), l: [n, i]} END
         FOR n IN range(i % 9)] END AS list, [1::BIGINT, 2] AS same FROM range(5000) t(i) ORDER BY hash(i)`;
@@ -108,10 +109,6 @@ describe('out of DuckDB and back', { timeout: 60_000 }, () => {
     const relation = { database, fields, query: { sql } };
     const expected = JSON.stringify(await rowsOf([relation]));
     expect(JSON.stringify(await throughMessages(relation))).toBe(expected);
-    expect(JSON.stringify(await throughMessages(relation, { maxBytes: 20_000 }))).toBe(expected);
-    const sizes = (await encoded(relation, { maxBytes: 20_000 })).map(({ message }) => message.length);
-    expect(Math.max(...sizes)).toBeLessThanOrEqual(20_000);
-    await expect(encoded(relation, { maxBytes: 100 })).rejects.toMatchObject({ code: 'LIMIT_EXCEEDED' });
   });
 
   it('keeps any text, so that DuckDB also compares it rightly', async () => {

@@ -87,28 +87,23 @@ export function decimalDigits({ type, precision, scale = 0 }: ValueType): { prec
   return type === 'NUMERIC' ? { precision: 38, scale: 9 } : { precision: 76, scale: 38 };
 }
 
-export interface SchemaOptions {
-  /** Arrow's interval holds about 2.5 million hours, and BigQuery's 87 million. Text holds them all. */
-  readonly intervalsAsText?: boolean;
-}
-
 /** The schema that Storage Read would give these fields. */
-export function arrowSchema(fields: readonly Field[], options: SchemaOptions = {}): arrow.Schema {
-  return new arrow.Schema(fields.map((field) => arrowField(field, options)));
+export function arrowSchema(fields: readonly Field[]): arrow.Schema {
+  return new arrow.Schema(fields.map(arrowField));
 }
 
-function arrowField(field: Field, options: SchemaOptions): arrow.Field {
+function arrowField(field: Field): arrow.Field {
   const metadata = new Map<string, string>();
   if (['DATETIME', 'GEOGRAPHY', 'JSON', 'INTERVAL'].includes(field.type)) {
     metadata.set(EXTENSION, `${SQL_TYPE}:${field.type.toLowerCase()}`);
   }
   if (field.type === 'GEOGRAPHY') metadata.set('ARROW:extension:metadata', '{"encoding": "WKT"}');
   if (field.type === 'RANGE') metadata.set(SQL_TYPE, 'range');
-  return new arrow.Field(field.name, arrowType(field, options), field.mode === 'NULLABLE', metadata);
+  return new arrow.Field(field.name, arrowType(field), field.mode === 'NULLABLE', metadata);
 }
 
-function arrowType(field: Field, options: SchemaOptions): arrow.DataType {
-  if (field.mode === 'REPEATED') return new arrow.List(arrowField({ ...elementOf(field), name: 'item' }, options));
+function arrowType(field: Field): arrow.DataType {
+  if (field.mode === 'REPEATED') return new arrow.List(arrowField({ ...elementOf(field), name: 'item' }));
   switch (field.type) {
     case 'BOOL':
       return new arrow.Bool();
@@ -131,10 +126,10 @@ function arrowType(field: Field, options: SchemaOptions): arrow.DataType {
     case 'TIMESTAMP':
       return new arrow.Timestamp(TimeUnit.MICROSECOND, field.type === 'TIMESTAMP' ? 'UTC' : null);
     case 'INTERVAL':
-      return options.intervalsAsText ? new arrow.Utf8() : new arrow.IntervalMonthDayNano();
+      return new arrow.IntervalMonthDayNano();
     case 'RANGE':
     case 'STRUCT':
-      return new arrow.Struct((field.fields ?? rangeBounds(field)).map((member) => arrowField(member, options)));
+      return new arrow.Struct((field.fields ?? rangeBounds(field)).map(arrowField));
     default:
       return new arrow.Utf8();
   }

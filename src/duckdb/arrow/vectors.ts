@@ -53,9 +53,8 @@ function validityOf({ nullBitmap, offset, length }: Data, parent: Validity): Uin
   return validity;
 }
 
-export function copyInto(vector: Vector, source: ArrayBufferView, size: number = source.byteLength): void {
-  checkIntact(size <= source.byteLength);
-  duckdb.copy_data_to_vector(vector, 0, source.buffer as ArrayBuffer, source.byteOffset, size);
+export function copyInto(vector: Vector, source: ArrayBufferView): void {
+  duckdb.copy_data_to_vector(vector, 0, source.buffer as ArrayBuffer, source.byteOffset, source.byteLength);
 }
 
 /** Where each row of a list or string column starts, and where the last ends, all within `limit`. */

@@ -44,7 +44,7 @@ export async function* exportRows(
   switch (format) {
     case 'CSV': {
       const header = Buffer.from(BYTE_ORDER_MARK + csvHeader(fields, FOR_SPREADSHEETS));
-      return yield* headed(
+      return yield* withHeader(
         header,
         encoded((part, signal) => csvLines(part, FOR_SPREADSHEETS, signal)),
       );
@@ -54,23 +54,23 @@ export async function* exportRows(
     case 'PARQUET':
       return yield* parquetBytes(stream, options);
     case 'ARROW': {
-      const { arrowBatches, arrowSchema, END_OF_STREAM, schemaMessage } = await import('../../duckdb/arrow/encode.ts');
+      const { arrowMessages, arrowSchema, END_OF_STREAM, schemaMessage } = await import('../../duckdb/arrow/encode.ts');
       async function* messages(part: Relation, signal: AbortSignal): AsyncGenerator<TextRows> {
-        for await (const { message } of arrowBatches(part, { signal })) {
+        for await (const message of arrowMessages(part, signal)) {
           yield new TextRows(
             Buffer.from(message.buffer, message.byteOffset, message.length),
             Uint32Array.of(message.length),
           );
         }
       }
-      yield* headed(schemaMessage(arrowSchema(fields)), encoded(messages));
+      yield* withHeader(schemaMessage(arrowSchema(fields)), encoded(messages));
       return yield END_OF_STREAM;
     }
   }
 }
 
 /** The head waits for the first rows, so that a query that cannot start fails before any byte is sent. */
-async function* headed(head: Uint8Array, body: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+async function* withHeader(head: Uint8Array, body: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
   let started = false;
   for await (const bytes of body) {
     if (!started) yield head;

@@ -18,7 +18,7 @@ const TABLE_NAME = /^(?!$)[\p{L}\p{M}\p{N}\p{Pc}\p{Pd}\p{Zs}]{0,1024}\*?$/u;
 const LIST_PAGE_SIZE = 1000;
 const POLICIES_TTL_MS = 60_000;
 
-function datasetNotFound(ref: DatasetRef): GadwallError {
+export function datasetNotFound(ref: DatasetRef): GadwallError {
   return new GadwallError('NOT_FOUND', `The dataset ${datasetId(ref)} was not found.`);
 }
 

@@ -1,6 +1,7 @@
 import { badInput, GadwallError } from '../../../errors.ts';
 import { datasetId } from '../../../plan/ids.ts';
 import type { DatasetOptions, Ddl } from '../../../plan/write.ts';
+import { datasetNotFound } from '../catalog/catalog.ts';
 import type { BigQueryClients } from '../services.ts';
 import type { ApiDataset } from '../wire/api.ts';
 import { hasReason } from '../wire/errors.ts';
@@ -25,7 +26,7 @@ export async function changeDataset(services: BigQueryClients, change: DatasetDd
     });
     return;
   }
-  if (!exists) throw new GadwallError('NOT_FOUND', `The dataset ${datasetId(ref)} was not found.`);
+  if (!exists) throw datasetNotFound(ref);
   if (change.kind === 'alterDataset') {
     return patchResource<ApiDataset>(services, path, (current) => optionsPatch(change.options, current));
   }

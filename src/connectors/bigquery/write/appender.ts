@@ -24,7 +24,7 @@ export interface AppendOptions {
   /** How many rows the stream holds. */
   readonly offset: number;
   readonly inFlight: number;
-  readonly patience: RetryWhileLagging;
+  readonly retryWhileLagging: RetryWhileLagging;
   readonly signal: AbortSignal;
 }
 
@@ -62,9 +62,9 @@ export class Appender {
   }
 
   #awaitOldest(): Promise<void> {
-    const { stream, patience, signal } = this.#options;
+    const { stream, retryWhileLagging, signal } = this.#options;
     const call = { method: 'BigQueryWrite/AppendRows', routing: ['write_stream', stream], signal } as const;
-    return patience(() =>
+    return retryWhileLagging(() =>
       this.#connection.call(call, async (channel, authorised) => {
         try {
           if (!this.#call) {
@@ -120,7 +120,7 @@ function checkReply(
 export type RetryWhileLagging = <T>(call: () => Promise<T>) => Promise<T>;
 
 /** Storage Write can take a minute to learn of a new table, and longer of a new column. `fields` are those written. */
-export function patienceFor(
+export function lagRetrier(
   { project, catalog }: BigQueryClients,
   table: TableInfo,
   fields: readonly Field[],
@@ -132,7 +132,7 @@ export function patienceFor(
     if (!lacksColumn && !hasReason(error, 'notFound')) return false;
     const current = await catalog.getTable(table.ref, signal);
     if (!current) throw staleMetadata('NOT_FOUND', `${tableId(table.ref)} was not found.`);
-    if (current.createdAt === table.createdAt && holds(current.fields, fields)) return true;
+    if (current.createdAt === table.createdAt && hasAllFields(current.fields, fields)) return true;
     throw staleMetadata('BAD_INPUT', `${tableId(table.ref)} has changed since the rows were checked against it.`);
   }
   return (call) => {
@@ -147,9 +147,9 @@ export function patienceFor(
   };
 }
 
-function holds(whole: readonly Field[], part: readonly Field[]): boolean {
+function hasAllFields(whole: readonly Field[], part: readonly Field[]): boolean {
   return part.every(({ name, fields = [] }) => {
     const found = findField(whole, name);
-    return found !== undefined && holds(found.fields ?? [], fields);
+    return found !== undefined && hasAllFields(found.fields ?? [], fields);
   });
 }

@@ -6,7 +6,7 @@ import type { RowSet } from '../../../plan/write.ts';
 import type { Attempt, StreamWrite, WriteContext, Writer } from '../../writes.ts';
 import type { BigQueryClients } from '../services.ts';
 import { hasReason } from '../wire/errors.ts';
-import { Appender, patienceFor, type RetryWhileLagging } from './appender.ts';
+import { Appender, lagRetrier, type RetryWhileLagging } from './appender.ts';
 import { batchesOf, streamedBatches, type AppendBatch } from './batches.ts';
 import { outcomeUnknown } from './outcome.ts';
 import { protoRows } from './proto-columns.ts';
@@ -15,7 +15,7 @@ import type { IdleStream } from './stream-pool.ts';
 interface Insert {
   readonly services: BigQueryClients;
   readonly table: TableInfo;
-  readonly patience: RetryWhileLagging;
+  readonly retryWhileLagging: RetryWhileLagging;
   readonly signal: AbortSignal;
   readonly attempt?: Attempt;
 }
@@ -29,15 +29,15 @@ interface InsertCheckpoint {
   readonly rows?: number;
 }
 
-/** All rows or none, and once. */
+/** Writes all the rows or none, and never twice, even when a request is sent again. */
 export async function insertRows(
   services: BigQueryClients,
   table: TableInfo,
   rows: RowSet,
-  { signal, attempt }: WriteContext,
+  context: WriteContext,
 ): Promise<void> {
-  const insert = { services, table, signal, attempt, patience: patienceFor(services, table, rows.fields, signal) };
-  if (await landedEarlier(insert)) return;
+  const insert = startInsert(services, table, rows.fields, context);
+  if (await wasWrittenEarlier(insert)) return;
   const batches = batchesOf(rows, services.project.config.write.requestBytes);
   const first = batches.next().value;
   if (!first) return;
@@ -51,24 +51,22 @@ export async function insertRows(
   );
 }
 
-/** The same for rows that are encoded as they are sent. Gives their number. */
-export async function insertBatches(
+function startInsert(
   services: BigQueryClients,
   table: TableInfo,
   fields: readonly Field[],
-  batches: AsyncIterable<AppendBatch>,
-  { signal, attempt }: WriteContext,
-): Promise<number> {
-  const insert = { services, table, signal, attempt, patience: patienceFor(services, table, fields, signal) };
-  return (await landedEarlier(insert)) ? (noteOf(attempt).rows ?? 0) : appendAndCommit(insert, batches);
+  context: WriteContext,
+): Insert {
+  const { signal, attempt } = context;
+  return { services, table, signal, attempt, retryWhileLagging: lagRetrier(services, table, fields, signal) };
 }
 
-function noteOf(attempt: Attempt | undefined): InsertCheckpoint {
+function checkpointOf(attempt: Attempt | undefined): InsertCheckpoint {
   return JSON.parse(attempt?.note ?? '{}') as InsertCheckpoint;
 }
 
-async function landedEarlier({ services: { writeApi }, table, signal, attempt }: Insert): Promise<boolean> {
-  const { stream, offset } = noteOf(attempt);
+async function wasWrittenEarlier({ services: { writeApi }, table, signal, attempt }: Insert): Promise<boolean> {
+  const { stream, offset } = checkpointOf(attempt);
   if (!stream) return false;
   try {
     if (offset !== undefined) return (await writeApi.finalize(stream, signal)) > offset;
@@ -83,7 +81,7 @@ async function landedEarlier({ services: { writeApi }, table, signal, attempt }:
   }
 }
 
-function saveNote({ attempt }: Insert, note: InsertCheckpoint): Promise<void> | undefined {
+function saveCheckpoint({ attempt }: Insert, note: InsertCheckpoint): Promise<void> | undefined {
   return attempt?.saveNote(JSON.stringify(note));
 }
 
@@ -94,13 +92,13 @@ async function appendOne(insert: Insert, batch: AppendBatch, idle: IdleStream[])
   signal.throwIfAborted();
   const reused = idle.pop();
   const { stream, offset } = reused ?? {
-    stream: await insert.patience(() => writeApi.createStream(table.ref, 'COMMITTED', signal)),
+    stream: await insert.retryWhileLagging(() => writeApi.createStream(table.ref, 'COMMITTED', signal)),
     offset: 0,
   };
   // Waiting would not revive an old stream.
-  const patience: RetryWhileLagging = reused ? (call) => call() : insert.patience;
-  const appender = new Appender(connection, { stream, offset, inFlight: 1, patience, signal });
-  await saveNote(insert, { stream, offset });
+  const retryWhileLagging: RetryWhileLagging = reused ? (call) => call() : insert.retryWhileLagging;
+  const appender = new Appender(connection, { stream, offset, inFlight: 1, retryWhileLagging, signal });
+  await saveCheckpoint(insert, { stream, offset });
   try {
     idle.push({ stream, offset: await appender.appendAll([batch]) });
   } catch (error) {
@@ -110,7 +108,7 @@ async function appendOne(insert: Insert, batch: AppendBatch, idle: IdleStream[])
       if (end > offset) return;
     }
     // Another insert's rows may come to lie at this offset.
-    await saveNote(insert, {});
+    await saveCheckpoint(insert, {});
     if (hasReason(error, 'badRow') && !appender.isInDoubt) idle.push({ stream, offset });
     if (!reused || !hasReason(error, 'notFound', 'invalid', 'expired', 'duplicate')) throw error;
     idle.length = 0;
@@ -123,21 +121,23 @@ async function appendAndCommit(
   insert: Insert,
   batches: Iterable<AppendBatch> | AsyncIterable<AppendBatch>,
 ): Promise<number> {
-  const { services, table, patience, signal } = insert;
+  const { services, table, retryWhileLagging, signal } = insert;
   const { connection, writeApi, project } = services;
   const { inFlight } = project.config.write;
-  const stream = await patience(() => writeApi.createStream(table.ref, 'PENDING', signal));
-  const sent = await new Appender(connection, { stream, offset: 0, inFlight, patience, signal }).appendAll(batches);
+  const stream = await retryWhileLagging(() => writeApi.createStream(table.ref, 'PENDING', signal));
+  const sent = await new Appender(connection, { stream, offset: 0, inFlight, retryWhileLagging, signal }).appendAll(
+    batches,
+  );
   const held = await writeApi.finalize(stream, signal);
   if (held !== sent) throw new GadwallError('UNAVAILABLE', `BigQuery took ${held} of ${sent} rows. None was written.`);
   if (sent === 0) return 0;
-  await saveNote(insert, { stream, rows: sent });
+  await saveCheckpoint(insert, { stream, rows: sent });
   try {
     await writeApi.commit(table.ref, stream, signal);
     return sent;
   } catch (error) {
     if (!hasReason(error, 'commitRefused', 'notFound', 'accessDenied', 'invalid')) throw outcomeUnknown(error);
-    await saveNote(insert, {});
+    await saveCheckpoint(insert, {});
     throw error;
   }
 }
@@ -155,14 +155,14 @@ export async function writeStream(
 ): Promise<number> {
   const { ref, rows, create } = write;
   const { attempt } = context;
-  if (!create || (attempt?.note ?? NO_TABLE) !== NO_TABLE) return append(services, write, context);
+  if (!create || (attempt?.note ?? NO_TABLE) !== NO_TABLE) return insertStream(services, write, context);
   await ddl(
     { kind: 'createTable', ref, fields: rows.fields, options: create, ifNotExists: false, replace: false },
     context,
   );
   try {
     await attempt?.saveNote('{}');
-    return await append(services, write, context);
+    return await insertStream(services, write, context);
   } catch (error) {
     if (error instanceof GadwallError && error.details.outcomeUnknown) throw error;
     try {
@@ -175,7 +175,7 @@ export async function writeStream(
   }
 }
 
-async function append(
+async function insertStream(
   services: BigQueryClients,
   { ref, rows, buffered }: StreamWrite,
   context: WriteContext,
@@ -194,5 +194,8 @@ async function append(
     }
   }
   const batches = streamedBatches(rows.fields, encoded(), services.project.config.write.requestBytes);
-  return insertBatches(services, table, rows.fields, batches, context);
+  const insert = startInsert(services, table, rows.fields, context);
+  return (await wasWrittenEarlier(insert))
+    ? (checkpointOf(context.attempt).rows ?? 0)
+    : appendAndCommit(insert, batches);
 }

@@ -14,7 +14,7 @@ interface ScalarEncoding {
   readonly put: ScalarWriter;
 }
 
-const [VARINT, FIXED64, DELIMITED] = [0, 1, 2];
+export const [VARINT, FIXED64, DELIMITED] = [0, 1, 2];
 const DAY_MS = 86_400_000;
 const COLUMN_NAME_OPTION = '.google.cloud.bigquery.storage.v1.columnName';
 

@@ -5,6 +5,7 @@ import type { ClientSql } from '../../../duckdb/guard/index.ts';
 import { folded } from '../../../duckdb/guard/tokens.ts';
 import type { Snapshots } from '../../../duckdb/reader/snapshots.ts';
 import type { Session } from '../../../duckdb/session.ts';
+import { untilAborted } from '../../../until-aborted.ts';
 import type { EmbeddedCatalog } from '../catalog.ts';
 import type { CatalogName } from '../details.ts';
 
@@ -109,29 +110,27 @@ class Locks {
   async hold<T>(names: readonly CatalogName[], signal: AbortSignal, work: () => Promise<T>): Promise<T> {
     signal.throwIfAborted();
     const keys = [...new Set(names.map(({ dataset, table = '' }) => folded(`${dataset}.${table}`)))];
-    const myTurn = Promise.all(keys.flatMap((key) => this.#inTheWayOf(key)));
-    let leave!: () => void;
-    const left = new Promise<void>((resolve) => (leave = resolve));
-    const ended = myTurn.then(() => left);
+    const myTurn = Promise.all(keys.flatMap((key) => this.#blockersOf(key)));
+    let release!: () => void;
+    const released = new Promise<void>((resolve) => (release = resolve));
+    const ended = myTurn.then(() => released);
     for (const key of keys) this.#lastTurns.set(key, ended);
     void ended.then(() => {
       for (const key of keys) if (this.#lastTurns.get(key) === ended) this.#lastTurns.delete(key);
     });
     try {
-      signal.addEventListener('abort', leave);
-      await Promise.race([myTurn, left]);
-      signal.removeEventListener('abort', leave);
+      await untilAborted(myTurn, signal);
       signal.throwIfAborted();
       return await work();
     } finally {
-      leave();
+      release();
     }
   }
 
-  #inTheWayOf(key: string): (Promise<unknown> | undefined)[] {
+  #blockersOf(key: string): (Promise<unknown> | undefined)[] {
     const dataset = key.slice(0, key.indexOf('.') + 1);
-    const rivals =
+    const conflicting =
       key === dataset ? [...this.#lastTurns.keys()].filter((other) => other.startsWith(key)) : [dataset, key];
-    return rivals.map((rival) => this.#lastTurns.get(rival));
+    return conflicting.map((other) => this.#lastTurns.get(other));
   }
 }
