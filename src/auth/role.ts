@@ -1,6 +1,6 @@
 import type { Config } from '../config.ts';
 import { ADMIN_ROLE } from '../config/auth.ts';
-import { holds, meaningsOf, nameOf, type Grant } from '../config/grant-scope.ts';
+import { containsResource, candidateResources, nameOf, type Grant } from '../config/grant-scope.ts';
 import { limitsOf, type CallerLimits } from '../config/limits.ts';
 import { GadwallError, quoted } from '../errors.ts';
 import { PERMISSIONS, type Caller, type Permission, type Resource } from './access.ts';
@@ -27,7 +27,10 @@ export class Role {
           allow: [...PERMISSIONS],
           prefixes: [],
         }))
-      : (settings?.grants ?? []).map((grant) => ({ ...grant, scope: meaningsOf(grant.on, config)[0] as Resource }));
+      : (settings?.grants ?? []).map((grant) => ({
+          ...grant,
+          scope: candidateResources(grant.on, config)[0] as Resource,
+        }));
     const limits = limitsOf(config.limits, settings);
     // Files are written to disk before the operation is looked at, and only a load has a use for them.
     const maxUploadBytes = Math.min(
@@ -42,18 +45,20 @@ export class Role {
   sees(resource: Resource, claims: Caller['claims'] = {}): boolean {
     const isHolder = resource.table === undefined && resource.select === undefined;
     return this.#grants.some((grant) =>
-      holds(grant.scope, resource) ? !excludesTable(grant, resource, claims) : isHolder && holds(resource, grant.scope),
+      containsResource(grant.scope, resource)
+        ? !excludesTable(grant, resource, claims)
+        : isHolder && containsResource(resource, grant.scope),
     );
   }
 
   grantsOf(permission: Permission, resource?: Resource): Grant[] {
     return this.#grants.filter(
-      ({ allow, scope }) => allow.includes(permission) && (!resource || holds(scope, resource)),
+      ({ allow, scope }) => allow.includes(permission) && (!resource || containsResource(scope, resource)),
     );
   }
 
   may(permission: Permission, resource: Resource): boolean {
-    return this.#grants.some(({ allow, scope }) => allow.includes(permission) && holds(scope, resource));
+    return this.#grants.some(({ allow, scope }) => allow.includes(permission) && containsResource(scope, resource));
   }
 
   permissions(resource: Resource): Permission[] {
@@ -71,7 +76,7 @@ export class Role {
 
   /** Grants that overlap have the same rule, so any of them tells it. */
   ruleOn(resource: Resource): Grant | undefined {
-    const grant = this.#grants.find(({ scope }) => holds(scope, resource));
+    const grant = this.#grants.find(({ scope }) => containsResource(scope, resource));
     return grant?.columns || grant?.where ? grant : undefined;
   }
 }

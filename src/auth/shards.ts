@@ -20,7 +20,7 @@ type TextTest = PredicateOf<'compare' | 'in' | 'match'>;
 
 export const TABLE_SUFFIX: Field = { name: '_TABLE_SUFFIX', ...scalar('STRING') };
 
-const SIGNS: Record<Comparison, readonly number[]> = {
+const ORDERINGS: Record<Comparison, readonly number[]> = {
   '=': [0],
   '<>': [-1, 1],
   '<': [-1],
@@ -34,7 +34,7 @@ export function ruleForTable(rule: Filter, grant: Grant, table: Resource, claims
   const [granted = '', read = ''] = [grant.scope.table, table.table];
   if (!granted.endsWith('*') || !testsSuffix(grant.where)) return rule;
   const isWildcard = read.endsWith('*');
-  return restated(
+  return restateFilter(
     rule,
     { head: read.slice(granted.length - 1, isWildcard ? -1 : undefined), isWildcard },
     claims,
@@ -55,26 +55,26 @@ export function excludesTable(grant: Grant, table: Resource, claims: Caller['cla
 }
 
 /** `wanted` is false under a `not`. A test that cannot be restated turns out against the caller. */
-function restated(filter: Filter, name: Name, claims: Caller['claims'], wanted: boolean): Filter | boolean {
+function restateFilter(filter: Filter, name: Name, claims: Caller['claims'], wanted: boolean): Filter | boolean {
   const { and = [], or, not, ...tests } = filter;
-  const inner = (part: Filter): Filter | boolean => restated(part, name, claims, wanted);
+  const inner = (part: Filter): Filter | boolean => restateFilter(part, name, claims, wanted);
   const parts = (and ?? []).map(inner);
   if (or) parts.push(joined('or', or.map(inner)));
-  if (not) parts.push(negated(restated(not, name, claims, !wanted)));
+  if (not) parts.push(negated(restateFilter(not, name, claims, !wanted)));
   if (isSuffixColumn(tests.column)) {
     const bound = bindFilter(withClaims(tests, claims), { owner: 'The wildcard', fields: [TABLE_SUFFIX] });
-    parts.push(restatedTest(bound, name, wanted));
+    parts.push(restateTest(bound, name, wanted));
   } else if (Object.keys(tests).length > 0) parts.push(tests);
   return joined('and', parts);
 }
 
-function restatedTest(test: Predicate, name: Name, wanted: boolean): Filter | boolean {
+function restateTest(test: Predicate, name: Name, wanted: boolean): Filter | boolean {
   if (test.kind === 'and')
     return joined(
       'and',
-      test.parts.map((part) => restatedTest(part, name, wanted)),
+      test.parts.map((part) => restateTest(part, name, wanted)),
     );
-  if (test.kind === 'not') return negated(restatedTest(test.part, name, !wanted));
+  if (test.kind === 'not') return negated(restateTest(test.part, name, !wanted));
   // What is left is isNull, and a suffix never is.
   if (test.kind !== 'compare' && test.kind !== 'in' && test.kind !== 'match') return false;
   if (!name.isWildcard) return passes(name.head, test);
@@ -102,7 +102,7 @@ function passes(whole: string, test: TextTest): boolean {
   const suffix = folded(whole);
   if (test.kind === 'in') return test.values.some((value) => folded(value) === suffix);
   if (test.kind === 'compare')
-    return SIGNS[test.operator].includes(Buffer.compare(Buffer.from(suffix), Buffer.from(folded(test.value))));
+    return ORDERINGS[test.operator].includes(Buffer.compare(Buffer.from(suffix), Buffer.from(folded(test.value))));
   const text = folded(test.text);
   if (test.how === 'like') return likeRegExp(text).test(suffix);
   return suffix[test.how === 'contains' ? 'includes' : test.how](text);

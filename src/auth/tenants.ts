@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import type { Config } from '../config.ts';
 import { ADMIN_ROLE, type GrantConfig, type RowRule } from '../config/auth.ts';
-import { meaningsOf } from '../config/grant-scope.ts';
+import { candidateResources } from '../config/grant-scope.ts';
 import type { Access, Caller } from './access.ts';
 import { claimOf, claimsNamedIn } from './claims.ts';
 
@@ -21,9 +21,9 @@ function pinnedClaims(rule: RowRule): string[] {
 export function tenantOf(config: Config, access: Access, project: string): [string, string[]][] | undefined {
   const { caller } = access;
   const ofRules = grantsOf(config, caller)
-    .filter(({ on }) => meaningsOf(on, config)[0]?.project === project)
+    .filter(({ on }) => candidateResources(on, config)[0]?.project === project)
     .map(({ where }) => (where ? pinnedClaims(where) : []));
-  const ofSelects = selectsSeen(config, access)
+  const ofSelects = visibleSelects(config, access)
     .filter((select) => select.project === project)
     .map(({ params = {} }) => Object.values(params).flatMap(({ claim }) => claim ?? []));
   const [first, ...others] = [...ofRules, ...ofSelects].filter((claims) => claims.length > 0);
@@ -65,10 +65,10 @@ export function paysForHiddenRows(config: Config, access: Access): boolean {
   if (access.caller.role === ADMIN_ROLE) return false;
   return (
     grantsOf(config, access.caller).some(({ where }) => where) ||
-    selectsSeen(config, access).some(({ project = '' }) => !access.permissions({ project }).includes('sql'))
+    visibleSelects(config, access).some(({ project = '' }) => !access.permissions({ project }).includes('sql'))
   );
 }
 
-function selectsSeen({ expose }: Config, access: Access): Config['expose'] {
+function visibleSelects({ expose }: Config, access: Access): Config['expose'] {
   return expose.filter(({ sql, project = '', name }) => sql !== undefined && access.sees({ project, select: name }));
 }

@@ -13,7 +13,7 @@ const program = new Command('gadwall')
   .showHelpAfterError('Run gadwall --help for usage.');
 
 /** A command that reads the configuration. Each loads its code when it runs, so that --help is instant. */
-function configured(name: string, summary: string): Command {
+function commandWithConfig(name: string, summary: string): Command {
   return program
     .command(name)
     .description(summary)
@@ -33,18 +33,18 @@ function withLocalData(command: Command): Command {
     .option('--demo', 'generate the dataset local.shop');
 }
 
-withLocalData(configured('serve', 'run the gateway'))
+withLocalData(commandWithConfig('serve', 'run the gateway'))
   .option('--host <host>', 'address to listen on (default: 127.0.0.1)')
   .option('--port <port>', 'port to listen on; 0 picks a free one (default: 4000)')
   .option('--log-level <level>', 'silent, error, warn, info or debug, which shows the SQL sent to BigQuery')
   .action(async (files: string[], flags: ServeFlags) => (await import('./serve.ts')).serve(files, flags));
 
-withLocalData(configured('schema', 'print the GraphQL schema'))
+withLocalData(commandWithConfig('schema', 'print the GraphQL schema'))
   .option('--role <role>', 'the schema that this role sees (default: admin)')
   .option('--client <name>', 'print cache keys and scalar types for apollo, urql or relay instead')
   .action(async (files: string[], flags: ServeFlags) => (await import('./schema.ts')).schema(files, flags));
 
-configured('check', 'test the configuration, credentials and permissions').action(async (flags: ServeFlags) =>
+commandWithConfig('check', 'test the configuration, credentials and permissions').action(async (flags: ServeFlags) =>
   (await import('./check.ts')).check(flags),
 );
 

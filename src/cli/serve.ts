@@ -39,13 +39,13 @@ export async function serve(files: readonly string[], flags: ServeFlags): Promis
 function abandonAfter(delayMs: number): void {
   const abandon = (): void => {
     writeSync(process.stderr.fd, 'gadwall: A statement would not stop, so the process ends without it.\n');
-    die('SIGKILL');
+    killSelf('SIGKILL');
   };
   setTimeout(abandon, Math.min(delayMs, MAX_TIMER_MS)).unref();
 }
 
 /** Exiting waits for DuckDB's running statements, and dying does not. Process 1 cannot die of its own signal. */
-function die(signal: NodeJS.Signals): never {
+function killSelf(signal: NodeJS.Signals): never {
   process.kill(process.pid, signal);
   process.abort();
 }
@@ -57,7 +57,7 @@ function firstSignal(): Promise<void> {
     const stop = (signal: NodeJS.Signals): void => {
       if (isDraining) {
         process.off(signal, stop);
-        die(signal);
+        killSelf(signal);
       }
       isDraining = true;
       resolve();
@@ -79,13 +79,13 @@ export async function settingsOf(files: readonly string[], flags: ServeFlags): P
   }
   return {
     ...settings,
-    ...given({ dataDir: flags.dataDir }),
-    server: { ...(settings.server as RawSettings), ...given({ host: flags.host, port: flags.port }) },
-    log: { ...(settings.log as RawSettings), ...given({ level: flags.logLevel }) },
+    ...definedValues({ dataDir: flags.dataDir }),
+    server: { ...(settings.server as RawSettings), ...definedValues({ host: flags.host, port: flags.port }) },
+    log: { ...(settings.log as RawSettings), ...definedValues({ level: flags.logLevel }) },
     projects,
   } as ConfigInput;
 }
 
-function given(values: RawSettings): RawSettings {
+function definedValues(values: RawSettings): RawSettings {
   return Object.fromEntries(Object.entries(values).filter(([, value]) => value !== undefined));
 }

@@ -1,7 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
 import { ADMIN_ROLE, type AuthConfig, type GrantConfig } from './auth.ts';
 import type { BigQueryProjectConfig } from './bigquery.ts';
-import { holds, isProject, meaningsOf, testsSuffix, type GrantTargets, type Resource } from './grant-scope.ts';
+import {
+  containsResource,
+  isProject,
+  candidateResources,
+  testsSuffix,
+  type GrantTargets,
+  type Resource,
+} from './grant-scope.ts';
 
 interface AccessSettings extends GrantTargets {
   readonly projects: Readonly<Record<string, BigQueryProjectConfig | { readonly engine: 'duckdb' }>>;
@@ -45,13 +52,14 @@ function identityProblems({ auth, roles }: AccessSettings): string[] {
 function grantProblems(grants: readonly GrantConfig[], settings: AccessSettings): string[] {
   const placed: ScopedGrant[] = [];
   return grants.flatMap((given, index) => {
-    const [scope, ...others] = meaningsOf(given.on, settings);
+    const [scope, ...others] = candidateResources(given.on, settings);
     if (!scope) return [`grants.${index}.on: ${given.on} is in no configured project, and is no exposed SELECT`];
     if (others.length > 0) return [`grants.${index}.on: ${given.on} names more than one thing`];
     const grant = { ...given, scope };
-    const problem = [problemOf(grant, settings), ...placed.map((other) => clashOf(grant, other, settings))].find(
-      Boolean,
-    );
+    const problem = [
+      problemOf(grant, settings),
+      ...placed.map((other) => conflictBetween(grant, other, settings)),
+    ].find(Boolean);
     placed.push(grant);
     return problem ? [`grants.${index}: ${problem}`] : [];
   });
@@ -82,7 +90,7 @@ function problemOf(grant: ScopedGrant, { projects }: AccessSettings): string | u
   return undefined;
 }
 
-function clashOf(grant: ScopedGrant, other: ScopedGrant, settings: AccessSettings): string | undefined {
+function conflictBetween(grant: ScopedGrant, other: ScopedGrant, settings: AccessSettings): string | undefined {
   // DuckDB, and some BigQuery datasets, take names in any case.
   const [a, b] = [grant, other].map(({ scope }) => ({
     ...scope,
@@ -95,7 +103,7 @@ function clashOf(grant: ScopedGrant, other: ScopedGrant, settings: AccessSetting
     // The same test of a suffix means something else after another prefix.
     testsSuffix(where) && scope.table,
   ];
-  if ((holds(a, b) || holds(b, a)) && !isDeepStrictEqual(ruleOf(grant), ruleOf(other)))
+  if ((containsResource(a, b) || containsResource(b, a)) && !isDeepStrictEqual(ruleOf(grant), ruleOf(other)))
     return `it overlaps the grant on ${other.on}, whose rules differ`;
   return bypassOf(grant, other, settings) ?? bypassOf(other, grant, settings);
 }

@@ -20,7 +20,7 @@ export interface GrantTargets {
 }
 
 /** Each thing that `on` could mean. A valid grant has exactly one. */
-export function meaningsOf(on: string, { projects, expose }: GrantTargets): Resource[] {
+export function candidateResources(on: string, { projects, expose }: GrantTargets): Resource[] {
   const selects = expose.filter(({ name, sql }) => sql !== undefined && name === on);
   const parsed = [parseDatasetId, parseTableId].flatMap((parse) => {
     try {
@@ -42,7 +42,7 @@ export function isProject({ dataset, select }: Resource): boolean {
  * Whether all of `inner` lies in `outer`. Names match exactly, so another spelling of a table is not granted.
  * `events_*` holds the tables and wildcards that start with `events_`.
  */
-export function holds(outer: Resource, inner: Resource): boolean {
+export function containsResource(outer: Resource, inner: Resource): boolean {
   if (outer.project !== inner.project) return false;
   if (isProject(outer)) return true;
   if (outer.select !== undefined || inner.select !== undefined) return outer.select === inner.select;

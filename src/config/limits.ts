@@ -61,7 +61,7 @@ export const roleLimits = z.strictObject({
 });
 
 export type Limits = z.output<typeof limits>;
-export type RoleLimits = z.output<typeof roleLimits>;
+type RoleLimits = z.output<typeof roleLimits>;
 /** Durations are milliseconds. A duration or a rate of 0 means none. */
 export type CallerLimits = Limits & Omit<RoleLimits, keyof Limits> & { readonly requestsPerMinute: number };
 

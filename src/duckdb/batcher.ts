@@ -21,7 +21,7 @@ const MAX_BATCH = 64;
 /** The other half of the cores is left to the requests themselves. */
 const MAX_RUNNING = Math.ceil(availableParallelism() / 2);
 /** A batch that takes longer holds something heavy, so the next one does not wait for it. */
-const PATIENCE_MS = 300;
+const SLOW_BATCH_MS = 300;
 /** Past this, the light items of a batch are better off alone. */
 const MAX_BATCH_MS = 3000;
 
@@ -78,9 +78,9 @@ export class Batcher<Item, Answer> {
     let isOverdue = false;
     let timer = setTimeout(() => {
       isOverdue = true;
-      timer = setTimeout(() => stop.abort(), MAX_BATCH_MS - PATIENCE_MS);
+      timer = setTimeout(() => stop.abort(), MAX_BATCH_MS - SLOW_BATCH_MS);
       this.#next(kind, queue);
-    }, PATIENCE_MS);
+    }, SLOW_BATCH_MS);
     const finish = (answers: (Answer | undefined)[]): void => {
       clearTimeout(timer);
       // DuckDB gets the next batch first, so that it works while these are answered.

@@ -3,7 +3,7 @@ import { engineError } from './errors.ts';
 import { columnAt, selectFrom, type Relation } from './relation.ts';
 import type { Session } from './session.ts';
 
-export interface CopyTarget {
+interface CopyTarget {
   readonly catalog: string;
   readonly schema: string;
   /** Its columns have the stored types of the relation's fields. */

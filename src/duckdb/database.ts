@@ -167,7 +167,7 @@ export class Database {
   }
 
   async *#chunks(query: Query, streaming: boolean, signal?: AbortSignal): AsyncGenerator<DuckDBDataChunk> {
-    const session = await this.#take(query.prelude, signal);
+    const session = await this.#acquire(query.prelude, signal);
     let isFinished = !streaming;
     let failure: unknown;
     try {
@@ -177,8 +177,8 @@ export class Database {
       throw (failure = error);
     } finally {
       // A stream that was left early keeps its transaction and memory until its connection closes.
-      this.#giveBack(session, !query.prelude && isFinished);
-      if (isOutOfMemory(failure)) await this.#makeRoom();
+      this.#release(session, !query.prelude && isFinished);
+      if (isOutOfMemory(failure)) await this.#freeIndexMemory();
     }
   }
 
@@ -188,24 +188,24 @@ export class Database {
     work: (session: Session) => Promise<T>,
   ): Promise<T> {
     const prelude = typeof query === 'string' ? undefined : query.prelude;
-    const session = await this.#take(prelude, signal);
+    const session = await this.#acquire(prelude, signal);
     let failure: unknown;
     try {
       return await work(session);
     } catch (error) {
       throw (failure = error);
     } finally {
-      this.#giveBack(session, !prelude);
-      if (isOutOfMemory(failure)) await this.#makeRoom();
+      this.#release(session, !prelude);
+      if (isOutOfMemory(failure)) await this.#freeIndexMemory();
     }
   }
 
-  async #take(prelude: readonly string[] | undefined, signal: AbortSignal | undefined): Promise<Session> {
+  async #acquire(prelude: readonly string[] | undefined, signal: AbortSignal | undefined): Promise<Session> {
     while (this.#unloading) await this.#unloading;
     signal?.throwIfAborted();
     const idle = prelude ? undefined : this.#idle.pop();
     const session = idle ?? (await this.#connect());
-    // It began while this was connecting, and has not counted this session.
+    // An unload may have begun while this was connecting, and it does not know of this session.
     while (this.#unloading) await this.#unloading;
     const first = idle ? [] : [...(this.#indexes?.prelude ?? []), ...this.#onConnect, ...(prelude ?? [])];
     session.signal = signal;
@@ -213,18 +213,18 @@ export class Database {
     try {
       if (first.length > 0) await session.run(first.join(';\n'));
     } catch (error) {
-      this.#giveBack(session, false);
+      this.#release(session, false);
       throw error;
     }
     return session;
   }
 
-  #giveBack(session: Session, reusable: boolean): void {
+  #release(session: Session, reusable: boolean): void {
     this.#busy.delete(session);
     session.signal = undefined;
     if (reusable && !this.#closed && this.#idle.length < IDLE_SESSIONS_KEPT) this.#idle.push(session);
     else session.close();
-    if (this.#busy.size === 0 && (this.#isUnloadDue || this.#indexes?.isOverLimit)) void this.#makeRoom();
+    if (this.#busy.size === 0 && (this.#isUnloadDue || this.#indexes?.isOverLimit)) void this.#freeIndexMemory();
   }
 
   async #connect(): Promise<Session> {
@@ -232,7 +232,7 @@ export class Database {
   }
 
   /** Never rejects: what it leaves undone is tried again when no session is at work. */
-  async #makeRoom(): Promise<void> {
+  async #freeIndexMemory(): Promise<void> {
     if (!this.#indexes || this.#closed) return;
     await (this.#unloading ??= this.#unload(this.#indexes)
       .catch(() => {})

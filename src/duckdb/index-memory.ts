@@ -7,9 +7,9 @@ export const INDEX_MEMORY_SETTINGS = ['memory_limit', 'checkpoint_on_detach'];
 
 /** Below this share of the limit, indexes are not what leaves a statement short of memory. */
 const LARGE_SHARE = 0.25;
-const LEAST_HEADROOM = 256 * 2 ** 20;
+const MIN_HEADROOM = 256 * 2 ** 20;
 /** No project can have this name. */
-const ASIDE = '"$aside"';
+const SPARE_CATALOG = '"$aside"';
 
 /**
  * DuckDB keeps in memory each part of a key's index that it has read or written, and never evicts it. Once those parts
@@ -28,7 +28,7 @@ export class IndexMemory {
   constructor(path: string, limit: number) {
     this.#path = path;
     this.#limit = limit;
-    this.raisedLimit = limit + Math.max(limit, LEAST_HEADROOM);
+    this.raisedLimit = limit + Math.max(limit, MIN_HEADROOM);
   }
 
   /** More was pinned than the limit allows, so it could not be put back. */
@@ -76,8 +76,8 @@ export class IndexMemory {
     // A session cannot detach the catalog that it uses. What a failed commit left in memory is not fit to be written,
     // so the checkpoint starts from the file and its log.
     await session.run(`
-      ATTACH IF NOT EXISTS ':memory:' AS ${ASIDE}; USE ${ASIDE};
+      ATTACH IF NOT EXISTS ':memory:' AS ${SPARE_CATALOG}; USE ${SPARE_CATALOG};
       SET checkpoint_on_detach = 'DISABLED'; DETACH DATABASE IF EXISTS ${name}; RESET checkpoint_on_detach`);
-    await session.run(`${attach}; CHECKPOINT ${name}; DETACH ${name}; ${attach}; USE ${name}; DETACH ${ASIDE}`);
+    await session.run(`${attach}; CHECKPOINT ${name}; DETACH ${name}; ${attach}; USE ${name}; DETACH ${SPARE_CATALOG}`);
   }
 }

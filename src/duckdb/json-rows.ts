@@ -11,7 +11,7 @@ import { columnAt, selectFrom, type Relation } from './relation.ts';
 import type { Query } from './session.ts';
 import { TextRows } from './text-rows.ts';
 
-export interface JsonOptions {
+interface JsonOptions {
   /** By default, each field that is not a sort key goes under its own name. */
   readonly shape?: Shape;
   readonly signal?: AbortSignal;
@@ -116,7 +116,7 @@ async function pageRows(
   const shown = sortKeys ? { ...relation, fields: relation.fields.slice(0, -sortKeys) } : relation;
   const most = limit ?? atMost ?? Infinity;
   const source =
-    most > MAX_UNMEASURED_ROWS ? measured(relation, shape ?? plainShape(shown.fields), maxBytes, limit) : relation;
+    most > MAX_UNMEASURED_ROWS ? withSizeCheck(relation, shape ?? plainShape(shown.fields), maxBytes, limit) : relation;
   const query = selectFrom(source, [rowJson(shown, shape, ','), ...(beside ? [beside.sql] : [])], limit);
   const streaming = most > MAX_UNSTREAMED_ROWS;
   const parts: TextRows[] = [];
@@ -131,7 +131,7 @@ async function pageRows(
 }
 
 /** DuckDB writes 2,048 rows at a time, through several copies. This fails before it starts on rows that cannot fit. */
-function measured(relation: Relation, shape: Shape, maxBytes: number, limit: number | undefined): Relation {
+function withSizeCheck(relation: Relation, shape: Shape, maxBytes: number, limit: number | undefined): Relation {
   const columns = new Map(relation.fields.map((field, index) => [field, columnAt(index)]));
   const size = leastBytes(shape, relation.fields, (field) => columns.get(field) as string);
   if (!size || maxBytes === Infinity) return relation;

@@ -7,7 +7,7 @@ import { boundName, duckDbType, mapList, structOf, UNITS, unlessNull, WKT } from
 import type { NativeColumn } from './session.ts';
 
 /** The nearest of BigQuery's types to a DuckDB type. */
-export interface TypeMapping {
+interface TypeMapping {
   readonly type: ValueType;
   /** Converts a native value to the stored form of `type`. Absent where it is in that form already. */
   readonly convert?: (sql: string) => string;

@@ -16,7 +16,7 @@ interface WaitingStatement {
   start(): void;
 }
 
-export interface QueuedStatement {
+interface QueuedStatement {
   readonly signal?: AbortSignal;
   /** For a call that starts a read. Only such a call can be refused, so work that is under way always ends. */
   readonly sql?: string;

@@ -6,7 +6,7 @@ import type { Engine, OpenOptions } from './engine.ts';
 /** The schema for the gateway's own tables. No dataset can have this name. */
 export const OWN_SCHEMA = '"$gadwall"';
 
-export interface StorageFormat {
+interface StorageFormat {
   readonly version: number;
   /** Statements that lay out a new file. */
   readonly create: string;

@@ -25,7 +25,7 @@ export type Identity = Pick<Exchange, 'caller' | 'endpoint'>;
 
 export const DOWNLOADS_PATH = '/downloads/';
 
-export function contextOf(services: Services, exchange: Exchange, operationName: string | undefined): Context {
+function contextOf(services: Services, exchange: Exchange, operationName: string | undefined): Context {
   const scope = openScope(services, exchange.caller, exchange.signal, operationName, exchange.trace);
   return {
     scope,

@@ -34,7 +34,8 @@ export async function answerOperation(yoga: Yoga, exchange: HttpExchange, read: 
   let result: OperationResult;
   try {
     const params = read();
-    if (Array.isArray(params)) throw misuse(400, 'Batching is not supported: send one operation in each request.');
+    if (Array.isArray(params))
+      throw badHttpRequest(400, 'Batching is not supported: send one operation in each request.');
     // A request that holds no operation is refused by its status, whatever it accepts.
     acceptsEvents = accept.includes('text/event-stream');
     result = await yoga.run(params as GraphQLParams, { exchange }, method === 'GET' ? 'GET' : 'POST');
@@ -46,7 +47,7 @@ export async function answerOperation(yoga: Yoga, exchange: HttpExchange, read: 
 
   if (isAsyncIterable(result)) {
     if (acceptsEvents || accept.includes('*/*')) return sendEvents(reply, clientResults(result, trace), exchange);
-    const refusal = misuse(406, 'A subscription needs the header Accept: text/event-stream, or a WebSocket.');
+    const refusal = badHttpRequest(406, 'A subscription needs the header Accept: text/event-stream, or a WebSocket.');
     result = { errors: [locatedError(refusal, undefined)] };
   }
   const shown = clientResult(result, trace);
@@ -85,7 +86,7 @@ const JSON_TYPE = /^application\/(?:graphql\+)?json\b/i;
 const TEXT_TYPE = /^application\/graphql\b/;
 
 /** A request that is not one of GraphQL over HTTP. */
-function misuse(status: number, message: string, headers?: Record<string, string>): Error {
+function badHttpRequest(status: number, message: string, headers?: Record<string, string>): Error {
   return createGraphQLError(message, { extensions: { http: { status, headers } } });
 }
 
@@ -97,11 +98,11 @@ export function paramsOf(
   admit: (bytes: number) => void,
 ): GraphQLParams {
   if (method === 'GET') return paramsOfUrl(new URLSearchParams(/\?.*/s.exec(url)?.[0]), limits);
-  if (method !== 'POST') throw misuse(405, 'Send a GraphQL request by GET or POST.', { allow: 'GET, POST' });
+  if (method !== 'POST') throw badHttpRequest(405, 'Send a GraphQL request by GET or POST.', { allow: 'GET, POST' });
   const type = headers['content-type'] ?? '';
   if (JSON_TYPE.test(type)) return objectOf(body, 'The request body', limits, admit);
   if (TEXT_TYPE.test(type)) return { query: body };
-  throw misuse(415, 'Send a GraphQL request: a POST with Content-Type application/json, or a GET.');
+  throw badHttpRequest(415, 'Send a GraphQL request: a POST with Content-Type application/json, or a GET.');
 }
 
 function paramsOfUrl(search: URLSearchParams, limits: Limits): GraphQLParams {
@@ -121,6 +122,6 @@ function objectOf(text: string, what: string, limits: Limits, admit?: (bytes: nu
     return value;
   } catch (error) {
     if (error instanceof GadwallError) throw error;
-    throw misuse(400, `${what} is not a JSON request: ${messageOf(error)}.`);
+    throw badHttpRequest(400, `${what} is not a JSON request: ${messageOf(error)}.`);
   }
 }

@@ -25,7 +25,7 @@ export function parseJson(
   allowed: JsonLimits = DEFAULT_LIMITS,
   admit?: (bytes: number) => void,
 ): unknown {
-  const { values, longNumbers } = survey(text, allowed);
+  const { values, longNumbers } = scanJson(text, allowed);
   admit?.(text.length * BYTES_PER_CHARACTER + values * BYTES_PER_VALUE);
   if (longNumbers.length === 0) return JSON.parse(text);
   // Drawn after the text is fixed, so no value can hold it.
@@ -34,11 +34,11 @@ export function parseJson(
     ([start, end], index) =>
       `${text.slice(longNumbers[index - 1]?.[1] ?? 0, start)}["${marker}","${text.slice(start, end)}"]`,
   );
-  return restored(JSON.parse(pieces.join('') + text.slice(longNumbers.at(-1)?.[1])), marker);
+  return restoreNumbers(JSON.parse(pieces.join('') + text.slice(longNumbers.at(-1)?.[1])), marker);
 }
 
 /** Checks the limits in one pass that builds no value, and finds the numbers that a double would round. */
-export function survey(
+export function scanJson(
   text: string,
   { maxJsonValues, maxNesting }: JsonLimits,
 ): { values: number; longNumbers: TextRange[] } {
@@ -82,11 +82,13 @@ function endOfNumber(text: string, start: number, longNumbers: TextRange[]): num
   return start + digits.length;
 }
 
-function restored(value: unknown, marker: string): unknown {
+function restoreNumbers(value: unknown, marker: string): unknown {
   if (typeof value !== 'object' || value === null) return value;
   if (Array.isArray(value))
-    return value[0] === marker ? new LosslessNumber(value[1] as string) : value.map((item) => restored(item, marker));
+    return value[0] === marker
+      ? new LosslessNumber(value[1] as string)
+      : value.map((item) => restoreNumbers(item, marker));
   const holder = value as Record<string, unknown>;
-  for (const key in holder) holder[key] = restored(holder[key], marker);
+  for (const key in holder) holder[key] = restoreNumbers(holder[key], marker);
   return holder;
 }

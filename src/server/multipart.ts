@@ -45,12 +45,12 @@ export async function readMultipart(
   });
   for (const [key, paths] of Object.entries(map ?? {})) {
     if (!uploads.has(key)) throw badInput(`The request has no file part named ${quoted(key)}.`, CONVENTION);
-    for (const path of [paths].flat()) place(operation, String(path), key);
+    for (const path of [paths].flat()) placeUpload(operation, String(path), key);
   }
   return operation;
 }
 
-function place(operation: unknown, path: string, key: string): void {
+function placeUpload(operation: unknown, path: string, key: string): void {
   const steps = path.split('.');
   const own = (holder: unknown, step: string): boolean =>
     typeof holder === 'object' && holder !== null && Object.hasOwn(holder, step);

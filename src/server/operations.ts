@@ -13,7 +13,7 @@ export interface Operation {
   readonly extensions?: Readonly<Record<string, unknown>> | null;
 }
 
-export interface OperationOrigin extends Pick<Exchange, 'caller' | 'endpoint' | 'trace'> {
+interface OperationOrigin extends Pick<Exchange, 'caller' | 'endpoint' | 'trace'> {
   /** For the transport to abort when its caller leaves. It is also aborted when the operation ends. */
   readonly controller: AbortController;
   /** Throws where the operation may not start. */

@@ -5,7 +5,7 @@ import { formatBytes } from '../config/units.ts';
 import { GadwallError } from '../errors.ts';
 import { callerLeft } from '../execution/call.ts';
 import type { Release } from '../state/slots.ts';
-import { survey } from './json-body.ts';
+import { scanJson } from './json-body.ts';
 
 /** Values are counted here and at each doubling, so that the rest of a body with too many need not be received. */
 const EARLY_CHECK_BYTES = 8 * 2 ** 20;
@@ -34,7 +34,7 @@ export function readBody(request: IncomingMessage & { body?: unknown }, limits: 
       if (size < checkAt) return;
       checkAt *= 2;
       try {
-        survey(Buffer.concat(chunks).toString('latin1'), limits);
+        scanJson(Buffer.concat(chunks).toString('latin1'), limits);
       } catch (error) {
         refuse(error);
       }

@@ -5,7 +5,7 @@ import type { Logger } from 'pino';
 import type { Services } from '../services.ts';
 
 /** `other` is a page, a preflight, or a request that was refused before its operation was known. */
-export type RequestType = 'query' | 'mutation' | 'subscription' | 'download' | 'other';
+type RequestType = 'query' | 'mutation' | 'subscription' | 'download' | 'other';
 
 const WELL_FORMED_ID = /^[\w.:=+/-]{1,128}$/;
 const MAX_NAME_LENGTH = 128;

@@ -8,7 +8,7 @@ import { createJobRunner } from './jobs/runner.ts';
 import { createServices } from './services.ts';
 import { createWriter } from './write/writer.ts';
 
-export type BigQueryOptions = Omit<Project, 'billingProject'>;
+type BigQueryOptions = Omit<Project, 'billingProject'>;
 
 /** Fails on a missing or malformed credential or CA file. Makes no network call. */
 export async function createBigQueryConnector({ id, config, engine, logger }: BigQueryOptions): Promise<Connector> {

@@ -15,7 +15,7 @@ import { openStore, storePath } from './store.ts';
 import { createWriter } from './write/index.ts';
 import { WritableProject } from './write/workspace.ts';
 
-export interface EmbeddedOptions {
+interface EmbeddedOptions {
   readonly id: string;
   readonly config: EmbeddedProjectConfig;
   readonly settings: Pick<Config, 'dataDir'>;

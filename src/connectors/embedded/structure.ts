@@ -45,7 +45,7 @@ export interface TableEntry {
   readonly digest: string;
 }
 
-export interface DatasetEntry {
+interface DatasetEntry {
   readonly details: DatasetDetails;
   readonly tables: Map<string, TableEntry>;
 }

@@ -16,7 +16,7 @@ import {
 } from './vectors.ts';
 
 /** Strings end to end, and where each starts. */
-export interface Strings {
+interface Strings {
   readonly bytes: Uint8Array;
   readonly offsets: Int32Array | Float64Array;
 }
@@ -54,7 +54,7 @@ export function writeStrings(vector: Vector, { bytes, offsets }: Strings): void 
     const length = (offsets[row + 1] as number) - start;
     slots[slot] = length;
     if (length > MAX_INLINE_LENGTH) {
-      address ??= adopt(vector, bytes.subarray(first, offsets[count])) - first;
+      address ??= copyToVectorHeap(vector, bytes.subarray(first, offsets[count])) - first;
       slots[slot + 1] = source.getUint32(start, true);
       slots[slot + 2] = address + start;
       slots[slot + 3] = (address + start) / 2 ** 32;
@@ -70,7 +70,7 @@ export function writeStrings(vector: Vector, { bytes, offsets }: Strings): void 
 }
 
 /** Copies bytes into memory that the vector owns, as one long string, and gives their address. */
-function adopt(vector: Vector, bytes: Uint8Array): number {
+function copyToVectorHeap(vector: Vector, bytes: Uint8Array): number {
   duckdb.vector_assign_string_element_len(vector, 0, bytes);
   const slot = Buffer.from(duckdb.vector_get_data(vector, STRING_SIZE));
   const address = Number(slot.readBigUInt64LE(8));
@@ -97,16 +97,16 @@ export function joinStrings(count: number, validity: Validity, bytesAt: (row: nu
 
 function stringAt(data: Data, row: number): Uint8Array {
   const { type, values, valueOffsets, stride } = data;
-  if (valueOffsets) return within(values, Number(valueOffsets[row]), Number(valueOffsets[row + 1]));
-  if (DataType.isFixedSizeBinary(type)) return within(values, row * stride, (row + 1) * stride);
+  if (valueOffsets) return checkedSlice(values, Number(valueOffsets[row]), Number(valueOffsets[row + 1]));
+  if (DataType.isFixedSizeBinary(type)) return checkedSlice(values, row * stride, (row + 1) * stride);
   if (DataType.isDictionary(type)) return stringAt(...dictionaryEntry(data, row));
 
-  const view = within(values, row * STRING_SIZE, (row + 1) * STRING_SIZE);
+  const view = checkedSlice(values, row * STRING_SIZE, (row + 1) * STRING_SIZE);
   const words = new DataView(view.buffer, view.byteOffset, STRING_SIZE);
   const length = words.getInt32(0, true);
-  if (length <= MAX_INLINE_LENGTH) return within(view, 4, 4 + length);
+  if (length <= MAX_INLINE_LENGTH) return checkedSlice(view, 4, 4 + length);
   const start = words.getInt32(12, true);
-  return within(data.variadicBuffers[words.getInt32(8, true)] ?? NO_BYTES, start, start + length);
+  return checkedSlice(data.variadicBuffers[words.getInt32(8, true)] ?? NO_BYTES, start, start + length);
 }
 
 /** A row is also NULL where its entry is. */
@@ -128,7 +128,7 @@ function dictionaryEntry({ values, dictionary }: Data, row: number): [part: Data
   throw new ValueError('a row names an entry that its dictionary lacks');
 }
 
-function within(bytes: Uint8Array, start: number, end: number): Uint8Array {
+function checkedSlice(bytes: Uint8Array, start: number, end: number): Uint8Array {
   checkIntact(start >= 0 && start <= end && end <= bytes.length);
   return bytes.subarray(start, end);
 }

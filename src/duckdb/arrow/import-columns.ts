@@ -18,7 +18,7 @@ export function importMembers(sources: readonly ArrowField[], fields: readonly F
   const positions = new Map(namedMembers(sources).map(({ name }, index) => [name.toLowerCase(), index]));
   return fields.map((field) => {
     const position = positions.get(field.name.toLowerCase());
-    if (position === undefined) throw staleMetadata(`The data has no column ${quoted(field.name)}.`);
+    if (position === undefined) throw schemaMismatch(`The data has no column ${quoted(field.name)}.`);
     const member = importColumn(sources[position] as ArrowField, field, depth);
     const fill: Fill = (vector, holder, validity) => {
       try {
@@ -32,11 +32,11 @@ export function importMembers(sources: readonly ArrowField[], fields: readonly F
   });
 }
 
-export function staleMetadata(message: string): GadwallError {
+export function schemaMismatch(message: string): GadwallError {
   return new GadwallError('ABORTED', message, { hint: 'The schema may have changed. Try again.', staleMetadata: true });
 }
 
-export function stored({ convert }: Import, sql: string): string {
+export function storedSql({ convert }: Import, sql: string): string {
   return convert ? convert(sql) : sql;
 }
 
@@ -59,17 +59,17 @@ function importColumn(source: ArrowField, target: ValueType, depth: number): Imp
   if (target.mode !== 'REPEATED') {
     if (target.type === 'UNKNOWN' || (element && target.type === 'JSON')) {
       const inner = importColumn(source, actual, depth);
-      const text = (sql: string): string => `CAST(${toText(stored(inner, sql), actual)} AS ${duckDbType(target)})`;
+      const text = (sql: string): string => `CAST(${toText(storedSql(inner, sql), actual)} AS ${duckDbType(target)})`;
       return { ...inner, convert: (sql) => unlessNull(sql, text(sql)) };
     }
-    if (!element && holds(target, actual)) return importScalar(source.type, target);
+    if (!element && canHold(target, actual)) return importScalar(source.type, target);
   }
-  throw staleMetadata(
+  throw schemaMismatch(
     `Column ${quoted(source.name)} should be ${describe(target)}, but the data has ${describe(actual)}.`,
   );
 }
 
-function holds(target: ValueType, actual: ValueType): boolean {
+function canHold(target: ValueType, actual: ValueType): boolean {
   if (actual.type === 'STRING') return ['STRING', 'JSON', 'GEOGRAPHY'].includes(target.type);
   if (actual.type !== 'NUMERIC' && actual.type !== 'BIGNUMERIC') return actual.type === target.type;
   const [room, needed] = [decimalDigits(target), decimalDigits(actual)];
@@ -87,7 +87,7 @@ function importStruct(sources: readonly ArrowField[], target: ValueType, depth: 
   const members = importMembers(sources, fields, depth);
   const names = fields.map(({ name }) => (target.type === 'RANGE' ? boundName(name) : name));
   const rebuilt = (sql: string): string =>
-    structOf(members.map((member, index) => [names[index] as string, stored(member, memberOf(sql, `c${index}`))]));
+    structOf(members.map((member, index) => [names[index] as string, storedSql(member, memberOf(sql, `c${index}`))]));
   return {
     native: STRUCT(Object.fromEntries(members.map(({ native }, index) => [`c${index}`, native]))),
     fill: (vector, data, validity) =>

@@ -5,7 +5,7 @@ import { bitAt, isNull, setBit, validityBytes, writeDecimal256, type Validity } 
 import { readStrings, STRING_SIZE } from '../read-strings.ts';
 
 /** The rows to take from a vector of `size`: those in `picked`, or else all. */
-export interface SelectionVector {
+interface SelectionVector {
   readonly size: number;
   readonly picked?: Uint32Array;
 }

@@ -6,12 +6,12 @@ import type { Data, RecordBatch } from 'apache-arrow';
 import type { Field } from '../../plan/field.ts';
 import type { Database } from '../database.ts';
 import { emptyRelation, namedColumns, type Relation } from '../relation.ts';
-import { importMembers, staleMetadata, stored } from './import-columns.ts';
+import { importMembers, schemaMismatch, storedSql } from './import-columns.ts';
 import type { Import } from './import-scalars.ts';
 
 export { fieldsOfArrow } from './schema.ts';
 
-export interface StagedRelation extends Relation {
+interface StagedRelation extends Relation {
   /** Frees the rows. A transaction that has read them holds them until it ends, so commit a long copy part by part. */
   release(): Promise<void>;
 }
@@ -34,7 +34,7 @@ export async function stageArrow(
   if (!columns) return { ...emptyRelation(database, fields), release: async () => {} };
   const layout = layoutOf(columns);
   if (sources.some((source) => layoutOf(source.columns) !== layout)) {
-    throw staleMetadata('The Arrow batches have different column types.');
+    throw schemaMismatch('The Arrow batches have different column types.');
   }
 
   // A catalog of its own is never written to a file, and frees its rows whatever other transactions are open.
@@ -49,7 +49,7 @@ export async function stageArrow(
     await release();
     throw error;
   }
-  const values = namedColumns(fields, (_, index) => stored(columns[index] as Import, `_s.c${index}`));
+  const values = namedColumns(fields, (_, index) => storedSql(columns[index] as Import, `_s.c${index}`));
   const sql = `SELECT ${values.join(', ')} FROM ${catalog}.main.rows AS _s`;
   const neverNull = new Set(
     fields.filter(({ name }) => sources.every(({ batch }) => batch.getChild(name)?.data.every(holdsNoNull))),

@@ -19,7 +19,7 @@ export interface Analysis extends NumberedStatement, Omit<Outline, 'fragments'>,
   readonly text: SqlText;
 }
 
-export type SubmittedSql = Pick<Statement, 'sql' | 'params' | 'useLegacySql'>;
+type SubmittedSql = Pick<Statement, 'sql' | 'params' | 'useLegacySql'>;
 
 const MAX_STATEMENTS = 10_000;
 const MAX_CHECKED_LENGTH = 16 * 1024 * 1024;

@@ -56,13 +56,13 @@ function bounded(types: readonly string[], bound: Bound, size: string): Form {
   const parameters = types.map((type, index) => `p${index} ${type.replace(/::.*/, '')}`);
   const given = types.map((type, index) => `p${index}${type.replace(/^[^:]*/, '')}`);
   return (name, valueBytes) => {
-    const body = checked(name, bound, valueBytes, size, builtin(name, ...values));
+    const body = withSizeLimit(name, bound, valueBytes, size, builtin(name, ...values));
     // Through a lambda, each argument is planned and computed once, however deeply calls are nested.
     return `(${parameters.join(', ')}) AS invoke(lambda ${values.join(', ')}: ${body}, ${given.join(', ')})`;
   };
 }
 
-function checked(name: string, bound: Bound, valueBytes: number, size: string, call: string): string {
+function withSizeLimit(name: string, bound: Bound, valueBytes: number, size: string, call: string): string {
   const limit = bound.limit(valueBytes);
   const refusal = exceed(`${name} cannot ${bound.claim(limit.toLocaleString('en-US'))}.`, bound.hint);
   return `CASE WHEN (CASE WHEN ${size} > ${limit} THEN ${refusal} ELSE true END) THEN ${call} END`;
@@ -102,7 +102,7 @@ function regexpReplaced(): Form[] {
   return [
     (name) => `(a, b, c) AS ${builtin(name, 'a', 'b', 'c')}`,
     (name, valueBytes) =>
-      `(a, pattern, c, options) AS invoke(lambda ${A}, ${C}: ${checked(name, BYTES, valueBytes, size, to(C))}, a, c)`,
+      `(a, pattern, c, options) AS invoke(lambda ${A}, ${C}: ${withSizeLimit(name, BYTES, valueBytes, size, to(C))}, a, c)`,
   ];
 }
 
@@ -120,7 +120,7 @@ const FORMAT_CHECK = `(f, mark, wide) AS CASE WHEN regexp_matches(${builtin('rep
 
 const padded: Form[] = [
   (name, valueBytes) =>
-    `(a, n, c) AS ${builtin(name, 'a', checked(name, BYTES, valueBytes, 'n::INTEGER', 'n::INTEGER'), 'c')}`,
+    `(a, n, c) AS ${builtin(name, 'a', withSizeLimit(name, BYTES, valueBytes, 'n::INTEGER', 'n::INTEGER'), 'c')}`,
 ];
 const resized = [
   bounded(['', ''], ITEMS, `${real(B)} - len(${A})`),

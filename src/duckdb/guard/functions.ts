@@ -5,7 +5,7 @@ import { parseAll, selectIn, type SyntaxNode } from './syntax.ts';
 export type Stability = 'repeatable' | 'orderDependent' | 'volatile';
 
 /** A macro is as safe and as stable as its bodies. */
-export type Builtin = { readonly stability: Stability } | { readonly bodies: readonly SyntaxNode[] } | 'refused';
+type Builtin = { readonly stability: Stability } | { readonly bodies: readonly SyntaxNode[] } | 'refused';
 
 /** What DuckDB itself provides, by lower-case name. */
 export interface Builtins {

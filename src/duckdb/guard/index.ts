@@ -17,7 +17,7 @@ import type { SqlText } from './text.ts';
 
 export type { ChangedObject, CheckedStatement, ScriptStatement } from './script.ts';
 
-export interface ReadTraits {
+interface ReadTraits {
   /** Every table and view that is read, through views too. */
   readonly tables: TableRef[];
   /** Nothing depends on time or chance. */
@@ -26,11 +26,11 @@ export interface ReadTraits {
   readonly repeatable: boolean;
 }
 
-export interface PreparedRead extends ReadTraits {
+interface PreparedRead extends ReadTraits {
   readonly relation: Relation;
 }
 
-export interface StatementDescription {
+interface StatementDescription {
   readonly statementType: string;
   readonly fields?: readonly Field[];
 }
@@ -69,7 +69,7 @@ export class ClientSql {
     const key = JSON.stringify([defaultDataset, useLegacySql, signatureOf(params)]) + sql;
     let verdict = verdicts.get(key);
     if (!verdict) {
-      verdict = await this.#database.session((session) => this.#judge(statement, session), signal);
+      verdict = await this.#database.session((session) => this.#verdictOf(statement, session), signal);
       verdicts.set(key, verdict);
     }
     const { traits, text, slots, shaping } = verdict;
@@ -134,7 +134,7 @@ export class ClientSql {
     }, signal);
   }
 
-  async #judge(statement: Statement, session: Session): Promise<GuardVerdict> {
+  async #verdictOf(statement: Statement, session: Session): Promise<GuardVerdict> {
     const { text, slots, shapingParameters, ...found } = await analyseRead(session, statement);
     await this.#requireDefaultDataset(statement, session);
     const tables = new TableResolver(session, this.#namespace(statement));

@@ -36,13 +36,13 @@ export function outlineCreate(reader: TokenReader): Outline {
 }
 
 export function outlineDrop(reader: TokenReader): Outline {
-  const { object, target } = existing(reader, 'drop', 'SCHEMA', 'TABLE', 'VIEW');
+  const { object, target } = readExistingTarget(reader, 'drop', 'SCHEMA', 'TABLE', 'VIEW');
   reader.take('CASCADE', 'RESTRICT');
   return { statementType: `DROP_${object}`, fragments: [], targets: [target] };
 }
 
 export function outlineAlter(reader: TokenReader): Outline {
-  const { object, target } = existing(reader, 'alter', 'TABLE', 'VIEW');
+  const { object, target } = readExistingTarget(reader, 'alter', 'TABLE', 'VIEW');
   const targets = [target];
   const found: Definitions = { fragments: [], references: [] };
   switch (reader.expect('RENAME TO', 'RENAME', 'ADD', 'DROP', 'ALTER')) {
@@ -74,7 +74,7 @@ function kindOf(object: string): StatementTarget['kind'] {
   return KINDS[object] as StatementTarget['kind'];
 }
 
-function existing(
+function readExistingTarget(
   reader: TokenReader,
   action: StatementTarget['action'],
   ...objects: string[]

@@ -51,7 +51,7 @@ export function outline(source: string, tokens: readonly Token[]): Outline {
     reader.take('OR REPLACE', 'OR IGNORE');
     reader.take('INTO', 'FROM', 'TABLE');
     const statementType = verb.key === 'TRUNCATE' ? 'TRUNCATE_TABLE' : verb.key;
-    return { statementType, fragments: [write(tokens)], targets: [written(reader)] };
+    return { statementType, fragments: [write(tokens)], targets: [readWriteTarget(reader)] };
   }
   const result = DDL[verb.key]?.(reader) ?? outlineTransaction(reader, verb);
   reader.end();
@@ -68,7 +68,7 @@ function outlineTransaction(reader: TokenReader, { key, at }: Token): Outline {
   return { statementType, fragments: [], targets: [] };
 }
 
-function written(reader: TokenReader): StatementTarget {
+function readWriteTarget(reader: TokenReader): StatementTarget {
   return { action: 'write', kind: 'table', ...readName(reader) };
 }
 
@@ -79,7 +79,7 @@ function write(...parts: Fragment['parts']): Fragment {
 function outlineMerge(reader: TokenReader, ctes: readonly Token[]): Outline {
   reader.expect('INTO');
   const table = reader.until('USING');
-  const targets = [written(new TokenReader(reader.source, table))];
+  const targets = [readWriteTarget(new TokenReader(reader.source, table))];
   const select = (...parts: Fragment['parts']): Fragment => ({ parts: [ctes, '\nSELECT\n', ...parts] });
   const clauseEnds = ['WHEN', 'RETURNING'];
   reader.expect('USING');

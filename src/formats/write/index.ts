@@ -14,7 +14,7 @@ export const EXPORT_FORMATS = {
 
 export type ExportFormat = keyof typeof EXPORT_FORMATS;
 
-export interface ExportOptions {
+interface ExportOptions {
   readonly engine: Engine;
   readonly signal: AbortSignal;
   /** Runs each part's query, for a reader that may be slow. Without it, the query waits for the reader. */

@@ -24,13 +24,14 @@ export function useGuardedResults(closed: AbortSignal): ResultGuardPlugin {
           setHeaders(reply?.response, causeOf(error));
         }
       };
-      if (isAsyncIterable(result)) setResult(guarded(result[Symbol.asyncIterator](), context.exchange, closed, audit));
+      if (isAsyncIterable(result))
+        setResult(guardStream(result[Symbol.asyncIterator](), context.exchange, closed, audit));
       else audit(result);
     },
   };
 }
 
-function guarded(
+function guardStream(
   source: AsyncIterator<ExecutionResult>,
   { caller, trace }: Exchange,
   closed: AbortSignal,

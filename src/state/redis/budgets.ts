@@ -14,7 +14,7 @@ import type { RedisConnection, LuaScript } from './connection.ts';
 
 const KEEP_MS = 2 * 24 * 3600_000;
 /** Corrections kept while Redis is down. Past this, holds simply stay spent. */
-const MAX_OWED = 10_000;
+const MAX_UNSENT_CORRECTIONS = 10_000;
 
 /** Arguments: the hold's id, or nothing just to look; its bytes; each account's limit. */
 const RESERVE = `
@@ -67,19 +67,21 @@ export class RedisBudgets implements Budgets {
   readonly #settle: LuaScript<void>;
   readonly #abandon: LuaScript<void>;
   readonly #charge: LuaScript<void>;
-  readonly #owed: (() => Promise<void>)[] = [];
+  readonly #unsentCorrections: (() => Promise<void>)[] = [];
 
   constructor(redis: RedisConnection) {
     this.#reserve = redis.script('reserveBytes', RESERVE);
     this.#settle = redis.script('settleBytes', SETTLE);
     this.#abandon = redis.script('abandonBytes', ABANDON);
     this.#charge = redis.script('chargeBytes', CHARGE);
-    redis.repeat(() => Promise.all(this.#owed.splice(0).map((correct) => this.#eventually(correct))));
+    redis.repeat(() =>
+      Promise.all(this.#unsentCorrections.splice(0).map((correct) => this.#sendOrRetryLater(correct))),
+    );
   }
 
   async reserve(hold: BudgetHold): Promise<AccountBalance[] | undefined> {
     try {
-      const standings = await this.#ask(hold);
+      const standings = await this.#runReserve(hold);
       return standings.length > 0 ? standings : undefined;
     } catch (error) {
       // It may be only the reply that was lost.
@@ -89,28 +91,30 @@ export class RedisBudgets implements Budgets {
   }
 
   standings(day: string, accounts: readonly Account[]): Promise<AccountBalance[]> {
-    return this.#ask({ id: '', day, accounts, bytes: 0 });
+    return this.#runReserve({ id: '', day, accounts, bytes: 0 });
   }
 
   settle({ id, day, accounts, bytes }: BudgetHold, billed: number): Promise<void> {
-    return this.#eventually(() => this.#settle(keysOf(day, accounts), id, billed - bytes));
+    return this.#sendOrRetryLater(() => this.#settle(keysOf(day, accounts), id, billed - bytes));
   }
 
   abandon({ id, day, accounts }: BudgetHold): Promise<void> {
-    return this.#eventually(() => this.#abandon(keysOf(day, accounts), id));
+    return this.#sendOrRetryLater(() => this.#abandon(keysOf(day, accounts), id));
   }
 
   charge(day: string, accounts: readonly Account[], bytes: number): Promise<void> {
     const id = randomUUID();
-    return this.#eventually(() => this.#charge(keysOf(day, accounts), id, bytes));
+    return this.#sendOrRetryLater(() => this.#charge(keysOf(day, accounts), id, bytes));
   }
 
-  async #ask({ id, day, accounts, bytes }: BudgetHold): Promise<AccountBalance[]> {
+  async #runReserve({ id, day, accounts, bytes }: BudgetHold): Promise<AccountBalance[]> {
     const reply = await this.#reserve(keysOf(day, accounts), id, bytes, ...accounts.map(({ limit }) => limit));
     return reply.map(([left, pending], index) => ({ account: accounts[index] as Account, left, pending }));
   }
 
-  async #eventually(correct: () => Promise<void>): Promise<void> {
-    await correct().catch(() => this.#owed.length < MAX_OWED && this.#owed.push(correct));
+  async #sendOrRetryLater(correct: () => Promise<void>): Promise<void> {
+    await correct().catch(
+      () => this.#unsentCorrections.length < MAX_UNSENT_CORRECTIONS && this.#unsentCorrections.push(correct),
+    );
   }
 }

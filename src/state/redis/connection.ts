@@ -9,13 +9,13 @@ const TIMEOUT_MS = 2000;
 /** Redis's own clock, so that replicas need not agree on the time. */
 const CLOCK = "local clock = redis.call('TIME') local now = clock[1] * 1000 + math.floor(clock[2] / 1000)\n";
 
-/** One connection that mends itself. While it is broken, every command fails at once with UNAVAILABLE. */
+/** One connection, which reconnects by itself. While it is down, every command fails at once with UNAVAILABLE. */
 export class RedisConnection {
   readonly client: Redis;
   readonly leaseMs: number;
   readonly #logger: Logger;
-  readonly #beats = new Set<() => Promise<unknown>>();
-  readonly #heart: NodeJS.Timeout;
+  readonly #tasks = new Set<() => Promise<unknown>>();
+  readonly #timer: NodeJS.Timeout;
   #problem: string | undefined;
 
   constructor({ url, keyPrefix, lease }: RedisConfig, logger: Logger) {
@@ -36,13 +36,13 @@ export class RedisConnection {
       // After a failover, the old primary only takes reads.
       reconnectOnError: ({ message }) => message.startsWith('READONLY'),
     });
-    this.client.on('error', (error) => this.#complain(error));
+    this.client.on('error', (error) => this.#logProblem(error));
     this.client.on('ready', () => {
       if (this.#problem) logger.info('Redis is back');
       this.#problem = undefined;
-      this.#beat();
+      this.#runTasks();
     });
-    this.#heart = setInterval(() => this.#beat(), lease / 4).unref();
+    this.#timer = setInterval(() => this.#runTasks(), lease / 4).unref();
   }
 
   /** The gateway starts whether or not Redis answers. */
@@ -60,7 +60,7 @@ export class RedisConnection {
   }
 
   async close(): Promise<void> {
-    clearInterval(this.#heart);
+    clearInterval(this.#timer);
     await this.client.quit().catch(() => {});
     this.client.disconnect();
   }
@@ -69,7 +69,7 @@ export class RedisConnection {
     try {
       return await command(this.client);
     } catch (error) {
-      if (this.client.status === 'ready') this.#complain(error);
+      if (this.client.status === 'ready') this.#logProblem(error);
       throw new GadwallError('UNAVAILABLE', "This needs the gateway's shared store, which is not answering.", {
         hint: 'Try again shortly.',
         retryAfterMs: 1000,
@@ -86,16 +86,16 @@ export class RedisConnection {
 
   /** Runs `task` several times in each lease, and on reconnecting, until the result is called. It may fail. */
   repeat(task: () => Promise<unknown>): () => void {
-    this.#beats.add(task);
-    return () => void this.#beats.delete(task);
+    this.#tasks.add(task);
+    return () => void this.#tasks.delete(task);
   }
 
-  #beat(): void {
-    if (this.client.status === 'ready') for (const task of this.#beats) task().catch(() => {});
+  #runTasks(): void {
+    if (this.client.status === 'ready') for (const task of this.#tasks) task().catch(() => {});
   }
 
   /** Only a code is logged: an error can quote its command, and with it the password. */
-  #complain(error: unknown): void {
+  #logProblem(error: unknown): void {
     const problem = (error as NodeJS.ErrnoException).code ?? /^[A-Z]{3,}\b/.exec(messageOf(error))?.[0] ?? 'no answer';
     if (problem !== this.#problem) this.#logger.warn({ problem }, 'Redis cannot be used');
     this.#problem = problem;

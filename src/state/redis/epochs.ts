@@ -36,14 +36,14 @@ export class RedisEpochs implements Epochs {
   /** This replica's own writes, which it knows of whatever Redis has lost. */
   readonly #own = new LocalEpochs();
   /** Redis may have missed a write, or have gone back to a snapshot from before one. */
-  #isInDoubt = true;
+  #mayBeStale = true;
 
   constructor(redis: RedisConnection) {
     this.#redis = redis;
     this.#mark = redis.script('markWrite', MARK);
     this.#read = redis.script('readEpoch', READ);
-    redis.client.on('close', () => (this.#isInDoubt = true));
-    redis.repeat(() => this.#clearDoubt());
+    redis.client.on('close', () => (this.#mayBeStale = true));
+    redis.repeat(() => this.#resetIfStale());
   }
 
   async begin(places: readonly Place[]): Promise<() => Promise<void>> {
@@ -52,7 +52,7 @@ export class RedisEpochs implements Epochs {
     if (counters.length === 0) return endOwn;
     const id = randomUUID();
     const mark = (leaseMs: number): Promise<unknown> =>
-      this.#mark(keysOf(counters), id, leaseMs, randomUUID(), ...counters).catch(() => (this.#isInDoubt = true));
+      this.#mark(keysOf(counters), id, leaseMs, randomUUID(), ...counters).catch(() => (this.#mayBeStale = true));
     await mark(this.#redis.leaseMs);
     const stopRenewing = this.#redis.repeat(() => mark(this.#redis.leaseMs));
     return async () => {
@@ -68,7 +68,7 @@ export class RedisEpochs implements Epochs {
     try {
       // Both are sent at once and in order, so that no read overtakes a new generation.
       const [, epoch] = await Promise.all([
-        this.#clearDoubt(),
+        this.#resetIfStale(),
         this.#read(keysOf(counters), randomUUID(), ...counters),
       ]);
       return epoch ?? undefined;
@@ -78,13 +78,13 @@ export class RedisEpochs implements Epochs {
   }
 
   /** Starts a new generation, which ends every epoch on every replica. */
-  async #clearDoubt(): Promise<void> {
-    if (!this.#isInDoubt) return;
-    this.#isInDoubt = false;
+  async #resetIfStale(): Promise<void> {
+    if (!this.#mayBeStale) return;
+    this.#mayBeStale = false;
     try {
       await this.#redis.run((client) => client.del(MARKS));
     } catch (error) {
-      this.#isInDoubt = true;
+      this.#mayBeStale = true;
       throw error;
     }
   }

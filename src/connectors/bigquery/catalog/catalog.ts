@@ -10,7 +10,7 @@ import type { RestClient } from '../wire/rest.ts';
 import { isWildcard, kindOf, tableInfoOf, wildcardOf } from './table-info.ts';
 
 /** Listing policies takes a permission that readers often lack. */
-export type RowPolicies = 'none' | 'some' | 'unknown';
+type RowPolicies = 'none' | 'some' | 'unknown';
 
 // Nothing else can exist, and nothing else may become part of a URL.
 const DATASET_NAME = /^\w{1,1024}$/;

@@ -58,19 +58,20 @@ export function tableInfoOf(ref: TableRef, table: ApiTable): TableInfo {
 /** BigQuery gives a wildcard table the schema of its newest member. Keys and statistics do not carry over. */
 export function wildcardOf(ref: TableRef, newest: TableInfo): TableInfo {
   const { fields, location, partitioning, clustering } = newest;
-  const pseudoFields = [pseudo('_TABLE_SUFFIX', 'STRING'), ...(newest.pseudoFields ?? [])];
+  const pseudoFields = [pseudoColumn('_TABLE_SUFFIX', 'STRING'), ...(newest.pseudoFields ?? [])];
   return { ref, kind: 'TABLE', fields, pseudoFields, location, partitioning, clustering };
 }
 
-function pseudo(name: string, type: FieldType): Field {
+function pseudoColumn(name: string, type: FieldType): Field {
   return { name, ...scalar(type) };
 }
 
 function pseudoFieldsOf(table: ApiTable, partitioning: Partitioning | undefined): Field[] {
-  if (table.externalDataConfiguration?.sourceUris?.[0]?.startsWith('gs://')) return [pseudo('_FILE_NAME', 'STRING')];
+  if (table.externalDataConfiguration?.sourceUris?.[0]?.startsWith('gs://'))
+    return [pseudoColumn('_FILE_NAME', 'STRING')];
   if (!partitioning || partitioning.column) return [];
-  const time = pseudo('_PARTITIONTIME', 'TIMESTAMP');
-  return partitioning.unit === 'DAY' ? [time, pseudo('_PARTITIONDATE', 'DATE')] : [time];
+  const time = pseudoColumn('_PARTITIONTIME', 'TIMESTAMP');
+  return partitioning.unit === 'DAY' ? [time, pseudoColumn('_PARTITIONDATE', 'DATE')] : [time];
 }
 
 function partitioningOf(table: ApiTable): Partitioning | undefined {

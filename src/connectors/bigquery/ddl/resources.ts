@@ -13,7 +13,7 @@ export function findResource<T>({ rest }: BigQueryClients, path: Path, signal?: 
 }
 
 /** `send` is told whether an earlier request may have taken effect. */
-async function change<T>({ rest }: BigQueryClients, send: (mayHaveLanded: boolean) => Promise<T>): Promise<T> {
+async function sendChange<T>({ rest }: BigQueryClients, send: (mayHaveLanded: boolean) => Promise<T>): Promise<T> {
   let mayHaveLanded = false;
   const attempt = (): Promise<T> =>
     send(mayHaveLanded).catch((error: unknown) => {
@@ -28,7 +28,7 @@ async function change<T>({ rest }: BigQueryClients, send: (mayHaveLanded: boolea
 /** For what was absent a moment ago, so that finding it on a resend means that the first request made it. */
 export function insertResource<T>(services: BigQueryClients, path: Path, body: object): Promise<T> {
   const { rest } = services;
-  return change(services, (mayHaveLanded) =>
+  return sendChange(services, (mayHaveLanded) =>
     rest.jsonOnce<T>({ method: 'POST', path: path.slice(0, -1), body }).catch((error: unknown) => {
       if (mayHaveLanded && hasReason(error, 'duplicate')) return rest.jsonOnce<T>({ path });
       throw error;
@@ -38,13 +38,13 @@ export function insertResource<T>(services: BigQueryClients, path: Path, body: o
 
 /** Being absent already is success. */
 export async function removeResource(services: BigQueryClients, path: Path, deleteContents?: boolean): Promise<void> {
-  await change(services, () =>
+  await sendChange(services, () =>
     unlessAbsent(services.rest.jsonOnce({ method: 'DELETE', path, query: { deleteContents } })),
   );
 }
 
 export async function replaceResource(services: BigQueryClients, path: Path, body: object): Promise<void> {
-  await change(services, () => services.rest.jsonOnce({ method: 'PUT', path, body }));
+  await sendChange(services, () => services.rest.jsonOnce({ method: 'PUT', path, body }));
 }
 
 /** Works out a patch from the resource as it is, and again if someone else changes it meanwhile. */
@@ -54,7 +54,7 @@ export async function patchResource<T extends { etag?: string }>(
   patchOf: (current: T, mayHaveLanded: boolean) => object,
 ): Promise<void> {
   const { rest } = services;
-  await change(services, async (mayHaveLanded) => {
+  await sendChange(services, async (mayHaveLanded) => {
     const current = await rest.json<T>({ path });
     const headers = current.etag ? { 'if-match': current.etag } : undefined;
     await rest.jsonOnce({ method: 'PATCH', path, headers, body: patchOf(current, mayHaveLanded) });

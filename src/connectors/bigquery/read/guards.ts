@@ -25,7 +25,8 @@ function checkPartitionFilter({ where }: Select, { table, restriction = '' }: Ta
   const { column } = table.partitioning;
   const names = (column ? [column] : ['_PARTITIONTIME', '_PARTITIONDATE']).map((name) => name.toLowerCase());
   // Whether a restriction that names the column can prune by it is for BigQuery to say.
-  if (names.some((name) => restriction.toLowerCase().includes(name)) || (where && narrows(where, names))) return;
+  if (names.some((name) => restriction.toLowerCase().includes(name)) || (where && limitsPartitions(where, names)))
+    return;
   const name = column ?? '_PARTITIONTIME';
   throw badInput(
     `${tableId(table.ref)} can only be read with a filter on its partition column, ${name}.`,
@@ -33,9 +34,9 @@ function checkPartitionFilter({ where }: Select, { table, restriction = '' }: Ta
   );
 }
 
-function narrows(predicate: Predicate, names: readonly string[]): boolean {
-  if (predicate.kind === 'and') return predicate.parts.some((part) => narrows(part, names));
-  if (predicate.kind === 'or') return predicate.parts.every((part) => narrows(part, names));
+function limitsPartitions(predicate: Predicate, names: readonly string[]): boolean {
+  if (predicate.kind === 'and') return predicate.parts.some((part) => limitsPartitions(part, names));
+  if (predicate.kind === 'or') return predicate.parts.every((part) => limitsPartitions(part, names));
   const fieldPaths = predicatePaths(predicate);
   return fieldPaths.length > 0 && fieldPaths.every(([field]) => names.includes(field?.name.toLowerCase() ?? ''));
 }

@@ -25,7 +25,7 @@ export interface QueryReply {
   readonly bytesBilled?: number;
 }
 
-export interface ResultsQuery {
+interface ResultsQuery {
   readonly maxResults?: number;
   readonly startIndex?: number;
   readonly pageToken?: string;

@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { MessageReader, type RecordBatch } from 'apache-arrow';
 import { decodeArrow, inGroups, sizeOf } from '../../../duckdb/arrow/decode.ts';
-import { importMembers, staleMetadata } from '../../../duckdb/arrow/import-columns.ts';
+import { importMembers, schemaMismatch } from '../../../duckdb/arrow/import-columns.ts';
 import { typeOfArrow } from '../../../duckdb/arrow/schema.ts';
 import { stageArrow } from '../../../duckdb/arrow/stage.ts';
 import type { Relation } from '../../../duckdb/relation.ts';
@@ -15,7 +15,7 @@ import type { ReadBlock } from './read-api.ts';
 /** Enough decoded Arrow to be worth a statement, and the most that waits for a slow reader. */
 const PART_BYTES = 4 * 2 ** 20;
 
-export interface Slice {
+interface Slice {
   /** Absent when resuming, since the stream then brings it. */
   readonly schema?: Uint8Array;
   readonly skip?: number;
@@ -31,7 +31,7 @@ export function checkSchema(schema: Uint8Array, fields: readonly Field[]): void 
     const { type, mode } = findField(fields, column.name) ?? {};
     const isMarked = mode !== 'REPEATED' && (type === 'JSON' || type === 'GEOGRAPHY');
     if (isMarked && typeOfArrow(column).type !== type)
-      throw staleMetadata(`Column ${quoted(column.name)} is no longer ${type}.`);
+      throw schemaMismatch(`Column ${quoted(column.name)} is no longer ${type}.`);
   }
 }
 
@@ -43,7 +43,7 @@ export function sliceParts(
   slice: Slice,
   signal: AbortSignal,
 ): AsyncGenerator<Relation> {
-  return staged(project, inGroups(batchesOf(blocks, slice), PART_BYTES), fields, signal);
+  return stageGroups(project, inGroups(batchesOf(blocks, slice), PART_BYTES), fields, signal);
 }
 
 /** All rows of several streams, as they arrive. `open` starts them, under a signal that stops them. */
@@ -61,7 +61,7 @@ export async function* streamParts(
   signal.addEventListener('abort', stop);
   try {
     const streams = open(reading.signal).map((blocks) => batchesOf(blocks, { schema }));
-    yield* staged(project, gather(streams, sizeOf, PART_BYTES), fields, signal);
+    yield* stageGroups(project, gather(streams, sizeOf, PART_BYTES), fields, signal);
   } finally {
     signal.removeEventListener('abort', stop);
     stop();
@@ -87,7 +87,7 @@ async function* batchesOf(
   }
 }
 
-async function* staged(
+async function* stageGroups(
   { engine, logger }: Project,
   groups: AsyncIterable<RecordBatch[]>,
   fields: readonly Field[],

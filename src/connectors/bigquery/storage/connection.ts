@@ -6,7 +6,7 @@ import { retrying } from '../wire/retry.ts';
 import type { AccessTokens } from '../wire/tokens.ts';
 import type { Channel, GrpcCall } from './channel.ts';
 
-export type StorageCall = Omit<GrpcCall, 'headers'>;
+type StorageCall = Omit<GrpcCall, 'headers'>;
 
 const GOOGLE_ENDPOINT = 'https://bigquerystorage.googleapis.com';
 

@@ -22,7 +22,7 @@ export interface RestCall {
   readonly signal?: AbortSignal;
 }
 
-export interface HttpResponse {
+interface HttpResponse {
   readonly status: number;
   readonly headers: Headers;
   readonly text: string;

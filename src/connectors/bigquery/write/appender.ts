@@ -19,7 +19,7 @@ interface PendingAppend {
   sends: number;
 }
 
-export interface AppendOptions {
+interface AppendOptions {
   readonly stream: string;
   /** How many rows the stream holds. */
   readonly offset: number;

@@ -14,14 +14,14 @@ type ExtractSpec = Extract<JobSpec, { kind: 'extract' }>;
 
 const COUNTER_DIGITS = 12;
 
-function numbered(uri: string, counter: number): string {
+function numberedUri(uri: string, counter: number): string {
   return uri.replace('*', String(counter).padStart(COUNTER_DIGITS, '0'));
 }
 
 export async function prepareExtract(spec: ExtractSpec, parts: FileParts, fileBytes: number): Promise<JobTask> {
   const { source, uris, options } = spec;
   for (const uri of uris) {
-    await parts.filesDir.newFile(numbered(uri, 0));
+    await parts.filesDir.newFile(numberedUri(uri, 0));
     if (/\*.*\//s.test(uri))
       throw badInput(`${quoted(uri)} has its * in the name of a folder.`, "Put it in the file's name.");
     if (uris.length > 1 && !uri.includes('*'))
@@ -55,7 +55,7 @@ async function extract(
     });
     // Several patterns take the files in turn.
     const paths = Array.from({ length: written.files }, (_, index) =>
-      numbered(uris[index % uris.length] as string, Math.floor(index / uris.length)),
+      numberedUri(uris[index % uris.length] as string, Math.floor(index / uris.length)),
     );
     await staging.publish(paths, filesDir);
     const outputFileCounts = uris.map((_, turn) => Math.ceil(Math.max(0, written.files - turn) / uris.length));

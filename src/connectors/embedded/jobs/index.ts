@@ -14,7 +14,7 @@ import { prepareLoad } from './load.ts';
 import { createResultReader, ResultFiles } from './result-files.ts';
 import { EmbeddedJobs } from './runner.ts';
 
-export interface JobParts {
+interface JobParts {
   readonly workspace: WritableProject;
   readonly engine: Engine;
   readonly config: EmbeddedProjectConfig;

@@ -28,7 +28,7 @@ export async function runStatement(
     return { rows, outputRows: rows.count };
   }
   for (const change of changes) await checkChange(session, workspace, change);
-  const follow = await follower(session, workspace.project, changes);
+  const follow = await trackSchemaChange(session, workspace.project, changes);
   const affectedRows = await countChanged(session, query).catch(explain);
   await follow();
   return DML.includes(statement.statementType) ? { affectedRows } : {};
@@ -49,7 +49,7 @@ async function checkChange(
 }
 
 /** Call before the statement. Gives what to call after it. */
-async function follower(
+async function trackSchemaChange(
   session: Session,
   project: string,
   [change, renamed]: readonly ChangedObject[],

@@ -5,7 +5,7 @@ import { quoteName } from '../../../sql/duckdb-types.ts';
 import { qualifiedName } from '../store.ts';
 import type { TableDefinition } from '../structure.ts';
 
-export interface Rebuild {
+interface Rebuild {
   /** What follows `ALTER TABLE name`, each. They run while the table is empty and has no primary key. */
   readonly alterations: readonly string[];
   /** SQL over the old row for a column's new value, or null where it is dropped. */

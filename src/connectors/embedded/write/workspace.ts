@@ -9,7 +9,7 @@ import { untilAborted } from '../../../until-aborted.ts';
 import type { EmbeddedCatalog } from '../catalog.ts';
 import type { CatalogName } from '../details.ts';
 
-export interface WorkspaceParts {
+interface WorkspaceParts {
   readonly project: string;
   readonly database: Database;
   readonly catalog: EmbeddedCatalog;
@@ -22,7 +22,7 @@ export interface WorkspaceParts {
 }
 
 /** What a transaction may change: the records of jobs alone, also rows, or also what the catalog reports. */
-export type WriteEffect = 'jobs' | 'rows' | 'structure';
+type WriteEffect = 'jobs' | 'rows' | 'structure';
 
 /** DuckDB checkpoints at the commit that takes its log past 16 MiB. No job's record fills the gap. */
 const QUIET_WAL_BYTES = 12 * 2 ** 20;
