@@ -2,13 +2,13 @@ import { quoted } from '../errors.ts';
 import type { TableInfo } from '../plan/catalog.ts';
 import { findField, isWhole, type Field } from '../plan/field.ts';
 import { predicatePaths } from '../plan/inspect.ts';
-import { allOf, type Predicate } from '../plan/plan.ts';
+import { allOf, conditionsOf, type Predicate } from '../plan/plan.ts';
 import { cellJson, type Cell } from '../plan/values/cell.ts';
 import type { RowSet, RowWrite } from '../plan/write.ts';
 import type { Caller } from './access.ts';
 import { isGenerated, visibleFields, withDependents } from './columns.ts';
 import type { Role } from './role.ts';
-import { bindRowRule, conditionsOf } from './row-rules.ts';
+import { bindRowRule } from './row-rules.ts';
 
 /** Confines a write to the caller's rows and columns. What it leaves behind is for `rowChecks`. */
 export function authoriseRowWrite(role: Role, caller: Caller, write: RowWrite): RowWrite {
@@ -40,7 +40,7 @@ export function authoriseRowWrite(role: Role, caller: Caller, write: RowWrite): 
 /** Fills in each column for which the rule allows just one value, where a row leaves it out. */
 function withPinned(rows: RowSet, rule: Predicate | undefined, table: TableInfo): RowSet {
   const given = new Map(rows.fields.map((field, index) => [field, rows.columns[index]]));
-  for (const condition of rule ? conditionsOf(rule) : []) {
+  for (const condition of conditionsOf(rule)) {
     const value = onlyValueOf(condition);
     const [field, ...below] = 'column' in condition ? condition.column.fieldPath : [];
     if (value === undefined || !field || below.length > 0 || isGenerated(table, field)) continue;

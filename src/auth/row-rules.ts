@@ -42,5 +42,3 @@ function exactly(rule: Predicate, exact: Exact): Predicate {
     },
   });
 }
-
-export { conditionsOf } from '../plan/plan.ts';

@@ -2,13 +2,15 @@ import { textOf } from '../duckdb/guard/analyse.ts';
 import type { Token } from '../duckdb/guard/tokens.ts';
 import type { Statement } from '../plan/plan.ts';
 import { quoteName } from '../sql/duckdb-types.ts';
+import { traitsOf } from '../sql/engines.ts';
 import type { Scope } from '../execution/scope.ts';
 import type { ResolvedQuery } from './resolve.ts';
 
 /** The query as a statement of the one embedded project that it reads, which then copies nothing. */
 export function ownStatement({ catalog }: Scope, { plan, analysis, mentions }: ResolvedQuery): Statement | undefined {
   const project = mentions[0]?.table.ref.project;
-  if (!project || catalog.project(project)?.engine !== 'DUCKDB') return undefined;
+  const info = project === undefined ? undefined : catalog.project(project);
+  if (!info || !traitsOf(info).speaksDuckDbSql) return undefined;
   if (mentions.some(({ table }) => table.ref.project !== project)) return undefined;
   let { sql } = plan;
   for (const { table, start, length } of mentions.toSorted((a, b) => b.start - a.start)) {
@@ -24,7 +26,7 @@ export function ownStatement({ catalog }: Scope, { plan, analysis, mentions }: R
   const usesDefault = analysis.tables.some(({ path }) => path.length === 1 && !path[0]?.includes('.'));
   return {
     kind: 'statement',
-    project,
+    project: info.id,
     sql,
     params: plan.params,
     defaultDataset: usesDefault ? plan.defaultDataset : undefined,

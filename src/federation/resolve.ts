@@ -9,6 +9,7 @@ import type { TableInfo } from '../plan/catalog.ts';
 import type { Federated } from '../plan/federated.ts';
 import { parseDatasetId, tableId, type DatasetRef, type TableRef } from '../plan/ids.ts';
 import type { Scope } from '../execution/scope.ts';
+import { traitsOf } from '../sql/engines.ts';
 import { chainAt, describeFrom, quoteTableIds, refOfId } from './names.ts';
 
 export type TableLookUp = (ref: TableRef) => Promise<TableInfo>;
@@ -101,7 +102,8 @@ function refOf(scope: Scope, sql: string, use: TableUse, home: DatasetRef | unde
 
 /** In SQL, the names of an embedded project ignore case. */
 async function asStored({ catalog }: Scope, ref: TableRef): Promise<TableRef> {
-  if (catalog.project(ref.project)?.engine !== 'DUCKDB' || (await catalog.table(ref))) return ref;
+  const project = catalog.project(ref.project);
+  if (!project || !traitsOf(project).namesIgnoreCase || (await catalog.table(ref))) return ref;
   const datasets = await catalog.datasets(ref.project);
   const dataset = datasets.find((each) => folded(each.ref.dataset) === folded(ref.dataset));
   const tables = dataset ? await catalog.tables(dataset.ref) : [];

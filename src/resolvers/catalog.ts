@@ -1,5 +1,4 @@
 import { audited } from '../execution/audit.ts';
-import { bytesLeftToday, bytesPerDay } from '../execution/budgets/accounts.ts';
 import { pageSize } from '../execution/reads/read.ts';
 import type { DatasetSummary, ProjectInfo, TableSummary } from '../plan/catalog.ts';
 import type { Field } from '../plan/field.ts';
@@ -7,38 +6,17 @@ import { datasetId, parseDatasetId, parseTableId, type DatasetRef } from '../pla
 import type { Context } from './context.ts';
 import { pageInfoOf, type Connection } from './connection.ts';
 
+export { bytesLeftToday, bytesPerDay } from '../execution/budgets/accounts.ts';
+
 export interface ListArguments {
   readonly search?: string | null;
   readonly first?: number | null;
   readonly after?: string | null;
 }
 
-export interface Viewer {
-  readonly subject?: string;
-  readonly role: string;
-  readonly maxPageSize: number;
-  readonly maxBytesPerQuery: number;
-  bytesPerDay(): number | undefined;
-  bytesLeftToday(): Promise<number | undefined>;
-}
-
 /** A field and its dotted path from the table. */
-export interface PlacedField {
-  readonly field: Field;
+export interface FieldWithPath extends Field {
   readonly path: string;
-}
-
-export function viewer({ scope }: Context): Viewer {
-  const { caller, limits } = scope.access;
-  const { maxPageSize, maxBytesPerQuery } = limits;
-  return {
-    subject: caller.subject,
-    role: caller.role,
-    maxPageSize,
-    maxBytesPerQuery,
-    bytesPerDay: () => bytesPerDay(scope),
-    bytesLeftToday: () => bytesLeftToday(scope),
-  };
 }
 
 export function datasetById(id: string, { loaders }: Context): Promise<DatasetSummary | undefined> {
@@ -54,13 +32,8 @@ export async function datasetsOf(
   args: ListArguments,
   context: Context,
 ): Promise<Connection<DatasetSummary>> {
-  return pageByName(
-    await context.scope.catalog.datasets(id),
-    ({ ref }) => ref.dataset,
-    `datasets of ${id}`,
-    args,
-    context,
-  );
+  const datasets = await context.scope.catalog.datasets(id);
+  return pageByName(datasets, ({ ref }) => ref.dataset, `datasets of ${id}`, args, context);
 }
 
 export async function tablesOf(
@@ -80,12 +53,12 @@ export function clearCache(id: string | null | undefined, { scope }: Context): P
   });
 }
 
-export function placed(fields: readonly Field[], parent?: string): PlacedField[] {
-  return fields.map((field) => ({ field, path: parent ? `${parent}.${field.name}` : field.name }));
+export function withPaths(fields: readonly Field[], parent?: string): FieldWithPath[] {
+  return fields.map((field) => ({ ...field, path: parent ? `${parent}.${field.name}` : field.name }));
 }
 
-export function placedAtEveryDepth(fields: readonly Field[], parent?: string): PlacedField[] {
-  return placed(fields, parent).flatMap((item) => [item, ...placedAtEveryDepth(item.field.fields ?? [], item.path)]);
+export function withPathsAtEveryDepth(fields: readonly Field[], parent?: string): FieldWithPath[] {
+  return withPaths(fields, parent).flatMap((item) => [item, ...withPathsAtEveryDepth(item.fields ?? [], item.path)]);
 }
 
 /** A cursor holds a name, so items that come and go move no other. */
@@ -105,9 +78,6 @@ function pageByName<T>(
   const rest = matches.filter((item) => nameOf(item) > after);
   const nodes = rest.slice(0, first);
   const cursorAt = (index: number): string => cursors.seal(nameOf(nodes[index] as T), binding);
-  const pageInfo = pageInfoOf(
-    { hasNext: rest.length > first, hasPrevious: rest.length < matches.length, cursorAt },
-    nodes.length,
-  );
-  return { nodes, cursorAt, pageInfo };
+  const page = { hasNext: rest.length > first, hasPrevious: rest.length < matches.length, cursorAt };
+  return { nodes, cursorAt, pageInfo: pageInfoOf(page, nodes.length) };
 }

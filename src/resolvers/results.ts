@@ -2,15 +2,14 @@ import type { GraphQLResolveInfo } from 'graphql';
 import { batchesOf, type RowBatch } from '../execution/response/batches.ts';
 import { createLink, type DownloadFormat } from '../execution/response/downloads.ts';
 import { RawJson } from '../execution/response/raw-json.ts';
-import { pageSize, type PageArguments, type Read, type SealedPage } from '../execution/reads/read.ts';
+import { pageSize, type Explanation, type PageArguments, type Read, type SealedPage } from '../execution/reads/read.ts';
 import type { Field } from '../plan/field.ts';
 import { pageInfoOf, type PageInfo } from './connection.ts';
 import type { Context } from './context.ts';
 import { queryRead, type StatementArguments } from './plans.ts';
 import { resultSelection, SelectedField, type ResultSelection } from './selection.ts';
 
-export { batchesOf, type RowBatch, type DownloadFormat };
-export type Explanation = Awaited<ReturnType<Read['explain']>>;
+export { batchesOf, type RowBatch, type DownloadFormat, type Explanation };
 export type Stats = Omit<Read['usage'], 'asOf'> & {
   readonly project?: string;
   readonly asOf: number;

@@ -28,6 +28,11 @@ export const pageArgs = builder.args((t) => ({
   after: t.string({ description: 'A cursor from an earlier page of the same read.' }),
 }));
 
+export const listArgs = builder.args((t) => ({
+  search: t.string({ description: 'Text that the name must hold, in any case.' }),
+  ...pageArgs,
+}));
+
 /** A Relay connection of `node`. */
 export function connectionOf<Node>(node: Ref<Node>): Ref<Connection<Node>> {
   const edge = builder.objectRef<{ connection: Connection<Node>; index: number }>(`${node.name}Edge`).implement({

@@ -2,9 +2,9 @@ import type { DatasetInfo, DatasetSummary } from '../plan/catalog.ts';
 import { datasetId } from '../plan/ids.ts';
 import { datasetById, tablesOf } from '../resolvers/catalog.ts';
 import type { Context } from '../resolvers/context.ts';
-import { builder } from './builder.ts';
+import { builder, idArg } from './builder.ts';
 import { DatasetType, ProjectType, TableType } from './catalog-refs.ts';
-import { connectionOf, pageArgs } from './connection.ts';
+import { connectionOf, listArgs } from './connection.ts';
 
 const TableConnection = connectionOf(TableType);
 
@@ -40,7 +40,7 @@ DatasetType.implement({
     tables: t.field({
       type: TableConnection,
       description: 'Its tables and views, by name.',
-      args: { search: t.arg.string({ description: 'Text that the name must hold, in any case.' }), ...pageArgs },
+      args: listArgs,
       resolve: ({ ref }, args, context) => tablesOf(ref, args, context),
     }),
   }),
@@ -50,7 +50,7 @@ builder.queryField('dataset', (t) =>
   t.field({
     type: DatasetType,
     description: 'One dataset by its id, project.dataset, or null.',
-    args: { id: t.arg.id({ required: true }) },
+    args: idArg,
     resolve: (_, { id }, context) => datasetById(id, context),
   }),
 );

@@ -7,12 +7,10 @@ import {
   deleteDataset,
   deleteTable,
 } from '../resolvers/ddl.ts';
-import { builder } from './builder.ts';
+import { builder, idArg } from './builder.ts';
 import { DatasetType, TableType } from './catalog-refs.ts';
 import { FieldInputType } from './field.ts';
 import { TableChange, TableOptions } from './table-inputs.ts';
-
-const idArg = builder.args((t) => ({ id: t.id({ required: true }) }));
 
 const datasetOptions = builder.args((t) => ({
   description: t.string(),

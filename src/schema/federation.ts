@@ -1,10 +1,10 @@
 import { federatedRead, insertFrom } from '../resolvers/federation.ts';
 import { batchesOf, resultOf, type RowBatch } from '../resolvers/results.ts';
-import { builder } from './builder.ts';
+import { builder, tableArg } from './builder.ts';
 import { pageArgs } from './connection.ts';
 import { batchArgs, optionsArg, sqlArgs } from './reads.ts';
 import { BatchType, ResultType } from './result.ts';
-import { idempotencyArg, tableArg, WriteResultType } from './rows.ts';
+import { idempotencyArg, WriteResultType } from './rows.ts';
 import { TableOptions } from './table-inputs.ts';
 
 builder.queryField('federatedQuery', (t) =>

@@ -1,6 +1,6 @@
 import type { FieldInput } from '../plan/field-input.ts';
 import { FIELD_TYPES } from '../plan/field.ts';
-import { placed, type PlacedField } from '../resolvers/catalog.ts';
+import { withPaths, type FieldWithPath } from '../resolvers/catalog.ts';
 import { builder, inputRef } from './builder.ts';
 
 export const FieldTypeEnum = builder.enumType('FieldType', {
@@ -13,44 +13,27 @@ const FieldMode = builder.enumType('FieldMode', {
   values: ['NULLABLE', 'REQUIRED', 'REPEATED'] as const,
 });
 
-export const FieldObject = builder.objectRef<PlacedField>('Field');
+export const FieldObject = builder.objectRef<FieldWithPath>('Field');
 
 FieldObject.implement({
   description: 'A column, or a member of a struct.',
   fields: (t) => ({
-    name: t.string({ nullable: false, description: 'Its own name.', resolve: ({ field }) => field.name }),
+    name: t.exposeString('name', { nullable: false, description: 'Its own name.' }),
     path: t.exposeString('path', {
       nullable: false,
       description: 'Its dotted path, as filters and `columns` take it.',
     }),
-    type: t.field({
-      type: FieldTypeEnum,
-      nullable: false,
-      description: 'Its type, or that of its elements.',
-      resolve: ({ field }) => field.type,
-    }),
-    mode: t.field({
-      type: FieldMode,
-      nullable: false,
-      description: 'Nullable, required or a list.',
-      resolve: ({ field }) => field.mode,
-    }),
-    description: t.string({ description: 'What its owner says of it.', resolve: ({ field }) => field.description }),
-    precision: t.int({ description: "A decimal's declared digits.", resolve: ({ field }) => field.precision }),
-    scale: t.int({ description: "A decimal's declared fraction digits.", resolve: ({ field }) => field.scale }),
-    rangeOf: t.field({
-      type: FieldTypeEnum,
-      description: "The type of a RANGE's bounds.",
-      resolve: ({ field }) => field.rangeOf,
-    }),
-    defaultValue: t.string({
-      description: "Its default, in the project's own SQL.",
-      resolve: ({ field }) => field.defaultValue,
-    }),
+    type: t.expose('type', { type: FieldTypeEnum, nullable: false, description: 'Its type, or that of its elements.' }),
+    mode: t.expose('mode', { type: FieldMode, nullable: false, description: 'Nullable, required or a list.' }),
+    description: t.exposeString('description', { description: 'What its owner says of it.' }),
+    precision: t.exposeInt('precision', { description: "A decimal's declared digits." }),
+    scale: t.exposeInt('scale', { description: "A decimal's declared fraction digits." }),
+    rangeOf: t.expose('rangeOf', { type: FieldTypeEnum, description: "The type of a RANGE's bounds." }),
+    defaultValue: t.exposeString('defaultValue', { description: "Its default, in the project's own SQL." }),
     fields: t.field({
       type: [FieldObject],
       description: "A STRUCT's members.",
-      resolve: ({ field, path }) => field.fields && placed(field.fields, path),
+      resolve: ({ fields, path }) => fields && withPaths(fields, path),
     }),
   }),
 });

@@ -1,7 +1,7 @@
 import type { GraphQLSchema } from 'graphql';
 import { inOrder } from '../resolvers/mutation-order.ts';
 import { announced } from '../resolvers/tables/writes.ts';
-import { builder } from './builder.ts';
+import { builder, CHANGES_ROWS, CHANGES_THROUGH_JOB } from './builder.ts';
 import './scalars.ts';
 import './viewer.ts';
 import './project.ts';
@@ -23,10 +23,10 @@ export function catalogSchema(): GraphQLSchema {
   if (built) return built;
   built = builder.toSchema();
   for (const field of Object.values(built.getMutationType()?.getFields() ?? {})) {
-    const changesRowsAlone = field.name.endsWith('Rows');
-    const resolve =
-      field.resolve && !changesRowsAlone ? announced(field.resolve, String(field.type) === 'Job') : field.resolve;
-    field.resolve = inOrder(resolve);
+    const { resolve, extensions } = field;
+    const changesCatalog = extensions.changes !== CHANGES_ROWS.changes;
+    const givesJob = extensions.changes === CHANGES_THROUGH_JOB.changes;
+    field.resolve = inOrder(resolve && changesCatalog ? announced(resolve, givesJob) : resolve);
   }
   return built;
 }

@@ -10,7 +10,7 @@ import {
   jobsOf,
   type Job,
 } from '../resolvers/jobs.ts';
-import { builder } from './builder.ts';
+import { builder, CHANGES_THROUGH_JOB, idArg } from './builder.ts';
 import { ProjectType, TableType } from './catalog-refs.ts';
 import { connectionOf, pageArgs } from './connection.ts';
 import { ResultType, StatsType } from './result.ts';
@@ -36,7 +36,7 @@ const JobError = builder.objectRef<JobProblem>('JobError').implement({
   }),
 });
 
-function pick<Key extends keyof JobInfo>(key: Key): (job: Job) => JobInfo[Key] {
+function detail<Key extends keyof JobInfo>(key: Key): (job: Job) => JobInfo[Key] {
   return ({ info }) => info[key];
 }
 
@@ -53,39 +53,47 @@ JobType.implement({
     }),
     project: t.expose('project', { type: ProjectType, nullable: false, description: 'The project that runs it.' }),
     location: t.string({ description: 'Where BigQuery runs it.', resolve: ({ info }) => info.ref.location }),
-    kind: t.field({ type: JobKind, nullable: false, description: 'What it does.', resolve: pick('kind') }),
-    state: t.field({ type: JobState, nullable: false, description: 'How far it has come.', resolve: pick('state') }),
-    error: t.field({ type: JobError, description: 'Why it failed; null otherwise.', resolve: pick('error') }),
+    kind: t.field({ type: JobKind, nullable: false, description: 'What it does.', resolve: detail('kind') }),
+    state: t.field({ type: JobState, nullable: false, description: 'How far it has come.', resolve: detail('state') }),
+    error: t.field({ type: JobError, description: 'Why it failed; null otherwise.', resolve: detail('error') }),
     warnings: t.field({
       type: [JobError],
       nullable: false,
       description: 'Problems that did not stop it.',
-      resolve: pick('warnings'),
+      resolve: detail('warnings'),
     }),
-    user: t.string({ description: 'Who the engine says started it.', resolve: pick('user') }),
-    labels: t.field({ type: 'JSON', description: 'An object of strings.', resolve: pick('labels') }),
+    user: t.string({ description: 'Who the engine says started it.', resolve: detail('user') }),
+    labels: t.field({ type: 'JSON', description: 'An object of strings.', resolve: detail('labels') }),
     createdAt: t.field({
       type: 'Timestamp',
       nullable: false,
       description: 'When it was accepted.',
-      resolve: pick('createdAt'),
+      resolve: detail('createdAt'),
     }),
-    startedAt: t.field({ type: 'Timestamp', description: 'When it began to run.', resolve: pick('startedAt') }),
-    endedAt: t.field({ type: 'Timestamp', description: 'When it was done.', resolve: pick('endedAt') }),
-    progress: t.float({ description: 'From 0 to 1, where the engine reports it.', resolve: pick('progress') }),
-    sql: t.string({ description: "A query job's text.", resolve: pick('sql') }),
-    statementType: t.string({ description: 'SELECT, INSERT, SCRIPT and so on.', resolve: pick('statementType') }),
-    cacheHit: t.boolean({ description: "Whether BigQuery's own cache answered.", resolve: pick('cacheHit') }),
-    bytesProcessed: t.field({ type: 'Count', description: 'What BigQuery scanned.', resolve: pick('bytesProcessed') }),
-    bytesBilled: t.field({ type: 'Count', description: 'What BigQuery billed.', resolve: pick('bytesBilled') }),
-    inputBytes: t.field({ type: 'Count', description: "The size of a load's files.", resolve: pick('inputBytes') }),
-    affectedRows: t.field({ type: 'Count', description: 'The rows that DML changed.', resolve: pick('affectedRows') }),
-    outputRows: t.field({ type: 'Count', description: 'The rows that it wrote.', resolve: pick('outputRows') }),
-    badRecords: t.field({ type: 'Count', description: 'The rows that a load skipped.', resolve: pick('badRecords') }),
+    startedAt: t.field({ type: 'Timestamp', description: 'When it began to run.', resolve: detail('startedAt') }),
+    endedAt: t.field({ type: 'Timestamp', description: 'When it was done.', resolve: detail('endedAt') }),
+    progress: t.float({ description: 'From 0 to 1, where the engine reports it.', resolve: detail('progress') }),
+    sql: t.string({ description: "A query job's text.", resolve: detail('sql') }),
+    statementType: t.string({ description: 'SELECT, INSERT, SCRIPT and so on.', resolve: detail('statementType') }),
+    cacheHit: t.boolean({ description: "Whether BigQuery's own cache answered.", resolve: detail('cacheHit') }),
+    bytesProcessed: t.field({
+      type: 'Count',
+      description: 'What BigQuery scanned.',
+      resolve: detail('bytesProcessed'),
+    }),
+    bytesBilled: t.field({ type: 'Count', description: 'What BigQuery billed.', resolve: detail('bytesBilled') }),
+    inputBytes: t.field({ type: 'Count', description: "The size of a load's files.", resolve: detail('inputBytes') }),
+    affectedRows: t.field({
+      type: 'Count',
+      description: 'The rows that DML changed.',
+      resolve: detail('affectedRows'),
+    }),
+    outputRows: t.field({ type: 'Count', description: 'The rows that it wrote.', resolve: detail('outputRows') }),
+    badRecords: t.field({ type: 'Count', description: 'The rows that a load skipped.', resolve: detail('badRecords') }),
     outputFileCounts: t.field({
       type: ['Count'],
       description: "An extract's files, for each of its URIs.",
-      resolve: pick('outputFileCounts'),
+      resolve: detail('outputFileCounts'),
     }),
     destination: t.field({
       type: TableType,
@@ -100,12 +108,12 @@ JobType.implement({
     configuration: t.field({
       type: 'JSON',
       description: "Its settings, in the shape of BigQuery's job resource.",
-      resolve: pick('configuration'),
+      resolve: detail('configuration'),
     }),
     statistics: t.field({
       type: 'JSON',
       description: "Its figures, in the shape of BigQuery's job resource.",
-      resolve: pick('statistics'),
+      resolve: detail('statistics'),
     }),
     result: t.field({
       type: ResultType,
@@ -148,8 +156,6 @@ builder.objectField(StatsType, 'job', (t) =>
   }),
 );
 
-const idArg = builder.args((t) => ({ id: t.id({ required: true }) }));
-
 builder.queryField('job', (t) =>
   t.field({
     type: JobType,
@@ -162,6 +168,7 @@ builder.queryField('job', (t) =>
 builder.mutationField('cancelJob', (t) =>
   t.field({
     type: JobType,
+    extensions: CHANGES_THROUGH_JOB,
     description: 'Asks a job to stop. It may still finish; one that does stop ends with the reason `stopped`.',
     args: idArg,
     resolve: (_, { id }, context) => cancelJob(id, context),

@@ -1,6 +1,6 @@
 import type { TableSummary } from '../plan/catalog.ts';
 import { followTable, mirrorOf, refreshMirror, type MirrorStatus } from '../resolvers/mirrors.ts';
-import { builder } from './builder.ts';
+import { builder, idArg, tableArg } from './builder.ts';
 import { TableType } from './catalog-refs.ts';
 
 const MirrorState = builder.enumType('MirrorState', {
@@ -42,7 +42,7 @@ builder.mutationField('refreshMirror', (t) =>
   t.field({
     type: TableType,
     description: 'Copies a mirrored table afresh, changed or not, and waits for the copy. It bills, and is for admin.',
-    args: { table: t.arg.id({ required: true }) },
+    args: tableArg,
     resolve: (_, { table }, context) => refreshMirror(table, context),
   }),
 );
@@ -52,7 +52,7 @@ builder.subscriptionField('tableChanged', (t) =>
     type: TableType,
     nullable: false,
     description: 'The table, each time that its rows or schema may have changed, through the gateway or outside it.',
-    args: { id: t.arg.id({ required: true }) },
+    args: idArg,
     subscribe: (_, { id }, context) => followTable(id, context),
     resolve: (table: TableSummary) => table,
   }),

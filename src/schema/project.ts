@@ -1,7 +1,7 @@
 import { datasetsOf } from '../resolvers/catalog.ts';
-import { builder } from './builder.ts';
+import { builder, idArg } from './builder.ts';
 import { DatasetType, ProjectType } from './catalog-refs.ts';
-import { connectionOf, pageArgs } from './connection.ts';
+import { connectionOf, listArgs } from './connection.ts';
 
 const Engine = builder.enumType('Engine', {
   description: 'What holds a project.',
@@ -19,7 +19,7 @@ ProjectType.implement({
     datasets: t.field({
       type: DatasetConnection,
       description: 'Its datasets, by name.',
-      args: { search: t.arg.string({ description: 'Text that the name must hold, in any case.' }), ...pageArgs },
+      args: listArgs,
       resolve: datasetsOf,
     }),
   }),
@@ -35,7 +35,7 @@ builder.queryFields((t) => ({
   project: t.field({
     type: ProjectType,
     description: 'One project, or null.',
-    args: { id: t.arg.id({ required: true }) },
+    args: idArg,
     resolve: (_, { id }, { scope }) => scope.catalog.project(id),
   }),
 }));

@@ -1,4 +1,4 @@
-import { placed } from '../resolvers/catalog.ts';
+import { withPaths } from '../resolvers/catalog.ts';
 import type { PageInfo } from '../resolvers/connection.ts';
 import {
   batchRows,
@@ -63,7 +63,7 @@ export const PlanType = builder.objectRef<Explanation>('Plan').implement({
     fields: t.field({
       type: [FieldObject],
       description: "The result's columns.",
-      resolve: ({ fields }) => fields && placed(fields),
+      resolve: ({ fields }) => fields && withPaths(fields),
     }),
     estimatedBytes: t.expose('estimatedBytes', { type: 'Count', description: 'What BigQuery would scan.' }),
     cacheHit: t.exposeBoolean('cacheHit', { description: 'Whether a cache would answer.' }),
@@ -81,7 +81,7 @@ export const ResultType = builder.objectRef<Result>('Result').implement({
       type: [FieldObject],
       nullable: false,
       description: 'The columns of `rows`.',
-      resolve: ({ fields }) => placed(fields ?? []),
+      resolve: ({ fields }) => withPaths(fields ?? []),
     }),
     rows: t.field({ type: 'Rows', nullable: false, description: "This page's rows.", resolve: ({ rows }) => rows }),
     pageInfo: t.field({
@@ -118,7 +118,7 @@ export const BatchType = builder.objectRef<RowBatch>('Batch').implement({
       type: [FieldObject],
       nullable: false,
       description: 'The columns of `rows`.',
-      resolve: ({ fields }) => placed(fields),
+      resolve: ({ fields }) => withPaths(fields),
     }),
     rows: t.field({ type: 'Rows', nullable: false, description: "This batch's rows.", resolve: batchRows }),
     offset: t.expose('offset', {

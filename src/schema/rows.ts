@@ -1,5 +1,5 @@
 import { deleteRows, insertRows, updateRows, upsertRows, type WriteResult } from '../resolvers/rows.ts';
-import { builder } from './builder.ts';
+import { builder, CHANGES_ROWS, tableArg } from './builder.ts';
 import { TableType } from './catalog-refs.ts';
 import { FilterInput } from './read-inputs.ts';
 
@@ -15,7 +15,6 @@ export const WriteResultType = builder.objectRef<WriteResult>('WriteResult').imp
   }),
 });
 
-export const tableArg = builder.args((t) => ({ table: t.id({ required: true }) }));
 export const idempotencyArg = builder.args((t) => ({
   idempotencyKey: t.string({ description: 'Makes sending this again, within a day, safe: it takes effect once.' }),
 }));
@@ -31,24 +30,28 @@ const whereArg = builder.args((t) => ({
 builder.mutationFields((t) => ({
   insertRows: t.field({
     type: WriteResultType,
+    extensions: CHANGES_ROWS,
     description: 'Adds rows, all or none. A column that a row leaves out takes its default.',
     args: { ...tableArg, ...rowsArg, ...idempotencyArg },
     resolve: (_, args, context) => insertRows(args, context),
   }),
   upsertRows: t.field({
     type: WriteResultType,
+    extensions: CHANGES_ROWS,
     description: 'Adds rows, or where one has the same `key` updates the columns given. All rows or none.',
     args: { ...tableArg, ...rowsArg, key: t.arg.stringList({ required: true }) },
     resolve: (_, args, context) => upsertRows(args, context),
   }),
   updateRows: t.field({
     type: WriteResultType,
+    extensions: CHANGES_ROWS,
     description: 'Gives the rows that match the values in `set`, an object keyed by column.',
     args: { ...tableArg, ...whereArg, set: t.arg({ type: 'JSON', required: true }) },
     resolve: (_, args, context, info) => updateRows(args, context, info),
   }),
   deleteRows: t.field({
     type: WriteResultType,
+    extensions: CHANGES_ROWS,
     description: 'Deletes the rows that match.',
     args: { ...tableArg, ...whereArg },
     resolve: (_, args, context, info) => deleteRows(args, context, info),

@@ -1,8 +1,8 @@
 import type { Partitioning, TableInfo, TableSummary } from '../plan/catalog.ts';
 import { tableId } from '../plan/ids.ts';
-import { placed, placedAtEveryDepth, tableById } from '../resolvers/catalog.ts';
+import { tableById, withPaths, withPathsAtEveryDepth } from '../resolvers/catalog.ts';
 import type { Context } from '../resolvers/context.ts';
-import { builder } from './builder.ts';
+import { builder, idArg } from './builder.ts';
 import { DatasetType, TableType } from './catalog-refs.ts';
 import { FieldObject } from './field.ts';
 
@@ -32,13 +32,10 @@ const PartitioningType = builder.objectRef<Partitioning>('Partitioning').impleme
   }),
 });
 
-function detail<T>(
-  pick: (table: TableInfo) => T,
-): (table: TableSummary, args: unknown, context: Context) => Promise<T | undefined> {
-  return async ({ ref }, _, { loaders }) => {
-    const table = await loaders.table(ref);
-    return table && pick(table);
-  };
+function detail<Key extends keyof TableInfo>(
+  key: Key,
+): (table: TableSummary, args: unknown, context: Context) => Promise<TableInfo[Key] | undefined> {
+  return async ({ ref }, _, { loaders }) => (await loaders.table(ref))?.[key];
 }
 
 TableType.implement({
@@ -57,21 +54,22 @@ TableType.implement({
       nullable: false,
       description: 'A stored table, a view or another kind.',
     }),
-    description: t.string({ description: 'What its owner says of it.', resolve: detail((table) => table.description) }),
-    labels: t.field({ type: 'JSON', description: 'An object of strings.', resolve: detail((table) => table.labels) }),
+    description: t.string({ description: 'What its owner says of it.', resolve: detail('description') }),
+    labels: t.field({ type: 'JSON', description: 'An object of strings.', resolve: detail('labels') }),
     fields: t.field({
       type: [FieldObject],
       description: 'Its top-level columns.',
-      resolve: detail((table) => placed(table.fields)),
+      resolve: ({ ref }, _, { loaders }) => loaders.table(ref).then((table) => table && withPaths(table.fields)),
     }),
     columns: t.field({
       type: [FieldObject],
       description: 'Its fields at every depth, in one flat list.',
-      resolve: detail((table) => placedAtEveryDepth(table.fields)),
+      resolve: ({ ref }, _, { loaders }) =>
+        loaders.table(ref).then((table) => table && withPathsAtEveryDepth(table.fields)),
     }),
     primaryKey: t.stringList({
       description: 'The columns declared to tell rows apart.',
-      resolve: detail((table) => table.primaryKey),
+      resolve: detail('primaryKey'),
     }),
     permissions: t.stringList({
       nullable: false,
@@ -81,38 +79,23 @@ TableType.implement({
     rowCount: t.field({
       type: 'Count',
       description: 'Its rows, apart from any just streamed in; null for a view.',
-      resolve: detail((table) => table.rowCount),
+      resolve: detail('rowCount'),
     }),
     byteCount: t.field({
       type: 'Count',
       description: 'Its logical size, where the engine reports one.',
-      resolve: detail((table) => table.byteCount),
+      resolve: detail('byteCount'),
     }),
-    createdAt: t.field({
-      type: 'Timestamp',
-      description: 'When it was created.',
-      resolve: detail((table) => table.createdAt),
-    }),
-    modifiedAt: t.field({
-      type: 'Timestamp',
-      description: 'When it last changed.',
-      resolve: detail((table) => table.modifiedAt),
-    }),
-    expiresAt: t.field({
-      type: 'Timestamp',
-      description: 'When BigQuery deletes it.',
-      resolve: detail((table) => table.expiresAt),
-    }),
+    createdAt: t.field({ type: 'Timestamp', description: 'When it was created.', resolve: detail('createdAt') }),
+    modifiedAt: t.field({ type: 'Timestamp', description: 'When it last changed.', resolve: detail('modifiedAt') }),
+    expiresAt: t.field({ type: 'Timestamp', description: 'When BigQuery deletes it.', resolve: detail('expiresAt') }),
     partitioning: t.field({
       type: PartitioningType,
       description: 'Null where it is not partitioned.',
-      resolve: detail((table) => table.partitioning),
+      resolve: detail('partitioning'),
     }),
-    clustering: t.stringList({
-      description: 'The columns that order its storage.',
-      resolve: detail((table) => table.clustering),
-    }),
-    viewSql: t.string({ description: "A view's SELECT.", resolve: detail((table) => table.viewSql) }),
+    clustering: t.stringList({ description: 'The columns that order its storage.', resolve: detail('clustering') }),
+    viewSql: t.string({ description: "A view's SELECT.", resolve: detail('viewSql') }),
   }),
 });
 
@@ -120,7 +103,7 @@ builder.queryField('table', (t) =>
   t.field({
     type: TableType,
     description: 'One table by its id, project.dataset.table, or null.',
-    args: { id: t.arg.id({ required: true }) },
+    args: idArg,
     resolve: (_, { id }, context) => tableById(id, context),
   }),
 );

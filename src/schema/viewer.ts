@@ -1,7 +1,10 @@
-import { clearCache, viewer, type Viewer } from '../resolvers/catalog.ts';
+import { bytesLeftToday, bytesPerDay, clearCache } from '../resolvers/catalog.ts';
+import type { Context } from '../resolvers/context.ts';
 import { builder } from './builder.ts';
 
-const ViewerType = builder.objectRef<Viewer>('Viewer').implement({
+type CallerAccess = Context['scope']['access'];
+
+const ViewerType = builder.objectRef<CallerAccess['caller'] & CallerAccess['limits']>('Viewer').implement({
   description: 'The caller, and their limits.',
   fields: (t) => ({
     subject: t.exposeString('subject', { description: 'Who the caller is; null without credentials.' }),
@@ -11,7 +14,7 @@ const ViewerType = builder.objectRef<Viewer>('Viewer').implement({
     bytesPerDay: t.field({
       type: 'Count',
       description: "The caller's own daily budget; null where only the projects' apply.",
-      resolve: (caller) => caller.bytesPerDay(),
+      resolve: (_, __, { scope }) => bytesPerDay(scope),
     }),
     limits: t.field({
       type: 'JSON',
@@ -26,7 +29,7 @@ const ViewerType = builder.objectRef<Viewer>('Viewer').implement({
       type: 'Count',
       description:
         "What is left of the caller's own daily budget, or for `admin` of the tightest project's; null where there is none.",
-      resolve: (caller) => caller.bytesLeftToday(),
+      resolve: (_, __, { scope }) => bytesLeftToday(scope),
     }),
   }),
 });
@@ -36,7 +39,7 @@ builder.queryField('viewer', (t) =>
     type: ViewerType,
     nullable: false,
     description: 'The caller.',
-    resolve: (_, __, context) => viewer(context),
+    resolve: (_, __, { scope }) => ({ ...scope.access.caller, ...scope.access.limits }),
   }),
 );
 

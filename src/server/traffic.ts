@@ -2,6 +2,7 @@ import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { GadwallError } from '../errors.ts';
 import type { Services } from '../services.ts';
+import { traitsOf } from '../sql/engines.ts';
 import type { RequestTrace } from './request-trace.ts';
 
 const POLL_MS = 10;
@@ -67,7 +68,7 @@ export class Traffic {
   /** BigQuery's own jobs go on without the gateway. */
   async #hasEmbeddedJobs(): Promise<boolean> {
     for (const { project, jobs } of this.#services.connectors.values()) {
-      if (project.engine !== 'DUCKDB') continue;
+      if (!traitsOf(project).runsJobsInProcess) continue;
       const filter = { allUsers: true, states: ['PENDING', 'RUNNING'] as const };
       // A project that cannot list its jobs cannot finish them either.
       const found = await jobs.list(filter, 1, undefined).catch(() => undefined);

@@ -3,7 +3,7 @@ import { badInput, quoted } from '../../errors.ts';
 import type { ProjectInfo } from '../../plan/catalog.ts';
 import { findField, isOrdered, type Field } from '../../plan/field.ts';
 import { columnOf, type SortKey, type SqlSource } from '../../plan/plan.ts';
-import { withoutLiterals } from '../../sql/googlesql-parameters.ts';
+import { traitsOf } from '../../sql/engines.ts';
 
 const AFTER_ORDER = new Set(['LIMIT', 'OFFSET', 'FETCH']);
 const MODIFIERS = /^(?:ASC|(?<descending>DESC))? ?(?:NULLS (?<nulls>FIRST|LAST))?$/;
@@ -12,9 +12,9 @@ const MODIFIERS = /^(?:ASC|(?<descending>DESC))? ?(?:NULLS (?<nulls>FIRST|LAST))
  * The outer ORDER BY of an operator's SELECT. The SELECT runs as a subquery, whose order no engine keeps, so the gateway
  * sorts by the same columns again. It refuses an order that it could not repeat.
  */
-export function ownOrder({ name, sql, fields }: SqlSource, { engine }: ProjectInfo): SortKey[] {
-  const isBigQuery = engine === 'BIGQUERY';
-  const [tokens = []] = splitStatements(isBigQuery ? withoutLiterals(sql) : sql);
+export function ownOrder({ name, sql, fields }: SqlSource, project: ProjectInfo): SortKey[] {
+  const { forTokeniser, nullIsLeast } = traitsOf(project);
+  const [tokens = []] = splitStatements(forTokeniser(sql));
   return outerOrderTerms(tokens).map(([first, ...rest]) => {
     const field = first && outputOf(first, fields);
     const modifiers = rest.every(({ kind }) => kind === 'word') && MODIFIERS.exec(rest.map(({ key }) => key).join(' '));
@@ -27,8 +27,7 @@ export function ownOrder({ name, sql, fields }: SqlSource, { engine }: ProjectIn
     }
     const descending = modifiers.groups?.descending !== undefined;
     const nulls = modifiers.groups?.nulls;
-    // Unless told, BigQuery sorts NULL as the least value, and DuckDB puts it last either way.
-    return { column: columnOf(field), descending, nullsFirst: nulls ? nulls === 'FIRST' : isBigQuery && !descending };
+    return { column: columnOf(field), descending, nullsFirst: nulls ? nulls === 'FIRST' : nullIsLeast && !descending };
   });
 }
 

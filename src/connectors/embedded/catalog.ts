@@ -14,7 +14,7 @@ import { qualifiedName } from './store.ts';
 import { ROW_ID } from '../../duckdb/reader/stored-table.ts';
 import { loadStructure, type ColumnEntry, type Structure, type TableDefinition, type TableEntry } from './structure.ts';
 
-type TypedColumn = NativeColumn & Pick<ColumnEntry, 'typeSql'>;
+type DeclaredColumn = NativeColumn & Pick<ColumnEntry, 'typeSql'>;
 
 const VIEW_HEAD = /^CREATE VIEW (?:"(?:[^"]|"")*"|[^"])*? AS /;
 
@@ -120,8 +120,8 @@ export class EmbeddedCatalog {
     const columns = mapped.map((column, index) => ({
       ...column,
       field: fields[index] as Field,
-      native: (native[index] as TypedColumn).type,
-      typeSql: (native[index] as TypedColumn).typeSql,
+      native: (native[index] as DeclaredColumn).type,
+      typeSql: (native[index] as DeclaredColumn).typeSql,
       generated: entries[index]?.generated ?? false,
     }));
     const { createSql, details, primaryKey } = entry;
@@ -142,8 +142,8 @@ export class EmbeddedCatalog {
   }
 
   /** None for a view whose tables or columns are gone, which can still be looked at, replaced and deleted. */
-  #viewColumns(name: string): Promise<TypedColumn[]> {
-    const describe = async (session: Session): Promise<TypedColumn[]> => {
+  #viewColumns(name: string): Promise<DeclaredColumn[]> {
+    const describe = async (session: Session): Promise<DeclaredColumn[]> => {
       // So that both see one schema.
       await session.run('BEGIN TRANSACTION READ ONLY');
       const columns = await session.describe(`FROM ${name}`);
@@ -154,7 +154,7 @@ export class EmbeddedCatalog {
   }
 
   /** DuckDB is asked only about types that no other table has shown yet. */
-  async #typed(columns: readonly ColumnEntry[]): Promise<TypedColumn[]> {
+  async #typed(columns: readonly ColumnEntry[]): Promise<DeclaredColumn[]> {
     const unknown = [...new Set(columns.map(({ typeSql }) => typeSql))].filter((sql) => !this.#types.has(sql));
     if (unknown.length > 0) {
       const described = this.#describe(`SELECT ${unknown.map((sql) => `CAST(NULL AS ${sql})`).join(', ')}`);

@@ -10,6 +10,8 @@ import { fingerprint, originOf } from './cursors.ts';
 import { route, type ReadPlan, type Route } from './route.ts';
 import type { Scope } from '../scope.ts';
 
+export type { Explanation };
+
 /** Makes a plan from a caller's arguments. It is called again when a table turns out to have changed. */
 export type PlanBuilder = (table: (ref: TableRef) => Promise<TableInfo>) => ReadPlan | Promise<ReadPlan>;
 

@@ -44,7 +44,7 @@ function checkWrite(scope: Scope, resource: Resource): void {
 
 function isInScope({ services }: Scope, { project, dataset = '' }: Resource): boolean {
   const settings = services.config.projects[project];
-  return settings?.engine !== 'bigquery' || (settings.datasets?.includes(dataset) ?? true);
+  return !settings || !('datasets' in settings) || (settings.datasets?.includes(dataset) ?? true);
 }
 
 /** The same words whether the project is hidden, narrowed or not configured at all. */
@@ -61,8 +61,8 @@ function outOfReach(verb: string, resource: Resource): GadwallError {
 function namedIn({ services }: Scope, sql: string): { reads: Resource[]; writes: Resource[] } {
   const text = sql.replaceAll('`', '').replaceAll(/\s+/g, ' ');
   const named = { reads: [] as Resource[], writes: [] as Resource[] };
-  for (const [project, { engine }] of Object.entries(services.config.projects)) {
-    if (engine !== 'bigquery') continue;
+  for (const [project, { capabilities }] of services.connectors) {
+    if (!capabilities.reachesOtherProjects) continue;
     const names = new RegExp(`(?<![\\w.-])${project.replaceAll(/\W/g, '\\$&')}\\.(\\w+)(?:\\.([\\w*-]+))?`, 'g');
     for (const { 1: dataset, 2: table, index } of text.matchAll(names)) {
       const before = text.slice(Math.max(0, index - 40), index);

@@ -5,14 +5,14 @@ import { textRows } from '../../duckdb/json-rows.ts';
 import { columnAt, type Relation } from '../../duckdb/relation.ts';
 import type { TextRows } from '../../duckdb/text-rows.ts';
 
-export interface CsvDialect {
+export interface CsvStyle {
   readonly delimiter: string;
   readonly lineEnd: '\r\n' | '\n';
   /** Puts an apostrophe before text that a spreadsheet would run as a formula. */
   readonly guardFormulas: boolean;
 }
 
-export const FOR_SPREADSHEETS: CsvDialect = { delimiter: ',', lineEnd: '\r\n', guardFormulas: true };
+export const FOR_SPREADSHEETS: CsvStyle = { delimiter: ',', lineEnd: '\r\n', guardFormulas: true };
 
 /** Read by both JavaScript and DuckDB. Spreadsheets skip blanks and invisible characters. */
 const FORMULA = /^[\p{Z}\p{Cc}\p{Cf}]*[-=+@\t\r－＝＋＠]/u;
@@ -31,12 +31,12 @@ const PLAIN_TYPES = new Set<FieldType>([
 ]);
 const PLAIN_CHARACTERS = /[\w.:+() -]/;
 
-function needingQuotes({ delimiter, guardFormulas }: CsvDialect): string[] {
+function needingQuotes({ delimiter, guardFormulas }: CsvStyle): string[] {
   // A spreadsheet may also split at a semicolon or a tab, and so start a formula in the middle of a cell.
   return ['"', '\r', '\n', delimiter, ...(guardFormulas ? [';', '\t'] : [])];
 }
 
-export function csvHeader(fields: readonly Field[], dialect: CsvDialect): string {
+export function csvHeader(fields: readonly Field[], dialect: CsvStyle): string {
   const cells = fields.map(({ name }) => {
     const text = dialect.guardFormulas && FORMULA.test(name) ? `'${name}` : name;
     return needingQuotes(dialect).some((mark) => text.includes(mark)) ? `"${text.replaceAll('"', '""')}"` : text;
@@ -45,17 +45,13 @@ export function csvHeader(fields: readonly Field[], dialect: CsvDialect): string
 }
 
 /** Whole lines, written by DuckDB. NULL is an empty cell, and the empty string is `""`. */
-export async function* csvLines(
-  relation: Relation,
-  dialect: CsvDialect,
-  signal?: AbortSignal,
-): AsyncGenerator<TextRows> {
+export async function* csvLines(relation: Relation, dialect: CsvStyle, signal?: AbortSignal): AsyncGenerator<TextRows> {
   const cells = relation.fields.map((field, index) => cellOf(columnAt(index), field, dialect));
   const line = `concat(${cells.join(`, ${quoteText(dialect.delimiter)}, `)}, ${quoteText(dialect.lineEnd)})`;
   yield* textRows(relation, line, signal);
 }
 
-function cellOf(sql: string, field: Field, dialect: CsvDialect): string {
+function cellOf(sql: string, field: Field, dialect: CsvStyle): string {
   const text = toText(sql, field);
   // JSON begins like a formula only where it is a negative number.
   if (field.mode === 'REPEATED' || ['STRUCT', 'RANGE', 'JSON'].includes(field.type)) return inQuotes(text);

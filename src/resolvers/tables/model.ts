@@ -7,8 +7,6 @@ import type { RowSource } from '../../plan/rows.ts';
 import type { NumberStyle } from '../../plan/shape.ts';
 
 export type { ExposedTable };
-export type Access = Scope['access'];
-export type Permission = ReturnType<Access['permissions']>[number];
 
 // Exposed tables as one role sees them. Each map is keyed by GraphQL name.
 
@@ -43,7 +41,7 @@ export interface TypedTable {
   readonly origin: RowSource;
   /** What a filter or an order can name in `origin`. */
   readonly nameable: Columns;
-  readonly permissions: readonly Permission[];
+  readonly permissions: ReturnType<Scope['access']['permissions']>;
   readonly columns: TypedColumns;
   readonly key?: readonly TypedColumn[];
   /** For a read that names no order. */

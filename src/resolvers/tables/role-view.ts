@@ -1,5 +1,6 @@
 import { badInput, hasCode } from '../../errors.ts';
 import type { ExposedRelation } from '../../catalog/exposed/definition.ts';
+import type { Scope } from '../../execution/scope.ts';
 import type { TableInfo } from '../../plan/catalog.ts';
 import { findField, type Field } from '../../plan/field.ts';
 import { sourceKey } from '../../plan/inspect.ts';
@@ -7,7 +8,7 @@ import type { JoinColumns, SortKey } from '../../plan/plan.ts';
 import { bindLink } from '../../plan/relations.ts';
 import { columnsOf, type RowSource } from '../../plan/rows.ts';
 import { flatColumns, typedColumns, visibleColumns } from './columns.ts';
-import type { Access, ExposedTable, Permission, TypedColumn, TypedTable } from './model.ts';
+import type { ExposedTable, TypedColumn, TypedTable } from './model.ts';
 import { Names, pascalCase, rootFieldNames, spelled, tableTypeNames } from './names.ts';
 import { meaningOf, relationsByTable } from './relations.ts';
 
@@ -17,7 +18,7 @@ export interface BuiltIn {
   readonly types: readonly string[];
 }
 
-const WRITES: readonly Permission[] = ['insert', 'update', 'delete'];
+const WRITES: TypedTable['permissions'] = ['insert', 'update', 'delete'];
 
 /** Refuses a name from the configuration that a typed table cannot have. */
 export function checkGivenName(name: string, builtIn: BuiltIn): void {
@@ -26,7 +27,7 @@ export function checkGivenName(name: string, builtIn: BuiltIn): void {
 }
 
 /** What a role may use of the exposed tables. Names do not depend on the role. */
-export function typedTables(all: readonly ExposedTable[], access: Access, builtIn: BuiltIn): TypedTable[] {
+export function typedTables(all: readonly ExposedTable[], access: Scope['access'], builtIn: BuiltIn): TypedTable[] {
   const rootNames = new Names(builtIn.fields);
   const typeNames = new Names(builtIn.types);
   const named = all.toSorted(byPrecedence).map((exposed) => {
@@ -104,7 +105,7 @@ function defaultName({ id, source }: ExposedTable): string {
   return source.kind === 'table' ? spelled(`${source.table.ref.dataset}_${source.table.ref.table}`) : id;
 }
 
-function permissionsOn({ source, project, isRoot }: ExposedTable, access: Access): Permission[] {
+function permissionsOn({ source, project, isRoot }: ExposedTable, access: Scope['access']): TypedTable['permissions'] {
   const table = source.kind === 'table' ? source.table : undefined;
   const resource = source.kind === 'table' ? source.table.ref : { project: project.id, select: source.name };
   if (!access.sees(resource)) return [];
@@ -114,7 +115,7 @@ function permissionsOn({ source, project, isRoot }: ExposedTable, access: Access
     .filter((permission) => permission === 'read' || (takesWrites && WRITES.includes(permission)));
 }
 
-function describedOrigin({ source, computed = [] }: ExposedTable, access: Access): RowSource {
+function describedOrigin({ source, computed = [] }: ExposedTable, access: Scope['access']): RowSource {
   if (source.kind === 'sql') {
     const { project, name, fields } = source;
     const view: TableInfo = { ref: { project, dataset: '', table: name }, kind: 'VIEW', fields };

@@ -92,7 +92,10 @@ export function groupArguments(types: TypeRegistry, table: TypedTable): GraphQLF
     column &&
     types.input(table, 'GroupBy', undefined, () => ({
       column: { type: required(column) },
-      bucket: { type: shared.timeBucket, description: 'Groups times by the start of their bucket.' },
+      bucket: {
+        type: shared.builtIn<GraphQLEnumType>('TimeBucket'),
+        description: 'Groups times by the start of their bucket.',
+      },
       timeZone: {
         type: GraphQLString,
         description: "The zone of a TIMESTAMP's buckets, such as Europe/Berlin. UTC unless given.",

@@ -1,5 +1,6 @@
 import { GraphQLInt, GraphQLList, GraphQLString, type GraphQLObjectType } from 'graphql';
 import type { TypedColumn, TypedColumns, TypedRelation, TypedTable } from '../../resolvers/tables/model.ts';
+import { traitsOf } from '../../sql/engines.ts';
 import { groupArguments, groupType } from './groups.ts';
 import { rowArguments } from './inputs.ts';
 import { fieldsFor, type TypeRegistry } from './registry.ts';
@@ -30,7 +31,7 @@ function columnFields(types: TypeRegistry, table: TypedTable, columns: TypedColu
       : types.shared.output(field, style);
     // JSON has a null of its own, DuckDB's lists can hold NULL, and a wildcard's older tables can lack a column.
     if (field.mode === 'REPEATED') {
-      const holdsNull = field.type === 'JSON' || project.engine === 'DUCKDB';
+      const holdsNull = field.type === 'JSON' || traitsOf(project).listsHoldNull;
       return { type: required(holdsNull ? new GraphQLList(type) : listOf(type)), description };
     }
     return {

@@ -17,7 +17,6 @@ import {
   type GraphQLSchema,
 } from 'graphql';
 import { FIELD_TYPES, isOrdered, scalar, type FieldType, type ValueType } from '../../plan/field.ts';
-import { TIME_BUCKETS } from '../../plan/plan.ts';
 import type { NumberStyle } from '../../plan/shape.ts';
 import type { Context } from '../../resolvers/context.ts';
 import { literalValue } from '../scalars.ts';
@@ -46,14 +45,7 @@ const SCALARS: Partial<Record<FieldType, readonly [name: string, description: st
   UNKNOWN: ['Unknown', 'A value of a type that Gadwall does not know, as text.'],
 };
 const RANGE_ELEMENTS = ['DATE', 'DATETIME', 'TIMESTAMP'] as const;
-const COMPARISONS = {
-  eq: 'Equals.',
-  neq: 'Differs from.',
-  lt: 'Is less than.',
-  lte: 'Is at most.',
-  gt: 'Is greater than.',
-  gte: 'Is at least.',
-};
+const COMPARISONS = ['eq', 'neq', 'lt', 'lte', 'gt', 'gte'];
 const TEXT_TESTS = ['contains', 'startsWith', 'endsWith', 'like', 'ignoreCase'];
 
 export const IS_NULL = { type: GraphQLBoolean, description: 'Is NULL, or with false is not.' };
@@ -64,13 +56,10 @@ export class SharedTypes {
   readonly #own = new Map<string, GraphQLNamedType>();
   readonly #configs = new Map<string, Fields>();
   readonly sort: GraphQLEnumType;
-  readonly timeBucket: GraphQLEnumType;
 
   constructor(catalog: GraphQLSchema) {
     this.#catalog = catalog;
     this.sort = this.#named('Sort', sortEnum);
-    const values = Object.fromEntries(TIME_BUCKETS.map((bucket) => [bucket, {}]));
-    this.timeBucket = this.#named('TimeBucket', (name) => new GraphQLEnumType({ name, values }));
     // Made at once, so that `names` is whole before any table is named.
     const plain = FIELD_TYPES.filter((type) => type !== 'STRUCT' && type !== 'RANGE').map(scalar);
     for (const type of [...plain, ...RANGE_ELEMENTS.map((rangeOf) => ({ ...scalar('RANGE'), rangeOf }))]) {
@@ -133,10 +122,10 @@ export class SharedTypes {
     }
     if (!isOrdered(scalar(value.type))) return {};
     const type = this.#scalar(value.type);
-    const comparisons = Object.entries(COMPARISONS).slice(0, value.type === 'BOOL' ? 2 : undefined);
+    const comparisons = COMPARISONS.slice(0, value.type === 'BOOL' ? 2 : undefined);
     const untyped = this.builtIn<GraphQLInputObjectType>('Filter').toConfig().fields;
     return {
-      ...Object.fromEntries(comparisons.map(([name, description]) => [name, { type, description }])),
+      ...Object.fromEntries(comparisons.map((name) => [name, { type, description: untyped[name]?.description }])),
       in: { type: listOf(type), description: untyped.in?.description },
       notIn: { type: listOf(type), description: untyped.notIn?.description },
       ...(value.type === 'STRING' &&
