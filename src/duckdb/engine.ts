@@ -1,10 +1,10 @@
-import { randomUUID } from 'node:crypto';
 import { mkdir, rm } from 'node:fs/promises';
 import { availableParallelism, totalmem } from 'node:os';
-import { join, resolve } from 'node:path';
+import { resolve } from 'node:path';
 import type { Config } from '../config.ts';
 import { Database, type DatabaseOptions } from './database.ts';
 import { StatementQueue } from './queue.ts';
+import { TempFiles, type FileLimit, type TempAccount } from './temp-files.ts';
 
 export type OpenOptions = Pick<DatabaseOptions, 'path' | 'setUp'> &
   Partial<Pick<DatabaseOptions, 'allowedDirs' | 'memoryLimit'>>;
@@ -19,6 +19,7 @@ export class Engine {
   /** The memory limit of each instance. */
   readonly memoryShare: number;
   readonly #settings: Config['duckdb'];
+  readonly #tempAccount: TempAccount;
   readonly #databases: Promise<Database>[] = [];
   readonly #cleanUps: (() => unknown)[] = [];
   #scratch: Promise<Database> | undefined;
@@ -28,6 +29,12 @@ export class Engine {
     this.tempDir = resolve(dataDir, 'gadwall-temp');
     this.#settings = settings;
     this.queue = new StatementQueue(MAX_WAITING_STATEMENTS);
+    this.#tempAccount = {
+      directory: this.tempDir,
+      maxBytes: settings.maxTempBytes,
+      writers: new Set(),
+      ownerOf: (signal) => this.queue.ownerOf(signal),
+    };
     const machineMemory = Math.min(totalmem(), process.constrainedMemory() || Infinity);
     this.memoryShare = Math.floor((settings.memoryLimit ?? machineMemory / 2) / shares);
   }
@@ -44,9 +51,15 @@ export class Engine {
     this.afterClose(remove);
   }
 
-  /** A fresh name in the temporary directory. The caller removes the file. */
-  tempPath(extension: string = ''): string {
-    return join(this.tempDir, randomUUID() + extension);
+  /** Every temporary file is named and removed by one of these. */
+  tempFiles(fileLimit?: FileLimit): TempFiles {
+    return new TempFiles(this.#tempAccount, fileLimit);
+  }
+
+  /** Lends `work` the name of a temporary file or folder, and removes it afterwards. */
+  withTempPath<T>(work: (path: string) => Promise<T>): Promise<T> {
+    const files = this.tempFiles();
+    return work(files.newPath()).finally(() => files.remove());
   }
 
   open({ allowedDirs = [], memoryLimit = this.memoryShare, ...rest }: OpenOptions): Promise<Database> {
@@ -55,7 +68,7 @@ export class Engine {
       memoryLimit,
       allowedDirs: [this.tempDir, ...allowedDirs],
       threads: this.#settings.threads ?? availableParallelism(),
-      spillDir: this.tempPath('.spill'),
+      spillDir: this.tempFiles().newPath('.spill'),
       maxSpillBytes: this.#settings.maxTempBytes,
     };
     const database = Database.open(options, this.queue);

@@ -41,6 +41,18 @@ export function selectFrom({ query, fields }: Relation, expressions: readonly st
   };
 }
 
+export async function countOf(relation: Relation, signal: AbortSignal): Promise<number> {
+  return totalOf({ ...relation, query: selectFrom(relation, ['count(*) AS total']) }, signal);
+}
+
+/** Runs a relation whose one row has the column `total`. */
+export async function totalOf({ database, query, explainError }: Relation, signal: AbortSignal): Promise<number> {
+  const [row] = await database
+    .all<{ total: string }>(query, signal)
+    .catch((error: unknown) => Promise.reject(explainError?.(error) ?? error));
+  return Number(row?.total);
+}
+
 /** A statement in the DuckDB dialect. A scalar is bound as its text, and anything nested as JSON. */
 export function queryOf({ sql, params }: { sql: string; params: readonly Param[] }): Query {
   const values = params.map(({ value }) =>

@@ -1,43 +1,53 @@
+import { randomUUID } from 'node:crypto';
 import { statSync } from 'node:fs';
 import { open, rm } from 'node:fs/promises';
+import { join } from 'node:path';
 import { formatBytes } from '../config/units.ts';
 import { GadwallError } from '../errors.ts';
-import type { Engine } from './engine.ts';
 
 const CHECK_EVERY_MS = 50;
 
-/** The exports of an engine that hold files. */
-const exportsByEngine = new WeakMap<Engine, Set<TempFiles>>();
+/** What all the temporary files of an engine share. */
+export interface TempAccount {
+  readonly directory: string;
+  /** The limit on all files made by `write` together. */
+  readonly maxBytes: number;
+  readonly writers: Set<TempFiles>;
+  ownerOf(signal: AbortSignal): string;
+}
 
 /** A lower limit for each file by itself. */
-interface FileLimit {
+export interface FileLimit {
   readonly bytes: number;
   readonly error: GadwallError;
 }
 
-/** One export's temporary files. Those of all exports together stay within `duckdb.maxTempBytes`. */
+/** The temporary files of one piece of work, which calls `remove` when it ends. */
 export class TempFiles {
-  readonly #engine: Engine;
+  readonly #account: TempAccount;
   readonly #fileLimit: FileLimit | undefined;
-  readonly #all: Set<TempFiles>;
   readonly #sizes = new Map<string, number>();
   #owner = '';
   #offered: AbortController | undefined;
 
-  constructor(engine: Engine, fileLimit?: FileLimit) {
-    this.#engine = engine;
+  constructor(account: TempAccount, fileLimit?: FileLimit) {
+    this.#account = account;
     this.#fileLimit = fileLimit;
-    this.#all = exportsByEngine.get(engine) ?? new Set();
-    exportsByEngine.set(engine, this.#all);
   }
 
-  /** Has `work` write a new file, and stops it at the limit. Gives the file's path. */
-  async write(work: (path: string, signal: AbortSignal) => Promise<unknown>, signal: AbortSignal): Promise<string> {
-    const limit = this.#engine.maxTempBytes;
-    const path = this.#engine.tempPath();
-    this.#owner = this.#engine.queue.ownerOf(signal);
+  /** Names a new file or folder whose size has a limit of its own, as an upload's or a snapshot's does. */
+  newPath(extension: string = ''): string {
+    const path = join(this.#account.directory, randomUUID() + extension);
     this.#sizes.set(path, 0);
-    this.#all.add(this);
+    return path;
+  }
+
+  /** Has `work` write a new file, and stops it at the account's limit. Gives the file's path. */
+  async write(work: (path: string, signal: AbortSignal) => Promise<unknown>, signal: AbortSignal): Promise<string> {
+    const limit = this.#account.maxBytes;
+    const path = this.newPath();
+    this.#owner = this.#account.ownerOf(signal);
+    this.#account.writers.add(this);
     const stop = new AbortController();
     const check = (): void => {
       const written = statSync(path, { throwIfNoEntry: false })?.size ?? 0;
@@ -68,20 +78,20 @@ export class TempFiles {
   async remove(paths: Iterable<string> = this.#sizes.keys()): Promise<void> {
     const gone = [...paths];
     for (const path of gone) this.#sizes.delete(path);
-    if (this.#sizes.size === 0) this.#all.delete(this);
-    await Promise.all(gone.map((path) => rm(path, { force: true })));
+    if (this.#sizes.size === 0) this.#account.writers.delete(this);
+    await Promise.all(gone.map((path) => rm(path, { recursive: true, force: true })));
   }
 
   /** Takes back the oldest offered files of callers who hold more than this one, the largest holder's first. */
   #makeRoom(limit: number): boolean {
     for (;;) {
       const held = new Map<string, number>();
-      for (const files of this.#all) {
+      for (const files of this.#account.writers) {
         for (const size of files.#sizes.values()) held.set(files.#owner, (held.get(files.#owner) ?? 0) + size);
       }
       if ([...held.values()].reduce((sum, size) => sum + size, 0) <= limit) return true;
       const heldBy = (files: TempFiles): number => held.get(files.#owner) ?? 0;
-      const [oldest] = [...this.#all]
+      const [oldest] = [...this.#account.writers]
         .filter((files) => files.#offered && heldBy(files) > heldBy(this))
         .sort((a, b) => heldBy(b) - heldBy(a));
       if (!oldest) return false;

@@ -1,5 +1,6 @@
 import type { HiddenData } from '../auth/access.ts';
-import type { CallContext, Explanation, Position, Reader } from '../duckdb/reader/reader.ts';
+import type { Position } from '../duckdb/reader/position.ts';
+import type { CallContext, Explanation, Reader } from '../duckdb/reader/reader.ts';
 import type { Relation } from '../duckdb/relation.ts';
 import { GadwallError, type ErrorCode } from '../errors.ts';
 import { isEngineWorded } from './audit.ts';
@@ -80,7 +81,7 @@ function plainPlan(
 }
 
 /** A position can hold a hidden key, whose length a cursor's would tell. */
-function padded(position: Position): Position {
+function padded(position: Position): Position & { padding: string } {
   const length = Buffer.byteLength(JSON.stringify(position));
   return { ...position, padding: ' '.repeat(POSITION_BYTES - (length % POSITION_BYTES)) };
 }

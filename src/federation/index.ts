@@ -1,15 +1,16 @@
 import type { Database } from '../duckdb/database.ts';
+import { expectPosition } from '../duckdb/reader/position.ts';
 import type { CallContext, Explanation, Reader } from '../duckdb/reader/reader.ts';
-import type { Relation, RelationStream } from '../duckdb/relation.ts';
+import { countOf, type Relation, type RelationStream } from '../duckdb/relation.ts';
 import type { Federated } from '../plan/federated.ts';
 import { withFreshTables } from '../execution/reads/read.ts';
 import { route, type Route } from '../execution/reads/route.ts';
 import type { CallOptions, Scope } from '../execution/scope.ts';
 import { ownStatement } from './one-project.ts';
-import { firstPage, isSnapshotPage, laterPage } from './pages.ts';
+import { firstPage, laterPage } from './pages.ts';
 import { prepare, type PreparedQuery } from './prepare.ts';
 import { resolve } from './resolve.ts';
-import { countOf, FederatedRun } from './run.ts';
+import { FederatedRun } from './run.ts';
 import { Sources } from './sources.ts';
 
 /** Runs DuckDB SQL over tables of any projects. It authorises each of them itself, and meters each that it reads. */
@@ -42,13 +43,16 @@ export function federatedReader(
       ),
     page(plan, request, context) {
       const { snapshots } = scope.services;
-      if (isSnapshotPage(request)) return laterPage(request, context, snapshots);
+      if (request.after?.kind === 'federated') return laterPage(request.after, request, context, snapshots);
       return either(
         plan,
         context,
         (found) => found.reader.page(found.plan, request, context),
-        async (prepared) =>
-          firstPage(await FederatedRun.of(scope, prepared, options, context), request, context, snapshots),
+        async (prepared) => {
+          // Any other cursor is from a run inside one project, and cannot be followed here.
+          expectPosition(request.after, 'federated');
+          return firstPage(await FederatedRun.of(scope, prepared, options, context), request, context, snapshots);
+        },
       );
     },
     count: (plan, context) =>

@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events';
 import type { CallContext } from '../duckdb/reader/reader.ts';
 import { copyRows } from '../duckdb/copy-rows.ts';
 import { engineError } from '../duckdb/errors.ts';
-import { selectFrom, type Relation } from '../duckdb/relation.ts';
+import { countOf, selectFrom, type Relation } from '../duckdb/relation.ts';
 import { explainError } from '../duckdb/guard/explain.ts';
 import { bindings } from '../duckdb/guard/parameters.ts';
 import { GadwallError, hasCode } from '../errors.ts';
@@ -177,11 +177,4 @@ export class FederatedRun {
 /** DuckDB's sums are wider than BigQuery's. */
 function isOverflow(error: unknown): boolean {
   return hasCode(error, 'INVALID_QUERY', 'BAD_INPUT') && /\boverflows?\b/i.test(error.message);
-}
-
-export async function countOf(relation: Relation, signal: AbortSignal): Promise<number> {
-  const [row] = await relation.database
-    .all<{ total: string }>(selectFrom(relation, ['count(*) AS total']), signal)
-    .catch((error: unknown) => Promise.reject(relation.explainError?.(error) ?? error));
-  return Number(row?.total);
 }

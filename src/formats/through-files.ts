@@ -4,13 +4,12 @@ import { boundName, duckDbType, mapList, memberOf, quoteName, structOf, unlessNu
 import type { Engine } from '../duckdb/engine.ts';
 import { fileArguments } from './read/plain.ts';
 import { writeParquet } from './write/parquet.ts';
-import { TempFiles } from '../duckdb/temp-files.ts';
 import type { RelationStream } from '../duckdb/relation.ts';
 import type { Query } from '../duckdb/session.ts';
 
 /** Each part as a query that any instance can run, over a file that lasts until the next is asked for. */
 export async function* throughFiles(rows: RelationStream, engine: Engine, signal: AbortSignal): AsyncGenerator<Query> {
-  const files = new TempFiles(engine);
+  const files = engine.tempFiles();
   const fields = rows.fields.map(withoutPrecision);
   const values = rows.fields.map((field) => storedValue(quoteName(field.name), field, 0));
   try {

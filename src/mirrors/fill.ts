@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { rm, stat } from 'node:fs/promises';
+import { stat } from 'node:fs/promises';
 import { formatBytes } from '../config/units.ts';
 import type { Snapshots } from '../duckdb/reader/snapshots.ts';
 import type { Engine } from '../duckdb/engine.ts';
@@ -33,7 +33,8 @@ export async function fillCopy(
   const database = await engine.scratch();
   const version = randomBytes(16).toString('hex');
   const catalog = catalogOf(version);
-  const path = engine.tempPath('.duckdb');
+  const temp = engine.tempFiles();
+  const path = temp.newPath('.duckdb');
   const files = [path, `${path}.wal`];
   let byteCount = 0;
   let rowCount = 0;
@@ -86,7 +87,7 @@ export async function fillCopy(
     return await store.adopt(path, { ...facts, version, rowCount, byteCount, copyMs: Date.now() - facts.copiedAt });
   } finally {
     await database.run(`DETACH DATABASE IF EXISTS ${catalog}`).catch(() => {});
-    await Promise.all(files.map((file) => rm(file, { force: true })));
+    await temp.remove(files);
     store.usedBytes -= byteCount;
   }
 }

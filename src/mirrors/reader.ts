@@ -1,4 +1,4 @@
-import type { CallContext, Explanation, Page, Position, Reader } from '../duckdb/reader/reader.ts';
+import { withTotal, type CallContext, type Explanation, type Reader } from '../duckdb/reader/reader.ts';
 import { LocalReader } from '../duckdb/reader/local-reader.ts';
 import type { Snapshots } from '../duckdb/reader/snapshots.ts';
 import type { StoredTable } from '../duckdb/reader/stored-table.ts';
@@ -43,8 +43,8 @@ export function mirrorReader(choice: ChosenCopies | undefined, source: Reader<Pl
 
     async page(plan, request, context) {
       const { after } = request;
-      if (after && after.mirror === undefined) return source.page(plan, request, context);
-      const opened = !after || after.mirror === choice?.version ? open(plan) : undefined;
+      if (after && after.kind !== 'mirror') return source.page(plan, request, context);
+      const opened = !after || after.version === choice?.version ? open(plan) : undefined;
       if (!opened && after) throw cursorExpired('the mirror that it was reading has been replaced or is too old');
       if (!opened) return source.page(plan, request, context);
       noteUse(opened, context);
@@ -52,15 +52,12 @@ export function mirrorReader(choice: ChosenCopies | undefined, source: Reader<Pl
         const keyed = await withSoleKey(opened.copies, plan as Select, opened.plan);
         const bySoleKey = keyed !== opened.plan;
         if (after && after.bySoleKey !== bySoleKey) throw cursorExpired('the mirror is now read in another order');
-        const page = await opened.reader.page(keyed, { ...request, after: after?.at as Position }, context);
-        const isWhole = !after && request.offset === 0 && !page.hasNext;
-        const countAll = async (): Promise<number> =>
-          isWhole ? page.rows.count : opened.reader.count(opened.plan, context.signal);
+        const page = await opened.reader.page(keyed, { ...request, after: after?.inner }, context);
+        const { version } = opened;
         return {
-          ...page,
-          total: request.wantsTotal ? await countAll() : undefined,
-          positionAfter: (row) => ({ mirror: opened.version, bySoleKey, at: page.positionAfter(row) }) as Position,
-        } satisfies Page;
+          ...(await withTotal(page, request, () => opened.reader.count(opened.plan, context.signal))),
+          positionAfter: (row) => ({ kind: 'mirror', version, bySoleKey, inner: page.positionAfter(row) }),
+        };
       } finally {
         void opened.letGo();
       }

@@ -89,7 +89,7 @@ export function useWrites() {
   }
 
   async function upload(name, content) {
-    const path = harness.engine.tempPath();
+    const path = harness.engine.tempFiles().newPath();
     await writeFile(path, content);
     return { kind: 'upload', path, name, size: Buffer.byteLength(content) };
   }

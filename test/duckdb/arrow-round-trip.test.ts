@@ -48,7 +48,7 @@ describe('out of DuckDB and back', { timeout: 60_000 }, () => {
   });
 
   it('feeds one transaction of a database file with part after part', async () => {
-    const file = await engine.open({ path: engine.tempPath('.duckdb') });
+    const file = await engine.open({ path: engine.tempFiles().newPath('.duckdb') });
     await file.transaction(async (session) => {
       for (const start of [0, 2, 4]) {
         const { query, release } = await stageArrow(file, everyTypeFields, [everyType.slice(start, start + 2)]);

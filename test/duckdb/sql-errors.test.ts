@@ -41,7 +41,7 @@ test('running out of memory is a limit, and names no path', async () => {
 });
 
 test('other errors are left as they are', async () => {
-  const io = await database.run(`FROM read_csv('${engine.tempPath()}')`).catch((error) => error);
+  const io = await database.run(`FROM read_csv('${engine.tempFiles().newPath()}')`).catch((error) => error);
   for (const error of [io, badInput('Conversion Error: no'), new TypeError('x'), 'text']) {
     expect(engineError(error)).toBe(error);
   }

@@ -90,7 +90,7 @@ describe('ordinary SQL', () => {
     const page = await ids(around((sql) => `${sql} LIMIT 5000 OFFSET 300000`));
     expect([page.length, misplaced(page, 300_000)]).toEqual([5000, 0]);
     expect(await ids(selectFrom(relation, ['count(*)']))).toEqual([size]);
-    const path = engine.tempPath('.parquet');
+    const path = engine.tempFiles().newPath('.parquet');
     await database.run(around((sql) => `COPY (${sql}) TO '${path}'`));
     const copied = await ids({ sql: `FROM '${path}'` });
     expect([copied.length, misplaced(copied)]).toEqual([size, 0]);

@@ -29,7 +29,7 @@ const fileOf = (format, fields, ...parts) =>
   );
 
 async function readBack(bytes, sqlFor) {
-  const path = engine.tempPath();
+  const path = engine.tempFiles().newPath();
   writeFileSync(path, bytes);
   return database.all(sqlFor(`'${path}'`)).finally(() => rmSync(path));
 }

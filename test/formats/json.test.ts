@@ -37,7 +37,7 @@ test('big numbers keep their digits, and values of mixed kinds become JSON', asy
 test('a key or a type that comes late is not lost', async () => {
   const content = `${'{"a":1}\n'.repeat(1000)}{"a":1.5,"A":true}\n`;
   expect((await json(content)).rows[1000]).toEqual({ a: 1.5, A_1: true });
-  const path = loader.engine.tempPath();
+  const path = loader.engine.tempFiles().newPath();
   await json(content, {}, { path });
   expect(await detectFields({ path, name: 'a.json' }, {}, loader)).toEqual([
     field('a', 'FLOAT64'),

@@ -16,7 +16,7 @@ export function useLoader() {
   });
   afterAll(() => stop());
 
-  async function load(name, content, options = {}, { path = loader.engine.tempPath(), ...context } = {}) {
+  async function load(name, content, options = {}, { path = loader.engine.tempFiles().newPath(), ...context } = {}) {
     const { engine, database } = loader;
     writeFileSync(path, content);
     const before = readdirSync(engine.tempDir);

@@ -10,7 +10,7 @@ const { load, refusal } = loader;
 
 describe('Parquet', () => {
   async function parquet(select) {
-    const path = loader.engine.tempPath();
+    const path = loader.engine.tempFiles().newPath();
     await loader.database.run(`COPY (${select}) TO '${path}' (FORMAT parquet)`);
     return readFileSync(path);
   }

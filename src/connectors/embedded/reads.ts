@@ -1,11 +1,17 @@
 import { randomUUID } from 'node:crypto';
 import type { Database } from '../../duckdb/database.ts';
-import { selectFrom, streamOf, type Relation, type RelationStream } from '../../duckdb/relation.ts';
+import { countOf, streamOf, type Relation, type RelationStream } from '../../duckdb/relation.ts';
 import type { ClientSql } from '../../duckdb/guard/index.ts';
 import { tableId } from '../../plan/ids.ts';
 import { plainTable, tablesOf } from '../../plan/inspect.ts';
 import type { Plan, Select, Statement } from '../../plan/plan.ts';
-import type { CallContext, Explanation, Page, PageRequest } from '../../duckdb/reader/reader.ts';
+import {
+  withTotal,
+  type CallContext,
+  type Explanation,
+  type Page,
+  type PageRequest,
+} from '../../duckdb/reader/reader.ts';
 import type { EmbeddedCatalog } from './catalog.ts';
 import { checkOperatorSql } from './operator-sql.ts';
 import { LocalReader } from '../../duckdb/reader/local-reader.ts';
@@ -65,20 +71,13 @@ export class EmbeddedReads {
 
   async page(plan: Plan, request: PageRequest, context: CallContext): Promise<Page> {
     context.usage.servedBy.add('DUCKDB');
-    const page = await this.#page(plan, request, context);
-    if (!request.wantsTotal) return page;
-    const isWholeResult = !request.after && request.offset === 0 && !page.hasNext;
-    return { ...page, total: isWholeResult ? page.rows.count : await this.count(plan, context) };
+    return withTotal(await this.#page(plan, request, context), request, () => this.count(plan, context));
   }
 
   async count(plan: Plan, context: CallContext): Promise<number> {
     context.usage.servedBy.add('DUCKDB');
     if (plan.kind === 'select') return this.#reader.count(await this.#checked(plan, context), context.signal);
-    const relation = await this.#relation(plan, context);
-    const [row] = await relation.database
-      .all<{ total: string }>(selectFrom(relation, ['count(*) AS total']), context.signal)
-      .catch((error: unknown) => Promise.reject(relation.explainError?.(error) ?? error));
-    return Number(row?.total);
+    return countOf(await this.#relation(plan, context), context.signal);
   }
 
   async read(plan: Plan, context: CallContext): Promise<RelationStream> {

@@ -1,5 +1,5 @@
 import { constants } from 'node:fs';
-import { copyFile, rm, stat } from 'node:fs/promises';
+import { copyFile, stat } from 'node:fs/promises';
 import { basename } from 'node:path';
 import type { Database } from '../../duckdb/database.ts';
 import type { Engine } from '../../duckdb/engine.ts';
@@ -52,15 +52,12 @@ async function copyRows(engine: Engine, database: Database, path: string): Promi
   if (!found?.isFile())
     throw new GadwallError('NOT_FOUND', found ? `${path} is not a file.` : `There is no file ${path}.`);
   // DuckDB may read the temporary directory alone.
-  const reachable = engine.tempPath();
-  await copyFile(path, reachable, constants.COPYFILE_FICLONE);
-  try {
+  await engine.withTempPath(async (reachable) => {
+    await copyFile(path, reachable, constants.COPYFILE_FICLONE);
     await readFile({ path: reachable, name: basename(path) }, {}, { engine, database }, ({ sql }) =>
       database.run(`CREATE TABLE ${servedTableName(tableNameOf(path))} AS ${sql}`),
     );
-  } finally {
-    await rm(reachable);
-  }
+  });
 }
 
 async function addView(session: Session, project: string, path: string): Promise<void> {

@@ -1,7 +1,7 @@
 import type { Database } from '../database.ts';
 import { engineError, faultOf, reasonOf } from '../errors.ts';
 import { checkPageSize, jsonPage, keyedJsonPage } from '../json-rows.ts';
-import { relationOf, type Relation } from '../relation.ts';
+import { relationOf, totalOf, type Relation } from '../relation.ts';
 import { cursorExpired, GadwallError } from '../../errors.ts';
 import { findField, type Field } from '../../plan/field.ts';
 import { tableId, type TableRef } from '../../plan/ids.ts';
@@ -23,8 +23,9 @@ import type { Dialect } from '../../sql/dialect.ts';
 import { raisedError } from '../../sql/duckdb-raise.ts';
 import { duckDb, type OperatorSelects } from '../../sql/duckdb.ts';
 import type { Cell } from '../../plan/values/cell.ts';
-import type { CallContext, Page, PageRequest, Position } from './reader.ts';
-import { pageAfter, type KeysetPage } from './keyset-pages.ts';
+import { expectPosition, type Position } from './position.ts';
+import type { CallContext, Page, PageRequest } from './reader.ts';
+import { pageAfter } from './keyset-pages.ts';
 import { KeyPages, type PageRunner } from './key-pages.ts';
 import type { Query } from '../session.ts';
 import type { Snapshots } from './snapshots.ts';
@@ -70,25 +71,19 @@ export class LocalReader {
 
   async count(plan: Select, signal: AbortSignal): Promise<number> {
     const compiler = await this.#compiler({ ...plan, fields: [], nested: undefined }, signal);
-    const relation = compiler((dialect) => compileCount(plan, dialect));
-    const [row] = await relation.database
-      .all<{ total: string }>(relation.query, signal)
-      .catch((error: unknown) => Promise.reject(relation.explainError?.(error)));
-    return Number(row?.total);
+    return totalOf(
+      compiler((dialect) => compileCount(plan, dialect)),
+      signal,
+    );
   }
 
   async page(plan: Select, request: PageRequest, context: CallContext): Promise<Page> {
     const keyed = totalOrder(plan);
     if (keyed) {
-      const isUnique =
-        plan.from.kind === 'aggregate' ||
-        holdsPrimaryKey(
-          plan.from,
-          keyed.map(({ column }) => columnPath(column)),
-        );
-      return isUnique
-        ? this.#keysetPage(plan, keyed, request, context)
-        : this.#promisedKeyPage(plan, keyed, request, context);
+      const paths = keyed.map(({ column }) => columnPath(column));
+      const isUnique = plan.from.kind === 'aggregate' || holdsPrimaryKey(plan.from, paths);
+      if (!isUnique) return this.#unenforcedKeyPage(plan, keyed, request, context);
+      return this.#keysetPage(plan, keyed, expectPosition(request.after, 'key')?.keys, request, context);
     }
 
     const epoch = this.#tables.epoch();
@@ -98,12 +93,13 @@ export class LocalReader {
       (await this.#tables.stored(base.table.ref)).hasRowId &&
       totalOrder(plan, [columnOf(ROW_ID)]);
     if (!byRowId) return this.#unkeyedPage(plan, request, context, epoch);
-    const page = await this.#keysetPage(plan, byRowId, request, context);
+    const after = expectPosition(request.after, 'rowId');
+    const page = await this.#keysetPage(plan, byRowId, after?.keys, request, context);
     // Checked afterwards, which also catches a write that began during the read.
-    if (request.after && request.after.epoch !== this.#tables.epoch()) {
+    if (after && after.epoch !== this.#tables.epoch()) {
       throw cursorExpired('the project was written to, and this table has no primary key to go on from');
     }
-    return { ...page, positionAfter: (row) => ({ ...page.positionAfter(row), epoch }) };
+    return { ...page, positionAfter: (row) => ({ kind: 'rowId', keys: page.sorted.sortKeysAt(row), epoch }) };
   }
 
   async #unkeyedPage(plan: Select, request: PageRequest, context: CallContext, epoch: string): Promise<Page> {
@@ -120,47 +116,48 @@ export class LocalReader {
    * A key that nothing enforces is trusted until a page shows it twice. That page is read again with its ties broken by
    * a digest of each row or, where a second run could give other digests, from a snapshot of all that is left.
    */
-  async #promisedKeyPage(plan: Select, orderBy: SortKey[], request: PageRequest, context: CallContext): Promise<Page> {
-    const { key, copies, snapshotAfter = key, inSnapshot } = (request.after ?? {}) as PromisedKeyPosition;
-    const fromSnapshot = async (): Promise<Page> => {
-      const where = allOf(plan.where, snapshotAfter && afterRow(orderBy, snapshotAfter));
-      const rest = { ...request, after: inSnapshot };
-      const page = await this.#unkeyedPage({ ...plan, where, orderBy }, rest, context, this.#tables.epoch());
-      return { ...page, positionAfter: (row) => ({ snapshotAfter, inSnapshot: page.positionAfter(row) }) as Position };
+  async #unenforcedKeyPage(
+    plan: Select,
+    orderBy: SortKey[],
+    request: PageRequest,
+    context: CallContext,
+  ): Promise<Page> {
+    const after = expectPosition(request.after, 'key', 'repeatedKey');
+    const keys = after?.keys;
+    const fromSnapshot = async (inner?: Position): Promise<Page> => {
+      const rest = { ...plan, orderBy, where: allOf(plan.where, keys && afterRow(orderBy, keys)) };
+      const page = await this.#unkeyedPage(rest, { ...request, after: inner }, context, this.#tables.epoch());
+      return { ...page, positionAfter: (row) => ({ kind: 'repeatedKey', keys, inner: page.positionAfter(row) }) };
     };
-    if (inSnapshot) return fromSnapshot();
+    if (after?.kind === 'repeatedKey') return fromSnapshot(after.inner);
 
-    if (!key || key.length === orderBy.length) {
-      const page = await this.#keysetPage(plan, orderBy, request, context);
+    if (!keys || keys.length === orderBy.length) {
+      const page = await this.#keysetPage(plan, orderBy, keys, request, context);
       if (!request.wantsCursors || !hasTies(orderBy, page.sorted)) return page;
       if (request.offset > 0 || !(await this.#tables.isRepeatable(plan, context.signal))) return fromSnapshot();
     }
     const order = thenByDigest(orderBy, WHOLE_DIGEST);
-    const read = async (rest: Select, part: PageRequest, before: number | undefined): Promise<KeysetPage> => {
-      const page = await this.#keysetPage(rest, order, { ...part, after: undefined }, context);
-      const after = keysetPositions(order, { ...page.sorted, copies: before });
-      return { ...page, positionAfter: (row) => after(row) ?? {} };
+    const read = async (rest: Select, part: PageRequest, copies: number | undefined): Promise<Page> => {
+      const page = await this.#keysetPage(rest, order, undefined, part, context);
+      const keysetAfter = keysetPositions(order, { ...page.sorted, copies });
+      const positionAfter = (row: number): Position => {
+        const keyset = keysetAfter(row);
+        return keyset ? { kind: 'key', ...keyset } : { kind: 'none' };
+      };
+      return { ...page, positionAfter };
     };
-    const page = await (key
-      ? pageAfter({ ...plan, orderBy: order }, { keys: key, copies }, request, read)
-      : read(plan, request, 0));
-    return {
-      ...page,
-      positionAfter(row) {
-        const { keys, ...rest } = page.positionAfter(row);
-        return { key: keys, ...rest };
-      },
-    };
+    return after ? pageAfter({ ...plan, orderBy: order }, after, request, read) : read(plan, request, 0);
   }
 
+  /** The page after the row whose sort keys are `afterKeys`. */
   async #keysetPage(
     plan: Select,
     orderBy: SortKey[],
-    request: PageRequest,
+    afterKeys: readonly Cell[] | undefined,
+    { first, offset, wantsCursors, maxBytes }: PageRequest,
     { signal }: CallContext,
   ): Promise<Page & { sorted: SortedRows }> {
-    const { first, after, offset, wantsCursors, maxBytes } = request;
-    const where = allOf(plan.where, after && afterRow(orderBy, after.key as Cell[]));
+    const where = allOf(plan.where, afterKeys && afterRow(orderBy, afterKeys));
     const window = { limit: first + 1, offset, withSortKeys: wantsCursors };
     const compiler = await this.#compiler({ ...plan, orderBy }, signal);
     const relationFor = (variant: Select, cut: Window): Relation =>
@@ -183,7 +180,7 @@ export class LocalReader {
       rows: read.rows.slice(0, first),
       hasNext: read.rows.count > first,
       sorted: { count: read.rows.count, sortKeysAt: (row) => read.sortKeysAt(row) },
-      positionAfter: (row) => ({ key: orderBy.length > 0 ? read.sortKeysAt(row) : [] }),
+      positionAfter: (row) => ({ kind: 'key', keys: orderBy.length > 0 ? read.sortKeysAt(row) : [] }),
     };
   }
 
@@ -207,14 +204,6 @@ export class LocalReader {
     };
   }
 }
-
-type PromisedKeyPosition = {
-  readonly key?: readonly Cell[];
-  readonly copies?: number;
-  /** The sort keys of the last row before the snapshot began, if one was served. */
-  readonly snapshotAfter?: readonly Cell[];
-  readonly inSnapshot?: Position;
-};
 
 function hasTies(order: readonly SortKey[], { count, sortKeysAt }: SortedRows): boolean {
   const keys = Array.from({ length: count }, (_, row) => sortKeysAt(row));

@@ -1,10 +1,11 @@
 import type { RelationStream } from '../relation.ts';
 import type { TextRows } from '../text-rows.ts';
+import { hasCode } from '../../errors.ts';
 import type { Labels } from '../../plan/catalog.ts';
 import type { Field } from '../../plan/field.ts';
 import type { DatasetRef, TableRef } from '../../plan/ids.ts';
 import type { JobRef } from '../../plan/job.ts';
-import type { Cell } from '../../plan/values/cell.ts';
+import type { Position } from './position.ts';
 
 // What every reader promises, whether it is a connector, a mirror or a federated query.
 
@@ -91,9 +92,6 @@ export interface Step {
   readonly sql?: string;
 }
 
-/** Where a page ended, in the connector's own terms. It travels sealed inside a cursor, bound to its plan. */
-export type Position = { readonly [name: string]: Cell | undefined };
-
 export interface PageRequest {
   readonly first: number;
   readonly after?: Position;
@@ -108,7 +106,7 @@ export interface PageRequest {
 
 export type PageRoom = Pick<PageRequest, 'maxBytes' | 'moreRoom'>;
 
-export interface Page {
+export interface Page<At extends Position = Position> {
   readonly fields: readonly Field[];
   /** JSON objects in the plan's shape, each followed by a comma. Fewer than `first` only at the end. */
   readonly rows: TextRows;
@@ -116,5 +114,28 @@ export interface Page {
   /** Rows in the whole result. Set when wanted. */
   readonly total?: number;
   /** The position just past one of this page's rows. Works when cursors were wanted. */
-  positionAfter(row: number): Position;
+  positionAfter(row: number): At;
+}
+
+/** Adds the total where it is wanted. A page that holds the whole result needs no count. */
+export async function withTotal(page: Page, request: PageRequest, count: () => Promise<number>): Promise<Page> {
+  if (!request.wantsTotal) return page;
+  const isWholeResult = !request.after && request.offset === 0 && !page.hasNext;
+  return { ...page, total: isWholeResult ? page.rows.count : await count() };
+}
+
+/**
+ * Tries `encode` again with more room, where it passed its share. A reader that bills wraps the step that costs
+ * nothing in this, since a page that fails without having asked for more room is read again from its start.
+ */
+export async function withinRoom<T>(
+  { maxBytes, moreRoom }: PageRoom,
+  encode: (maxBytes: number) => Promise<T>,
+): Promise<T> {
+  try {
+    return await encode(maxBytes);
+  } catch (error) {
+    if (!moreRoom || !hasCode(error, 'LIMIT_EXCEEDED')) throw error;
+    return encode(await moreRoom());
+  }
 }

@@ -7,8 +7,9 @@ import type { Relation } from '../relation.ts';
 import type { TextRows } from '../text-rows.ts';
 import { cursorExpired, GadwallError, hasCode } from '../../errors.ts';
 import { FairCache } from '../../fair-cache.ts';
-import type { CallContext } from './reader.ts';
-import { Spool, type RowSource } from './spool.ts';
+import type { SnapshotPosition } from './position.ts';
+import { withinRoom, type CallContext, type Page, type PageRequest } from './reader.ts';
+import { Spool, type OpenRows } from './spool.ts';
 
 const IDLE_MS = 15 * 60_000;
 const MAX_SNAPSHOTS = 1000;
@@ -19,6 +20,8 @@ const MAX_FIRST_PAGE_BYTES = 64 * 2 ** 20;
 const PATIENCE_MS = 3000;
 /** How long the queries that hold up a store are given to finish. */
 const GRACE_MS = 5000;
+
+export type SnapshotPage = Page<SnapshotPosition>;
 
 interface Snapshot {
   readonly spool: Spool;
@@ -57,31 +60,54 @@ export class Snapshots {
     return this.#firstPages.add(id, rows, entry) ? id : undefined;
   }
 
-  firstPage(id: string): TextRows {
+  keptFirstPage(id: string): TextRows {
     const rows = this.#firstPages.get(id);
     if (!rows) throw cursorExpired('its first page is no longer kept');
     return rows;
   }
 
-  /** Begins a snapshot to page through. `source` reads `relation`. */
-  start(relation: Relation, source: RowSource, { signal, timeoutMs }: CallContext): string {
+  /** Begins a snapshot of what `source` reads of `relation`, and gives its first page. Only a cursor keeps it. */
+  async start(relation: Relation, source: OpenRows, request: PageRequest, context: CallContext): Promise<SnapshotPage> {
+    const { signal, timeoutMs } = context;
     const owner = this.#engine.queue.ownerOf(signal);
     const running = this.#snapshots.values(owner).filter(({ spool, isPaged }) => isPaged && spool.isRunning);
     for (const { spool } of running.slice(MAX_RUNNING - 1)) spool.stop();
-    return this.#open(relation, source, { owner, timeoutMs, isPaged: true });
+    const { id, spool } = this.#open(relation, source, { owner, timeoutMs, isPaged: true });
+    let isKept = false;
+    try {
+      const page = await this.page({ kind: 'snapshot', id, row: 0 }, request, signal);
+      isKept = request.wantsCursors;
+      return page;
+    } finally {
+      if (isKept) spool.readAhead();
+      else this.#snapshots.delete(id);
+    }
+  }
+
+  /** The page that lies `request.offset` rows past a place in a snapshot. */
+  async page({ id, row }: SnapshotPosition, request: PageRequest, signal: AbortSignal): Promise<SnapshotPage> {
+    const { spool, relation } = this.#get(id);
+    const start = row + request.offset;
+    const rows = await withinRoom(request, (maxBytes) => spool.rows(start, request.first + 1, maxBytes, signal));
+    return {
+      fields: relation.fields,
+      rows: rows.slice(0, request.first),
+      hasNext: rows.count > request.first,
+      positionAfter: (index) => ({ kind: 'snapshot', id, row: start + index + 1 }),
+    };
+  }
+
+  count(id: string, signal: AbortSignal): Promise<number> {
+    return this.#get(id).spool.count(signal);
   }
 
   /** Hands on what `source` reads of `relation`, straight from the query for as long as the reader keeps up. */
-  async *buffered(relation: Relation, source: RowSource, signal: AbortSignal): AsyncGenerator<TextRows> {
+  async *buffered(relation: Relation, source: OpenRows, signal: AbortSignal): AsyncGenerator<TextRows> {
     signal.throwIfAborted();
-    const id = this.#open(relation, source, {
-      owner: this.#engine.queue.ownerOf(signal),
-      timeoutMs: 0,
-      isPaged: false,
-    });
-    const spool = this.get(id);
+    const owner = this.#engine.queue.ownerOf(signal);
+    const { id, spool } = this.#open(relation, source, { owner, timeoutMs: 0, isPaged: false });
     // A reader that has stalled never asks again.
-    const remove = (): void => this.remove(id);
+    const remove = (): void => void this.#snapshots.delete(id);
     signal.addEventListener('abort', remove);
     try {
       for (let rows = await spool.take(); rows; rows = await spool.take()) yield rows;
@@ -92,12 +118,6 @@ export class Snapshots {
       signal.removeEventListener('abort', remove);
       remove();
     }
-  }
-
-  get(id: string): Spool {
-    const snapshot = this.#snapshots.get(id);
-    if (!snapshot) throw cursorExpired('its snapshot is no longer kept');
-    return snapshot.spool;
   }
 
   /** Ends every query on a database that waits for its reader: whole on disk where it can, and else by stopping it. */
@@ -115,26 +135,28 @@ export class Snapshots {
     );
   }
 
-  remove(id: string): void {
-    this.#snapshots.delete(id);
-  }
-
   clear(): void {
     this.#snapshots.clear();
     this.#firstPages.clear();
   }
 
+  #get(id: string): Snapshot {
+    const snapshot = this.#snapshots.get(id);
+    if (!snapshot) throw cursorExpired('its snapshot is no longer kept');
+    return snapshot;
+  }
+
   #open(
     relation: Relation,
-    source: RowSource,
+    source: OpenRows,
     { owner, timeoutMs, isPaged }: { owner: string; timeoutMs: number; isPaged: boolean },
-  ): string {
+  ): { id: string; spool: Spool } {
     const id = randomUUID();
     // This bounds their number too. That of streams is bounded where they are admitted.
     const leastBytes = isPaged ? Math.floor(this.#maxBytes / MAX_SNAPSHOTS) : 0;
     const refusal = (): GadwallError => (isPaged ? this.#tooLarge() : fellBehind());
     const spool = new Spool({
-      newPath: () => this.#engine.tempPath('.rows'),
+      files: this.#engine.tempFiles(),
       timeoutMs,
       source: (stop) => {
         this.#engine.queue.assign(stop, owner);
@@ -157,7 +179,7 @@ export class Snapshots {
     };
     const timer = setTimeout(() => void watch().catch(() => {}), PATIENCE_MS).unref();
     spool.removed.addEventListener('abort', () => clearTimeout(timer));
-    return id;
+    return { id, spool };
   }
 
   #tooLarge(): GadwallError {

@@ -1,4 +1,5 @@
-import { appendFile, open, rm } from 'node:fs/promises';
+import { appendFile, open } from 'node:fs/promises';
+import type { TempFiles } from '../temp-files.ts';
 import { TextRows } from '../text-rows.ts';
 import { checkPageSize } from '../json-rows.ts';
 import { cursorExpired } from '../../errors.ts';
@@ -11,11 +12,11 @@ interface SpoolBlock {
   readonly length: number;
 }
 
-export type RowSource = (signal: AbortSignal) => AsyncIterator<TextRows>;
+export type OpenRows = (signal: AbortSignal) => AsyncIterator<TextRows>;
 
 export interface SpoolOptions {
-  readonly newPath: () => string;
-  readonly source: RowSource;
+  readonly files: TempFiles;
+  readonly source: OpenRows;
   /** The longest that the query may run on at a stretch with nobody waiting. 0 is no limit. */
   readonly timeoutMs: number;
   /** Called with the file's next size. Throws to refuse. */
@@ -43,7 +44,7 @@ export class Spool {
 
   constructor(options: SpoolOptions) {
     this.#options = options;
-    this.#path = options.newPath();
+    this.#path = options.files.newPath('.rows');
     this.#source = options.source(this.#abort.signal);
   }
 
@@ -58,6 +59,12 @@ export class Spool {
 
   get removed(): AbortSignal {
     return this.#removal.signal;
+  }
+
+  /** Runs the query to its end, and gives the number of its rows. */
+  async count(signal: AbortSignal): Promise<number> {
+    await this.rows(Infinity, 0, Infinity, signal);
+    return this.#rows;
   }
 
   /** Up to `count` rows from number `start`. A caller who leaves while the query runs for them stops it. */
@@ -124,13 +131,13 @@ export class Spool {
     this.stop();
     if (!this.#pulling && this.#size === 0) return;
     await this.#pulling?.catch(() => {});
-    await rm(this.#path, { force: true });
+    await this.#options.files.remove();
   }
 
   #emptyFile(): void {
     if (this.#size === 0 || this.removed.aborted) return;
-    rm(this.#path, { force: true }).catch(() => {});
-    this.#path = this.#options.newPath();
+    this.#options.files.remove().catch(() => {});
+    this.#path = this.#options.files.newPath('.rows');
     this.#options.claim((this.#size = 0));
   }
 

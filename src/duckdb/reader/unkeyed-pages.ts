@@ -4,7 +4,8 @@ import type { Relation } from '../relation.ts';
 import { TextRows } from '../text-rows.ts';
 import { cursorExpired } from '../../errors.ts';
 import type { Shape } from '../../plan/shape.ts';
-import type { CallContext, Page, PageRequest, Position } from './reader.ts';
+import { expectPosition } from './position.ts';
+import type { CallContext, Page, PageRequest } from './reader.ts';
 import type { Snapshots } from './snapshots.ts';
 
 export interface UnkeyedResult {
@@ -18,11 +19,6 @@ export interface UnkeyedResult {
   readonly epoch: string;
 }
 
-type UnkeyedPosition =
-  /** Past `row` rows of a first page, kept in memory. */
-  | { readonly firstPage: string; readonly row: number; readonly epoch: string }
-  | { readonly snapshot: string; readonly row: number };
-
 /**
  * Pages a result that has no unique key. Two runs may order ties differently, so the pages after the first come from
  * one run, a snapshot. A repeatable result starts it only for a second page, leaving out the rows already served;
@@ -35,26 +31,20 @@ export async function unkeyedPage(
   snapshots: Snapshots,
 ): Promise<Page> {
   const { relation, shape, epoch } = result;
-  const after = request.after as UnkeyedPosition | undefined;
+  const after = expectPosition(request.after, 'firstPage', 'snapshot');
   const rowsOf = (signal: AbortSignal): AsyncGenerator<TextRows> => jsonRows([relation], ',', { shape, signal });
-  const fromSnapshot = (id: string, start: number, isNew: boolean): Promise<Page> =>
-    snapshotPage({ id, start: start + request.offset, isNew, relation }, request, context, snapshots);
 
-  if (after && 'snapshot' in after) return fromSnapshot(after.snapshot, after.row, false);
+  if (after?.kind === 'snapshot') return snapshots.page(after, request, context.signal);
   if (after) {
     if (after.epoch !== epoch) throw cursorExpired('the data has changed since the first page');
-    const served = snapshots.firstPage(after.firstPage).slice(0, after.row);
-    return fromSnapshot(
-      snapshots.start(relation, (signal) => without(served, rowsOf(signal)), context),
-      0,
-      true,
-    );
+    const served = snapshots.keptFirstPage(after.id).slice(0, after.row);
+    return snapshots.start(relation, (signal) => without(served, rowsOf(signal)), request, context);
   }
   if (!request.wantsCursors || (request.offset === 0 && (await result.isRepeatable()))) {
     const page = await firstPage(result, request, context, snapshots);
     if (page) return page;
   }
-  return fromSnapshot(snapshots.start(relation, rowsOf, context), 0, true);
+  return snapshots.start(relation, rowsOf, request, context);
 }
 
 async function firstPage(
@@ -77,31 +67,8 @@ async function firstPage(
     fields: relation.fields,
     rows,
     hasNext: read.rows.count > first,
-    positionAfter: (row): Position => ({ firstPage: kept, row: row + 1, epoch }),
+    positionAfter: (row) => ({ kind: 'firstPage', id: kept, row: row + 1, epoch }),
   };
-}
-
-async function snapshotPage(
-  { id, start, isNew, relation }: { id: string; start: number; isNew: boolean; relation: Relation },
-  { first, maxBytes, wantsCursors }: PageRequest,
-  { signal }: CallContext,
-  snapshots: Snapshots,
-): Promise<Page> {
-  const spool = snapshots.get(id);
-  let isReachable = !isNew;
-  try {
-    const read = await spool.rows(start, first + 1, maxBytes, signal);
-    isReachable ||= wantsCursors;
-    if (isNew && isReachable) spool.readAhead();
-    return {
-      fields: relation.fields,
-      rows: read.slice(0, first),
-      hasNext: read.count > first,
-      positionAfter: (row): Position => ({ snapshot: id, row: start + row + 1 }),
-    };
-  } finally {
-    if (!isReachable) snapshots.remove(id);
-  }
 }
 
 /** Leaves out each served row once. */

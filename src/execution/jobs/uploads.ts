@@ -1,20 +1,22 @@
 import { createHash } from 'node:crypto';
 import { createReadStream, createWriteStream } from 'node:fs';
-import { rm } from 'node:fs/promises';
 import type { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import type { Engine } from '../../duckdb/engine.ts';
+import type { TempFiles } from '../../duckdb/temp-files.ts';
 
 /** A file that came with a request. It stays on disk until the request and every job that reads it have ended. */
 export class Upload {
   readonly name: string;
   readonly path: string;
   size = 0;
+  readonly #files: TempFiles;
   #holders = 1;
 
   constructor(engine: Engine, name: string) {
     this.name = name;
-    this.path = engine.tempPath();
+    this.#files = engine.tempFiles();
+    this.path = this.#files.newPath();
   }
 
   async receive(content: Readable): Promise<void> {
@@ -30,7 +32,7 @@ export class Upload {
   }
 
   async release(): Promise<void> {
-    if (--this.#holders === 0) await rm(this.path, { force: true });
+    if (--this.#holders === 0) await this.#files.remove();
   }
 
   async sha256(): Promise<string> {

@@ -38,11 +38,10 @@ export class Cursors {
     return origin ? STAMP_MARK + this.#stampOf(origin.name, this.#sign(origin.definition)) : '';
   }
 
-  /** Where `binding` ends in a fingerprint, a position that is a row's key holds whatever is selected of the rows. */
-  seal(position: unknown, binding: string): string {
+  /** With `anySelection`, the cursor holds whatever is selected of the rows. `binding` must then end in a fingerprint. */
+  seal(position: unknown, binding: string, anySelection: boolean = false): string {
     const [rows, selection] = partsOf(binding);
-    const isKey = position instanceof Object && 'key' in position;
-    const text = JSON.stringify(isKey ? [position] : [position, selection]);
+    const text = JSON.stringify(anySelection ? [position] : [position, selection]);
     const iv = randomBytes(IV_BYTES);
     const cipher = createCipheriv(CIPHER, this.#key, iv).setAAD(Buffer.from(rows));
     const sealed = [iv, cipher.update(text), cipher.final(), cipher.getAuthTag()];

@@ -1,4 +1,5 @@
-import type { Explanation, Page, Position, Usage } from '../../duckdb/reader/reader.ts';
+import type { Position } from '../../duckdb/reader/position.ts';
+import type { Explanation, Page, Usage } from '../../duckdb/reader/reader.ts';
 import type { RelationStream } from '../../duckdb/relation.ts';
 import { badInput, GadwallError, hasCode } from '../../errors.ts';
 import type { TableInfo } from '../../plan/catalog.ts';
@@ -105,7 +106,11 @@ export class Read {
         total: page.total,
         hasNext: page.hasNext,
         hasPrevious: after !== undefined || offset > 0,
-        cursorAt: (row) => services.cursors.seal(page.positionAfter(row), bound()) + stamped(),
+        cursorAt(row) {
+          const position = page.positionAfter(row);
+          const isRowKey = position.kind === 'key' || position.kind === 'rowId';
+          return services.cursors.seal(position, bound(), isRowKey) + stamped();
+        },
       };
     };
     return budget.expect(() => this.#call(read));

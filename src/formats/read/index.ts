@@ -1,4 +1,3 @@
-import { rm } from 'node:fs/promises';
 import { badInput, GadwallError, quoted } from '../../errors.ts';
 import type { Field } from '../../plan/field.ts';
 import { checkLoadOptions, type FileFormat, type LoadOptions } from '../../plan/load.ts';
@@ -48,12 +47,9 @@ export async function readFile<T>(
   if (options.autodetect === false && !schema) {
     throw badInput('The option autodetect is false, but there is no schema.', 'Give the option fields.');
   }
-  const cleanUps: (() => Promise<unknown>)[] = [];
-  const tempPath = (): string => {
-    const path = context.engine.tempPath();
-    cleanUps.push(() => rm(path, { force: true }));
-    return path;
-  };
+  const files = context.engine.tempFiles();
+  const cleanUps: (() => Promise<unknown>)[] = [() => files.remove()];
+  const tempPath = (): string => files.newPath();
   const reading: FileRead = { ...context, ...file, options, schema, tempPath, defer: (work) => cleanUps.push(work) };
   try {
     const source = await SOURCES[format](reading);

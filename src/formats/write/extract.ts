@@ -1,5 +1,5 @@
 import { createWriteStream } from 'node:fs';
-import { copyFile, readdir, rm } from 'node:fs/promises';
+import { copyFile, readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { createGzip } from 'node:zlib';
@@ -100,14 +100,11 @@ async function writeParquetFiles(
   const compression = (
     options.compression === 'NONE' ? 'uncompressed' : options.compression.toLowerCase()
   ) as ParquetOptions['compression'];
-  const path = engine.tempPath();
-  try {
+  return engine.withTempPath(async (path) => {
     const rows = await writeParquet(relation, path, { compression, fileBytes, signal });
     const parts =
       fileBytes === undefined ? [path] : (await readdir(path)).map((_, index) => join(path, `data_${index}.parquet`));
     for (const [index, part] of parts.entries()) await copyFile(part, target.pathOf(index));
     return { files: parts.length, rows };
-  } finally {
-    await rm(path, { recursive: true, force: true });
-  }
+  });
 }

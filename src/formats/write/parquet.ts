@@ -14,7 +14,6 @@ import {
   type RelationStream,
 } from '../../duckdb/relation.ts';
 import type { Query } from '../../duckdb/session.ts';
-import { TempFiles } from '../../duckdb/temp-files.ts';
 
 export interface ParquetOptions {
   readonly compression?: 'snappy' | 'gzip' | 'zstd' | 'uncompressed';
@@ -42,7 +41,7 @@ export async function* parquetBytes(
   options: ParquetOptions & { readonly engine: Engine },
 ): AsyncGenerator<Uint8Array> {
   const { engine, signal } = options;
-  const files = new TempFiles(engine);
+  const files = engine.tempFiles();
   const write = (part: Relation): Promise<string> =>
     files.write((path, stop) => writeParquet(part, path, { ...options, signal: stop }), signal);
   try {

@@ -1,5 +1,4 @@
 import { LRUCache } from 'lru-cache';
-import { TempFiles } from '../../../duckdb/temp-files.ts';
 import { GadwallError } from '../../../errors.ts';
 import type { JobInfo, JobRef, JobProblem } from '../../../plan/job.ts';
 import type { JobRunner } from '../../writes.ts';
@@ -66,7 +65,7 @@ export function createJobRunner(services: BigQueryClients): JobRunner {
       const { attempt } = context;
       const earlier = attempt?.note && (await find(JSON.parse(attempt.note) as JobRef));
       if (earlier) return earlier;
-      const files = new TempFiles(project.engine);
+      const files = project.engine.tempFiles();
       try {
         const { location, ...draft } = await draftOf(services, spec, files, context);
         const ref = jobs.newRef(location, attempt?.id);

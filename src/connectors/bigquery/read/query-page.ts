@@ -3,10 +3,10 @@ import { TextRows } from '../../../duckdb/text-rows.ts';
 import { GadwallError } from '../../../errors.ts';
 import { SELECTED_DIGEST, thenByDigest, totalOrder } from '../../../plan/keyset.ts';
 import type { Plan } from '../../../plan/plan.ts';
-import type { JobRef } from '../../connector.ts';
+import { expectPosition, type BigQueryResultPosition } from '../../../duckdb/reader/position.ts';
 import type { CallContext, Page, PageRequest } from '../../../duckdb/reader/reader.ts';
-import { pageAfter, type KeysetPage } from '../../../duckdb/reader/keyset-pages.ts';
-import { jobResultPage, replyPage, rowsToRead, type ResultPage, type ResultPosition } from '../results/result-page.ts';
+import { pageAfter } from '../../../duckdb/reader/keyset-pages.ts';
+import { jobResultPage, replyPage, rowsToRead, type ResultPage } from '../results/result-page.ts';
 import { firstReplyRows } from '../results/result-rows.ts';
 import type { BigQueryClients } from '../services.ts';
 import { cursorExpired } from '../wire/errors.ts';
@@ -16,25 +16,7 @@ import { planQuery } from './plan-query.ts';
 const NESTED_WINDOW_PAGES = 20;
 
 /** What holds for every row of one run of a query. */
-type QueryRun = {
-  /** When it ran, in epoch milliseconds. */
-  readonly at: number;
-  /** How many of the stored rows can be served, where the plan has more. */
-  readonly window?: number;
-  /** Rows in the plan's whole result, where known. */
-  readonly total?: number;
-};
-
-type QueryPosition = ResultPosition &
-  QueryRun & {
-    /** For a page that came with no job, so that nothing was stored: enough to know it again. */
-    readonly unstored?: {
-      readonly offset: number;
-      readonly count: number;
-      readonly digest: string;
-      readonly isLast: boolean;
-    };
-  };
+type QueryRun = Pick<BigQueryResultPosition, 'asOf' | 'window' | 'total' | 'unstored'>;
 
 /** A page by way of a query. Later pages come from its stored result; past that, a key starts another. */
 export async function queryPage(
@@ -43,7 +25,7 @@ export async function queryPage(
   request: PageRequest,
   context: CallContext,
 ): Promise<Page> {
-  const after = request.after as QueryPosition | undefined;
+  const after = expectPosition(request.after, 'bigQueryResult');
   const walks = request.wantsCursors || after !== undefined;
   const needsOrder = given.kind === 'select' && (walks || request.offset > 0 || given.orderBy.length > 0);
   const keyed = needsOrder ? totalOrder(given) : undefined;
@@ -54,12 +36,11 @@ export async function queryPage(
   const pager = { services, plan, context, withSortKeys: walks && order !== undefined };
 
   if (!after) return runPage(pager, request, { needsJob: false, isStart: true });
-  if (after.jobId && after.row + request.offset + request.first <= (after.window ?? Infinity)) {
-    context.usage.asOf ??= after.at;
-    const job = { project: after.project, jobId: after.jobId, location: after.location } as JobRef;
+  if (after.job && after.row + request.offset + request.first <= (after.window ?? Infinity)) {
+    const { job, asOf, window, total } = after;
+    context.usage.asOf ??= asOf;
     const { view } = planQuery(services.project, plan, context, pager);
-    const { at, window, total } = after;
-    return pageOf(plan, await jobResultPage(services, job, request, view, context), { at, window, total });
+    return pageOf(plan, await jobResultPage(services, job, request, view, context), { asOf, window, total });
   }
   if (after.unstored?.isLast && after.row === after.unstored.count) return pastTheEnd(pager, after);
   if (plan.kind === 'select' && order && after.keys) {
@@ -84,7 +65,7 @@ async function runPage(
   { services, plan, context, withSortKeys }: Pager,
   request: PageRequest,
   start: { needsJob: boolean; isStart: boolean; copies?: number },
-): Promise<KeysetPage> {
+): Promise<Page> {
   const { first, offset, wantsCursors } = request;
   const { needsJob, isStart, copies = offset === 0 ? 0 : undefined } = start;
   const isGenerated = plan.kind === 'select';
@@ -93,7 +74,7 @@ async function runPage(
   const window = wantsCursors ? Math.max(first, Math.min(most, services.project.config.read.windowRows)) : first;
   const { sql, view } = planQuery(services.project, plan, context, { limit: window + 1, offset, withSortKeys });
   const skipsStoredRows = !isGenerated && offset > 0;
-  const at = Date.now();
+  const asOf = Date.now();
   const options = {
     maxResults: skipsStoredRows ? 0 : firstReplyRows(services, rowsToRead(first, view), context),
     needsJob: needsJob || skipsStoredRows || context.transport === 'STORAGE',
@@ -107,13 +88,13 @@ async function runPage(
   const isCut = isGenerated && page.total > window;
   const skipped = isGenerated ? offset : 0;
   const knowsTotal = isStart && !isCut && (page.total > 0 || skipped === 0);
-  const run = { at, window: isCut ? window : undefined, total: knowsTotal ? skipped + page.total : undefined };
+  const run = { asOf, window: isCut ? window : undefined, total: knowsTotal ? skipped + page.total : undefined };
   if (reply.job || !wantsCursors) return pageOf(plan, page, run);
   const unstored = { offset, count: page.rows.count, digest: digestOf(page.rows), isLast: !page.hasNext };
   return pageOf(plan, page, { ...run, unstored });
 }
 
-function pageOf(plan: Plan, page: ResultPage, run: QueryRun & Pick<QueryPosition, 'unstored'>): KeysetPage {
+function pageOf(plan: Plan, page: ResultPage, run: QueryRun): Page {
   return {
     ...page,
     fields: plan.kind === 'select' ? plan.fields : page.fields,
@@ -127,7 +108,7 @@ async function replay(
   pager: Pager,
   request: PageRequest,
   row: number,
-  { offset, count, digest }: NonNullable<QueryPosition['unstored']>,
+  { offset, count, digest }: NonNullable<QueryRun['unstored']>,
 ): Promise<Page> {
   const start = row + request.offset;
   const end = start + request.first;
@@ -142,7 +123,7 @@ async function replay(
   };
 }
 
-async function pastTheEnd({ services, plan, context }: Pager, after: QueryPosition): Promise<Page> {
+async function pastTheEnd({ services, plan, context }: Pager, after: BigQueryResultPosition): Promise<Page> {
   const { sql } = planQuery(services.project, plan, context);
   const { fields = [] } =
     plan.kind === 'select' ? plan : (await services.queries.dryRun(sql, context.signal)).explanation;

@@ -60,7 +60,13 @@ export function createReads(services: BigQueryClients): Reads {
   };
 }
 
-const NO_ROWS: Page = { fields: [], rows: TextRows.EMPTY, hasNext: false, total: 0, positionAfter: () => ({}) };
+const NO_ROWS: Page = {
+  fields: [],
+  rows: TextRows.EMPTY,
+  hasNext: false,
+  total: 0,
+  positionAfter: () => ({ kind: 'none' }),
+};
 
 function begin(plan: Plan, { signal, usage }: CallContext): void {
   signal.throwIfAborted();
@@ -82,7 +88,8 @@ async function pageOf(
   context: CallContext,
 ): Promise<Page> {
   const { after } = request;
-  if (plan.kind === 'select' && after?.bytes !== undefined) return laterScanPage(services, plan, request, context);
+  if (plan.kind === 'select' && after?.kind === 'bigQueryScan')
+    return laterScanPage(services, plan, after, request, context);
   const scan = after ? undefined : await openScan(services, plan, 1, context);
   return scan ? firstScanPage(services, scan, request, context) : queryPage(services, plan, request, context);
 }

@@ -1,4 +1,5 @@
 import { formatBytes } from '../../../config/units.ts';
+import type { BigQueryScanPosition } from '../../../duckdb/reader/position.ts';
 import type { CallContext, Page, PageRequest } from '../../../duckdb/reader/reader.ts';
 import type { RelationStream } from '../../../duckdb/relation.ts';
 import { TextRows } from '../../../duckdb/text-rows.ts';
@@ -13,18 +14,6 @@ import type { ReadBlock } from '../storage/read-api.ts';
 import { cursorExpired, hasReason } from '../wire/errors.ts';
 import type { StorageScan } from './routing.ts';
 
-/** A place in the one stream of a read session. */
-export type ScanPosition = {
-  /** Absent for an empty table. */
-  readonly scan?: string;
-  readonly row: number;
-  /** The session's estimate, and the part of it that lies before `row`. */
-  readonly bytes: number;
-  readonly progress: number;
-  /** When the session's snapshot was taken, in epoch milliseconds. */
-  readonly at: number;
-};
-
 export function firstScanPage(
   services: BigQueryClients,
   scan: StorageScan,
@@ -32,18 +21,25 @@ export function firstScanPage(
   context: CallContext,
 ): Promise<Page> {
   const { streams, estimatedBytes, schema } = scan.session;
-  const from = { scan: streams[0], row: 0, bytes: estimatedBytes, progress: 0, at: Date.now() };
+  const from = {
+    kind: 'bigQueryScan',
+    stream: streams[0],
+    row: 0,
+    bytes: estimatedBytes,
+    progress: 0,
+    asOf: Date.now(),
+  } as const;
   return scanPage(services, scan.plan, { from, schema }, request, context);
 }
 
 export async function laterScanPage(
   services: BigQueryClients,
   plan: Select,
+  from: BigQueryScanPosition,
   request: PageRequest,
   context: CallContext,
 ): Promise<Page> {
-  const from = request.after as ScanPosition;
-  context.usage.asOf ??= from.at;
+  context.usage.asOf ??= from.asOf;
   try {
     return await scanPage(services, plan, { from }, request, context);
   } catch (error) {
@@ -54,7 +50,7 @@ export async function laterScanPage(
 async function scanPage(
   { project, storage }: BigQueryClients,
   { fields, shape }: Select,
-  { from, schema }: { from: ScanPosition; schema?: Uint8Array },
+  { from, schema }: { from: BigQueryScanPosition; schema?: Uint8Array },
   { first, offset, maxBytes, moreRoom }: PageRequest,
   context: CallContext,
 ): Promise<Page> {
@@ -81,9 +77,9 @@ async function scanPage(
 
   context.usage.servedBy.add('BIGQUERY_STORAGE');
   let rows = TextRows.EMPTY;
-  if (from.scan) {
+  if (from.stream) {
     const { sliceParts } = await loadArrow();
-    const parts = sliceParts(project, blocks(from.scan), fields, { schema, skip: offset, take: first + 1 }, signal);
+    const parts = sliceParts(project, blocks(from.stream), fields, { schema, skip: offset, take: first + 1 }, signal);
     ({ rows } = await encodePage(parts, { shape, maxBytes, moreRoom, signal, limit: first }));
   }
   const start = from.row + offset;

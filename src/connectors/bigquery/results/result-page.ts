@@ -1,6 +1,12 @@
 import { checkPageSize, jsonPage, type JsonPage, type JsonPageOptions } from '../../../duckdb/json-rows.ts';
-import { withinRoom } from '../../../duckdb/reader/page-room.ts';
-import type { CallContext, Page, PageRequest, PageRoom } from '../../../duckdb/reader/reader.ts';
+import { expectPosition, type BigQueryResultPosition } from '../../../duckdb/reader/position.ts';
+import {
+  withinRoom,
+  type CallContext,
+  type Page,
+  type PageRequest,
+  type PageRoom,
+} from '../../../duckdb/reader/reader.ts';
 import type { Relation } from '../../../duckdb/relation.ts';
 import { TextRows } from '../../../duckdb/text-rows.ts';
 import type { Field } from '../../../plan/field.ts';
@@ -15,16 +21,6 @@ import { cursorExpired, hasReason } from '../wire/errors.ts';
 import type { QueryReply } from './replies.ts';
 import { restParts, resultFields, resultSession } from './result-rows.ts';
 
-/** A place in a job's stored result and, where it has `keys`, in any other run of the query. */
-export type ResultPosition = Partial<KeysetPosition> & {
-  readonly project?: string;
-  readonly jobId?: string;
-  readonly location?: string;
-  readonly row: number;
-  /** A walk keeps to the transport that it began on, since the two need not agree on the order of rows. */
-  readonly stream?: string;
-};
-
 /** How a result's columns are presented. By default, as BigQuery names them. */
 export interface ResultView {
   readonly planned?: readonly Field[];
@@ -35,10 +31,9 @@ export interface ResultView {
   readonly order?: readonly SortKey[];
 }
 
-export interface ResultPage extends Page {
+export interface ResultPage extends Page<BigQueryResultPosition> {
   /** Rows in the stored result. */
   readonly total: number;
-  positionAfter(row: number): ResultPosition;
 }
 
 /** The row after the page shows whether the page's last sort keys are unique. */
@@ -54,7 +49,7 @@ export async function jobResultPage(
   view: ResultView,
   context: CallContext,
 ): Promise<ResultPage> {
-  const { row = 0, stream, keys, copies = 0 } = (request.after ?? {}) as Partial<ResultPosition>;
+  const { row = 0, stream, keys, copies = 0 } = expectPosition(request.after, 'bigQueryResult') ?? {};
   const start = row + request.offset;
   const from = { row, stream, copies: keys && request.offset === 0 ? copies : undefined };
   const isFresh = start === 0 && context.transport === 'STORAGE';
@@ -73,7 +68,7 @@ export async function jobResultPage(
 export async function replyPage(
   services: BigQueryClients,
   reply: QueryReply,
-  from: Pick<ResultPosition, 'row' | 'stream' | 'copies'>,
+  from: Pick<BigQueryResultPosition, 'row' | 'stream' | 'copies'>,
   { first, offset, maxBytes, moreRoom }: PageRequest,
   view: ResultView,
   context: CallContext,
@@ -106,7 +101,13 @@ export async function replyPage(
     rows: rows.slice(0, first),
     hasNext: start + first < reply.totalRows,
     total: reply.totalRows,
-    positionAfter: (row) => ({ ...reply.job, row: start + row + 1, stream, ...(sortKeys > 0 && keysetAfter(row)) }),
+    positionAfter: (row) => ({
+      kind: 'bigQueryResult',
+      job: reply.job,
+      row: start + row + 1,
+      stream,
+      ...(sortKeys > 0 && keysetAfter(row)),
+    }),
   };
 }
 

@@ -1,5 +1,5 @@
 import { constants } from 'node:fs';
-import { copyFile, rm, stat } from 'node:fs/promises';
+import { copyFile, stat } from 'node:fs/promises';
 import type { Engine } from '../../../duckdb/engine.ts';
 import { readFile, refuseUnsupportedLoad, type NamedFile } from '../../../formats/read/index.ts';
 import type { JobSpec } from '../../../plan/job.ts';
@@ -27,18 +27,14 @@ export async function prepareLoad(spec: LoadSpec, parts: FileParts): Promise<Job
   if (source.kind === 'upload') return { writes, run: (job) => load(job, source, spec, parts) };
 
   await parts.filesDir.existingFile(source.path);
-  const run = async (job: LiveJob): Promise<void> => {
-    // DuckDB is never let into filesDir. And a file is read more than once, so it must hold still.
-    const path = parts.engine.tempPath();
-    try {
+  // DuckDB is never let into filesDir. And a file is read more than once, so it must hold still.
+  const run = (job: LiveJob): Promise<void> =>
+    parts.engine.withTempPath(async (path) => {
       await copyFile(await parts.filesDir.existingFile(source.path), path, constants.COPYFILE_FICLONE).catch(
         (error: unknown) => Promise.reject(explainFileError(error, source.path)),
       );
       await load(job, { path, name: source.path }, spec, parts);
-    } finally {
-      await rm(path, { force: true });
-    }
-  };
+    });
   return { writes, run };
 }
 

@@ -7,10 +7,11 @@ import type { Database } from '../../../duckdb/database.ts';
 import type { Engine } from '../../../duckdb/engine.ts';
 import { engineError, faultOf } from '../../../duckdb/errors.ts';
 import { jsonPage } from '../../../duckdb/json-rows.ts';
+import { expectPosition } from '../../../duckdb/reader/position.ts';
 import type { CallContext, Reader } from '../../../duckdb/reader/reader.ts';
 import { columnAt, portable, selectFrom, streamOf, type Relation } from '../../../duckdb/relation.ts';
 import type { Session } from '../../../duckdb/session.ts';
-import { flushToDisk, TempFiles } from '../../../duckdb/temp-files.ts';
+import { flushToDisk } from '../../../duckdb/temp-files.ts';
 import { GadwallError } from '../../../errors.ts';
 import { FairCache } from '../../../fair-cache.ts';
 import { fileArguments } from '../../../formats/read/plain.ts';
@@ -83,7 +84,7 @@ export class ResultFiles {
       `The result is larger than your share of the ${formatBytes(maxResultBytes)} that jobs may store.`,
       { hint: 'Give the job a destination table, or stream the rows with a subscription or downloadUrl.' },
     );
-    const files = new TempFiles(this.#engine, { bytes: maxResultBytes, error: tooLarge });
+    const files = this.#engine.tempFiles({ bytes: maxResultBytes, error: tooLarge });
     const file = `${owner && `${owner}.`}${randomUUID()}.parquet`;
     let count = 0;
     try {
@@ -154,7 +155,7 @@ export function createResultReader(jobs: EmbeddedJobs, files: ResultFiles): Read
     },
     async page(plan, { first, after, offset, maxBytes }, context) {
       const stored = await rowsOf(plan, context);
-      const start = Number(after?.row ?? 0) + offset;
+      const start = (expectPosition(after, 'embeddedResult')?.row ?? 0) + offset;
       const relation = files.relation(stored, start, start + first);
       const { rows } = await jsonPage(relation, { maxBytes, atMost: first, signal: context.signal });
       return {
@@ -162,7 +163,7 @@ export function createResultReader(jobs: EmbeddedJobs, files: ResultFiles): Read
         rows,
         hasNext: start + first < stored.count,
         total: stored.count,
-        positionAfter: (row) => ({ row: start + row + 1 }),
+        positionAfter: (row) => ({ kind: 'embeddedResult', row: start + row + 1 }),
       };
     },
   };
