@@ -2,13 +2,14 @@ import { PERMISSIONS } from '../config/auth.ts';
 import type { Resource } from '../config/grant-scope.ts';
 import type { CallerLimits } from '../config/limits.ts';
 import type { TableInfo } from '../plan/catalog.ts';
+import type { InsertFrom } from '../plan/federated.ts';
 import type { JobInfo, JobSpec } from '../plan/job.ts';
 import type { BaseSource, Plan, Predicate } from '../plan/plan.ts';
 import type { Ddl, RowWrite } from '../plan/write.ts';
 
 export { PERMISSIONS, type Resource };
 export type Permission = (typeof PERMISSIONS)[number];
-export type RequestedChange = Ddl | RowWrite | JobSpec;
+export type RequestedChange = Ddl | RowWrite | InsertFrom | JobSpec;
 
 /** Who is calling. Plain data, so that a download link can carry it. */
 export interface Caller {

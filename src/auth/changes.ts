@@ -1,7 +1,8 @@
 import { posix } from 'node:path';
 import { nameOf } from '../config/grant-scope.ts';
-import { quoted } from '../errors.ts';
-import type { TableRef } from '../plan/ids.ts';
+import { GadwallError, quoted } from '../errors.ts';
+import type { InsertFrom } from '../plan/federated.ts';
+import { tableId, type TableRef } from '../plan/ids.ts';
 import type { Destination, JobSpec } from '../plan/job.ts';
 import type { Ddl } from '../plan/write.ts';
 import { requireSql } from './reads.ts';
@@ -18,6 +19,15 @@ export function authoriseDdl(role: Role, change: Ddl): Ddl {
     for (const gained of role.permissions(renamed)) role.require(gained, ref, 'A rename cannot widen what you may do.');
   }
   return change;
+}
+
+export function authoriseInsertFrom(role: Role, insert: InsertFrom): InsertFrom {
+  const { ref, create } = insert;
+  if (create) role.require('ddl', ref);
+  role.require('insert', ref);
+  if (!role.ruleOn(ref)) return insert;
+  const message = `A row or column rule applies to ${tableId(ref)}, so insertFrom cannot write to it.`;
+  throw new GadwallError('FORBIDDEN', message, { hint: 'Use insertRows.' });
 }
 
 export function authoriseJob(role: Role, spec: JobSpec): JobSpec {

@@ -5,7 +5,7 @@ import { OWNER_LABEL } from '../plan/job.ts';
 import type { Select } from '../plan/plan.ts';
 import type { RowWrite } from '../plan/write.ts';
 import type { Access, Caller, RequestedChange } from './access.ts';
-import { authoriseDdl, authoriseJob } from './changes.ts';
+import { authoriseDdl, authoriseInsertFrom, authoriseJob } from './changes.ts';
 import { claimOf } from './claims.ts';
 import { describeTable } from './columns.ts';
 import { authoriseRead, secretsOf } from './reads.ts';
@@ -85,6 +85,8 @@ function authoriseChange(role: Role, caller: Caller, change: RequestedChange): R
     case 'update':
     case 'delete':
       return authoriseRowWrite(role, caller, change);
+    case 'insertFrom':
+      return authoriseInsertFrom(role, change);
     case 'execute':
     case 'load':
     case 'extract':

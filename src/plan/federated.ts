@@ -1,4 +1,6 @@
+import type { TableRef } from './ids.ts';
 import type { Param } from './plan.ts';
+import type { TableOptions } from './write.ts';
 
 /** A caller's SELECT in DuckDB SQL, over tables of any projects. */
 export interface Federated {
@@ -7,4 +9,13 @@ export interface Federated {
   readonly params: readonly Param[];
   /** `project.dataset`, which completes names of one and two parts. */
   readonly defaultDataset?: string;
+}
+
+/** Appends the rows of a federated SELECT to a table. */
+export interface InsertFrom {
+  readonly kind: 'insertFrom';
+  readonly ref: TableRef;
+  readonly plan: Federated;
+  /** The table is to be made, with these options. */
+  readonly create?: TableOptions;
 }

@@ -1,5 +1,6 @@
 import { badInput } from '../errors.ts';
-import { changeCatalog, deleteFromCatalog, writableConnector } from '../execution/writes/write.ts';
+import { changeCatalog, deleteFromCatalog } from '../execution/writes/write.ts';
+import { writableConnector } from '../execution/writes/route.ts';
 import type { DatasetSummary, TableSummary } from '../plan/catalog.ts';
 import { parseFields, type FieldInput } from '../plan/field-input.ts';
 import { parseDatasetId, parseTableId } from '../plan/ids.ts';

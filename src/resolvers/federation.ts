@@ -1,4 +1,4 @@
-import { insertSelected } from '../federation/insert-from.ts';
+import { insertSelected } from '../execution/writes/write.ts';
 import { Read } from '../execution/reads/read.ts';
 import type { Federated } from '../plan/federated.ts';
 import { parseTableId } from '../plan/ids.ts';
@@ -36,7 +36,7 @@ export async function insertFrom(
   const key = args.idempotencyKey;
   const idempotency = typeof key === 'string' ? { key, request: ['insertFrom', insert] } : undefined;
   return {
-    affectedRows: await insertSelected(scope, insert, args.options ?? {}, idempotency),
+    affectedRows: await insertSelected(scope, { kind: 'insertFrom', ...insert }, args.options ?? {}, idempotency),
     table: { ref, kind: 'TABLE' },
   };
 }

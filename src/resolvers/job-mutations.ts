@@ -1,5 +1,5 @@
 import { badInput, quoted } from '../errors.ts';
-import { loadSelected } from '../federation/load-selected.ts';
+import { loadSelected } from '../execution/jobs/load-selected.ts';
 import type { Job } from '../execution/jobs/job-ids.ts';
 import { runJob, type JobRequest } from '../execution/jobs/run-job.ts';
 import type { Upload } from '../execution/jobs/uploads.ts';

@@ -4,16 +4,14 @@ import type { Attempt } from '../../connectors/writes.ts';
 import { badInput, GadwallError, hasCode } from '../../errors.ts';
 import { tableId } from '../../plan/ids.ts';
 import type { JobInfo, JobRef, JobSpec } from '../../plan/job.ts';
-import type { Place } from '../../state/epochs.ts';
 import { writingTo } from '../admission.ts';
 import { audited, type AuditEvent } from '../audit.ts';
-import { beginCall, newUsage, withCall, type CallOptions } from '../call.ts';
+import { beginCall, newUsage, withCall, type Call, type CallOptions } from '../call.ts';
 import { onlyOnce, type Idempotency } from '../writes/idempotency.ts';
 import { encodeJobId, keyOf, type Job } from './job-ids.ts';
 import { failureOf, findJobs, requireJob, withJobId } from './jobs.ts';
 import type { Scope } from '../scope.ts';
-import type { Services } from '../services.ts';
-import { writableConnector } from '../writes/write.ts';
+import { projectOf, routeWrite, writableConnector, type WriteRoute } from '../writes/route.ts';
 
 export interface JobRequest extends CallOptions {
   readonly wait?: boolean | null;
@@ -34,28 +32,27 @@ export function runJob(scope: Scope, asked: JobSpec, request: JobRequest): Promi
   return audited(
     scope,
     asked.kind === 'execute' ? 'sql' : 'write',
-    deedOf(asked),
+    auditEventOf(asked),
     () => startAndWait(scope, asked, request),
     (job) => ({ job: encodeJobId(keyOf(job)), state: job.info.state }),
   );
 }
 
-function deedOf(spec: JobSpec): AuditEvent {
+function auditEventOf(spec: JobSpec): AuditEvent {
   const action = spec.kind;
   if (spec.kind === 'extract') return { action, source: tableId(spec.source), target: spec.uris.join(' ') };
   return {
     action,
-    target: spec.destination ? tableId(spec.destination.ref) : projectOfJob(spec),
+    target: spec.destination ? tableId(spec.destination.ref) : projectOf(spec),
     source: spec.kind === 'copy' ? tableId(spec.source) : undefined,
     sql: spec.kind === 'execute' ? spec.statement.sql : undefined,
   };
 }
 
 async function startAndWait(scope: Scope, asked: JobSpec, request: JobRequest): Promise<Job> {
-  const project = projectOfJob(asked);
-  const isBareStatement = asked.kind === 'execute' && !asked.destination;
-  const connector = isBareStatement ? scope.catalog.connector(project) : writableConnector(scope, project);
-  const spec = scope.access.authoriseChange(asked);
+  const route = await routeWrite(scope, asked);
+  const { connector, change: spec } = route;
+  const project = connector.project.id;
   if (spec.kind === 'execute') await checkStatement(scope, connector, spec, request);
   if (spec.kind === 'copy' || spec.kind === 'extract') await scope.catalog.requireTable(spec.source);
   if (spec.kind === 'copy') checkCopy(scope, connector, spec.source.project);
@@ -64,7 +61,7 @@ async function startAndWait(scope: Scope, asked: JobSpec, request: JobRequest): 
   const ref = await onlyOnce(
     scope,
     request.idempotency,
-    async (attempt) => (started = await start(scope, connector, spec, request, attempt)).ref,
+    async (attempt) => (started = await start(scope, route, request, attempt)).ref,
     request.isReplay ? undefined : (earlier) => mayRunAgain(scope, project, earlier),
   );
   const job = started ? { project: connector.project, info: started } : await requireJob(scope, { ...ref, project });
@@ -99,11 +96,6 @@ function replayedFailure(scope: Scope, job: Job): GadwallError {
   return withJobId(badInput(message), job, 'Its child jobs show what ran. Send the rest with a new key.');
 }
 
-function projectOfJob(spec: JobSpec): string {
-  if (spec.kind === 'execute') return spec.statement.project;
-  return (spec.kind === 'extract' ? spec.source : spec.destination.ref).project;
-}
-
 /** `sql` alone runs a SELECT, as a read-only project does. */
 async function checkStatement(
   scope: Scope,
@@ -124,53 +116,28 @@ async function checkStatement(
 
 function checkCopy({ catalog }: Scope, destination: Connector, sourceProject: string): void {
   const source = catalog.connector(sourceProject);
-  if (
-    source === destination ||
-    (source.capabilities.reachesOtherProjects && destination.capabilities.reachesOtherProjects)
-  )
-    return;
-  throw new GadwallError(
-    'UNSUPPORTED',
-    `A table cannot be copied from ${sourceProject} to ${destination.project.id}, as no one engine holds both.`,
-    {
-      hint: 'Use insertFrom.',
-    },
-  );
-}
-
-/** All that the job may change. */
-function placesOf({ connectors }: Services, connector: Connector, spec: JobSpec): Place[] {
-  if (spec.kind === 'extract' || !connector.project.writable) return [];
-  if (spec.kind !== 'execute') return [spec.destination.ref];
-  const others = [...connectors.values()].filter(({ capabilities }) => capabilities.reachesOtherProjects);
-  return (connector.capabilities.reachesOtherProjects ? others : [connector]).map(({ project }) => ({
-    project: project.id,
-  }));
+  if (source === destination) return;
+  if (source.capabilities.reachesOtherProjects && destination.capabilities.reachesOtherProjects) return;
+  const message = `A table cannot be copied from ${sourceProject} to ${destination.project.id}, as no one engine holds both.`;
+  throw new GadwallError('UNSUPPORTED', message, { hint: 'Use insertFrom.' });
 }
 
 async function start(
   scope: Scope,
-  connector: Connector,
-  spec: JobSpec,
+  { connector, change: spec, begin }: WriteRoute<JobSpec>,
   request: JobRequest,
   attempt: Attempt | undefined,
 ): Promise<JobInfo> {
-  const { services, access } = scope;
+  const { jobTimeout } = scope.access.limits;
   // The request's timeout is for waiting. Starting can include a long upload.
-  const call = beginCall(
-    scope,
-    connector.project.id,
-    { ...request, timeoutMs: 0 },
-    access.limits.jobTimeout,
-    newUsage(),
-  );
+  const call = beginCall(scope, connector.project.id, { ...request, timeoutMs: 0 }, jobTimeout, newUsage());
   const ends: (() => Promise<void>)[] = [];
   const end = async (): Promise<void> => void (await Promise.allSettled(ends.map((release) => release())));
   try {
     if (request.hold) ends.push(request.hold());
-    ends.push(await services.state.epochs.begin(placesOf(services, connector, spec)));
-    const info = await connector.jobs.start(spec, access.limits.jobTimeout, { ...call, attempt });
-    void untilDone(services, connector, info.ref).then(end);
+    ends.push(await begin());
+    const info = await connector.jobs.start(spec, jobTimeout, { ...call, attempt });
+    void followInBackground(scope, connector, info).then(end);
     return info;
   } catch (error) {
     await end();
@@ -181,28 +148,34 @@ async function start(
 }
 
 /** Never rejects. Losing touch with a job does not mean that it has stopped writing. */
-async function untilDone({ stopping, logger }: Services, connector: Connector, ref: JobRef): Promise<void> {
+async function followInBackground({ services }: Scope, connector: Connector, job: JobInfo): Promise<void> {
+  const { stopping, logger } = services;
   while (!stopping.aborted) {
     try {
-      for await (const { state } of connector.jobs.watch(ref, stopping)) if (state === 'DONE') return;
+      return void (await untilDone(connector, job, stopping));
     } catch (err) {
       if (stopping.aborted || hasCode(err, 'NOT_FOUND', 'FORBIDDEN')) return;
-      logger.warn({ err, ...ref }, 'A running job could not be reached');
+      logger.warn({ err, ...job.ref }, 'A running job could not be reached');
     }
     await sleep(WATCH_RETRY_MS, undefined, { ref: false });
   }
 }
 
-async function waitFor(scope: Scope, connector: Connector, started: Job, options: CallOptions): Promise<Job> {
-  let job = started;
-  if (job.info.state !== 'DONE') {
-    await withCall(scope, job.project.id, options, newUsage(), async ({ signal }) => {
-      for await (const info of connector.jobs.watch(job.info.ref, signal)) job = { ...job, info };
-    }).catch((error: unknown) => {
+async function waitFor(scope: Scope, connector: Connector, job: Job, options: CallOptions): Promise<Job> {
+  let { info } = job;
+  if (info.state !== 'DONE') {
+    const wait = ({ signal }: Call): Promise<JobInfo> => untilDone(connector, job.info, signal);
+    info = await withCall(scope, job.project.id, options, newUsage(), wait).catch((error: unknown) => {
       if (!(error instanceof GadwallError)) throw error;
       throw withJobId(error, job, 'The job goes on running. Follow or cancel it by jobId.');
     });
   }
-  if (job.info.error) throw failureOf(scope, job);
-  return job;
+  if (info.error) throw failureOf(scope, { ...job, info });
+  return { ...job, info };
+}
+
+async function untilDone({ jobs }: Connector, job: JobInfo, signal: AbortSignal): Promise<JobInfo> {
+  let latest = job;
+  for await (latest of jobs.watch(job.ref, signal));
+  return latest;
 }

@@ -1,49 +1,34 @@
 import { nameOf } from '../../config/grant-scope.ts';
-import type { Connector } from '../../connectors/connector.ts';
 import { GadwallError, hasCode } from '../../errors.ts';
 import type { TableInfo } from '../../plan/catalog.ts';
 import { tableId, type TableRef } from '../../plan/ids.ts';
 import { checkRequired } from '../../plan/row-set.ts';
 import type { Ddl, RowWrite } from '../../plan/write.ts';
-import type { Place } from '../../state/epochs.ts';
 import { writingTo } from '../admission.ts';
 import { audited } from '../audit.ts';
-import { newUsage, withCall } from '../call.ts';
+import { routeWrite, writableConnector } from './route.ts';
+import { fitRows } from '../../duckdb/fit.ts';
+import type { InsertFrom } from '../../plan/federated.ts';
+import { newUsage, withCall, type Call, type CallOptions } from '../call.ts';
 import { concealError } from '../conceal.ts';
 import { onlyOnce, type Idempotency } from './idempotency.ts';
-import { withFreshTables } from '../reads/read.ts';
+import { withFreshTables, Read } from '../reads/read.ts';
 import { checkRowRule } from './row-rule.ts';
 import type { Scope } from '../scope.ts';
-
-// The one road for a change: check the project, authorise, mark the epoch, run.
-
-export function writableConnector({ catalog }: Scope, project: string): Connector {
-  const connector = catalog.connector(project);
-  if (connector.project.writable) return connector;
-  throw new GadwallError('READ_ONLY', `The project ${project} is read-only.`, {
-    hint: 'Set `writable: true` on it in the configuration.',
-  });
-}
+import type { StreamWrite } from '../../connectors/writes.ts';
+import type { RelationStream } from '../../duckdb/relation.ts';
+import { checkColumnNames, checkTableName } from '../../plan/names.ts';
+import { fitTableOptions } from '../../plan/table-options.ts';
 
 export function changeCatalog(scope: Scope, asked: Ddl): Promise<void> {
-  const { ref, kind: action } = asked;
-  return audited(
-    scope,
-    'write',
-    { action, target: nameOf(ref), sql: 'sql' in asked ? asked.sql : undefined },
-    async () => {
-      const connector = writableConnector(scope, ref.project);
-      const change = scope.access.authoriseChange(
-        asked.kind === 'alterTable' ? { ...asked, table: await scope.catalog.wholeTable(asked.ref) } : asked,
-      );
-      // Views can depend on what changes, and a rename touches two names.
-      await whileWriting(scope, [{ project: ref.project }], () =>
-        withCall(writingTo(scope, ref.project), ref.project, {}, newUsage(), (call) =>
-          connector.writer.ddl(change, call),
-        ),
-      );
-    },
-  );
+  const { ref } = asked;
+  const event = { action: asked.kind, target: nameOf(ref), sql: 'sql' in asked ? asked.sql : undefined };
+  return audited(scope, 'write', event, async () => {
+    const { connector, change, begin } = await routeWrite(scope, asked);
+    const end = await begin();
+    const run = (call: Call): Promise<void> => connector.writer.ddl(change, call);
+    await withCall(writingTo(scope, ref.project), ref.project, {}, newUsage(), run).finally(end);
+  });
 }
 
 /** False where `ifExists` found nothing. */
@@ -65,57 +50,78 @@ export function changeRows(
   build: (table: TableInfo) => RowWrite,
   idempotency?: Idempotency,
 ): Promise<number> {
-  const connector = writableConnector(scope, ref.project);
+  writableConnector(scope, ref.project);
   return withFreshTables(scope, async (tableOf) => {
-    const table = await tableOf(ref);
-    if (table.kind !== 'TABLE') {
-      throw new GadwallError('READ_ONLY', `${tableId(ref)} is ${table.kind}, and only the rows of a TABLE can change.`);
-    }
-    const asked = build(table);
-    return audited(
-      scope,
-      'write',
-      { action: asked.kind, target: tableId(ref) },
-      () => writeRows(scope, connector, asked, idempotency),
-      (affectedRows) => ({ affectedRows }),
-    );
+    const asked = build(requireStored(await tableOf(ref)));
+    const event = { action: asked.kind, target: tableId(ref) };
+    return audited(scope, 'write', event, () => writeRows(scope, asked, idempotency), rowCountDetails);
   });
 }
 
-async function writeRows(
-  scope: Scope,
-  connector: Connector,
-  asked: RowWrite,
-  idempotency?: Idempotency,
-): Promise<number> {
-  const { access, catalog } = scope;
-  const { ref } = asked;
-  const write = access.authoriseChange({
-    ...asked,
-    table: access.isRuled(ref) ? await catalog.wholeTable(ref) : asked.table,
-  });
+async function writeRows(scope: Scope, asked: RowWrite, idempotency?: Idempotency): Promise<number> {
+  const { connector, change: write, begin } = await routeWrite(scope, asked);
   if ('rows' in write && write.rows.count === 0) return 0;
   await checkRowRule(scope, write);
-  const concealed = async (work: () => Promise<number>): Promise<number> =>
-    work().catch((error: unknown) => Promise.reject(concealError(error, access.secretsOf(write))));
-  return onlyOnce(scope, idempotency, (attempt) =>
-    concealed(async () => {
+  return onlyOnce(scope, idempotency, async (attempt) => {
+    try {
       // Only now, since a rule can fill in a required column.
       if (write.kind === 'insert') checkRequired(write.rows, write.table);
-      return whileWriting(scope, [ref], () =>
-        withCall(writingTo(scope, tableId(ref)), ref.project, {}, newUsage(), (call) =>
-          connector.writer.rows(write, { ...call, attempt }),
-        ),
-      );
-    }),
-  );
+      const end = await begin();
+      const run = (call: Call): Promise<number> => connector.writer.rows(write, { ...call, attempt });
+      return await withCall(writingTo(scope, tableId(write.ref)), write.ref.project, {}, newUsage(), run).finally(end);
+    } catch (error) {
+      throw concealError(error, scope.access.secretsOf(write));
+    }
+  });
 }
 
-async function whileWriting<T>({ services }: Scope, places: readonly Place[], work: () => Promise<T>): Promise<T> {
-  const end = await services.state.epochs.begin(places);
-  try {
-    return await work();
-  } finally {
-    await end();
+/** Streams a federated SELECT into a table, and gives the number of rows. */
+export function insertSelected(
+  scope: Scope,
+  asked: InsertFrom,
+  options: CallOptions,
+  idempotency?: Idempotency,
+): Promise<number> {
+  const { ref, plan } = asked;
+  const write = async (): Promise<number> => {
+    const { connector, change, begin } = await routeWrite(scope, asked);
+    return onlyOnce(scope, idempotency, async (attempt) => {
+      // A stream costs much, so all of a project's tables share these slots.
+      const { stream, call } = await new Read(writingTo(scope, ref.project), () => plan, options).stream();
+      try {
+        const rows = await streamWriteOf(scope, change, stream, call.signal);
+        const end = await begin();
+        return await connector.writer.stream(rows, { ...call, attempt }).finally(end);
+      } finally {
+        call.cancel();
+      }
+    });
+  };
+  return audited(scope, 'write', { action: asked.kind, target: tableId(ref), sql: plan.sql }, write, rowCountDetails);
+}
+
+async function streamWriteOf(
+  { catalog, services: { engine, snapshots } }: Scope,
+  { ref, create }: InsertFrom,
+  stream: RelationStream,
+  signal: AbortSignal,
+): Promise<StreamWrite> {
+  const buffered: StreamWrite['buffered'] = (part, source) => snapshots.buffered(part, source, signal);
+  if (create) {
+    const { fields } = stream;
+    checkTableName(ref.table);
+    checkColumnNames(fields);
+    return { ref, engine, buffered, rows: fitRows(stream, { ref, fields }), create: fitTableOptions(create, fields) };
   }
+  return { ref, engine, buffered, rows: fitRows(stream, requireStored(await catalog.requireTable(ref, true))) };
+}
+
+function requireStored(table: TableInfo): TableInfo {
+  const { ref, kind } = table;
+  if (kind === 'TABLE') return table;
+  throw new GadwallError('READ_ONLY', `${tableId(ref)} is ${kind}, and only the rows of a TABLE can change.`);
+}
+
+function rowCountDetails(affectedRows: number): object {
+  return { affectedRows };
 }

@@ -7,12 +7,6 @@ const GROUPED = /^[+-]?[1-9]\d{0,2}(?:([,'’\u00a0\u202f ])\d{3}(?:\1\d{3})*|(?
 const BIG = scalar('BIGNUMERIC');
 const MAX_PRINTED_DIGITS = 100;
 
-/** How many digits a NUMERIC or BIGNUMERIC holds before and after the point. */
-export function digitsOf({ type, precision, scale = 0 }: ValueType): [whole: number, fraction: number] {
-  if (precision !== undefined) return [precision - scale, scale];
-  return type === 'NUMERIC' ? [29, 9] : [38, 38];
-}
-
 /** A number as people write it, with a point, a leading minus and no grouping. `continental` is 1.234,5. */
 export function plainNumber(text: string, continental: boolean): string {
   if (/^-?\d+$/.test(text) || (!continental && /^-?\d+\.\d+$/.test(text))) return text;

@@ -2,7 +2,7 @@ import type { FieldType, ValueType } from '../../plan/field.ts';
 import { fromText } from '../../sql/duckdb-decode.ts';
 import { duckDbType, quoteText } from '../../sql/duckdb-types.ts';
 import type { FileColumn } from './column.ts';
-import { digitsOf } from './numbers.ts';
+import { digitsOf } from '../../plan/values/numbers.ts';
 
 // DuckDB's casts round, and take text such as `0x1F` and `24:00:00`. So it reads a file by itself only while every
 // value is in a plain spelling, which it casts to just what the record-by-record reading would give.

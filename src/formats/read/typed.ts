@@ -3,7 +3,7 @@ import { DECIMAL_TARGETS, type LoadOptions } from '../../plan/load.ts';
 import { duckDbType, quoteName } from '../../sql/duckdb-types.ts';
 import { jsonRows } from '../../duckdb/json-rows.ts';
 import { parseJson } from './json-values.ts';
-import { digitsOf } from './numbers.ts';
+import { digitsOf } from '../../plan/values/numbers.ts';
 import { GIVE_UP, nullOf } from './plain.ts';
 import type { DirectRead, FileRecord, FileRead } from './source.ts';
 import type { FastSource, SchemaDetector } from './survey.ts';

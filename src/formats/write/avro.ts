@@ -1,7 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { promisify } from 'node:util';
 import { crc32, deflateRaw } from 'node:zlib';
-import avro from 'avsc';
 import { compress } from 'snappyjs';
 import { badInput, quoted } from '../../errors.ts';
 import { elementOf, type Field, type ValueType } from '../../plan/field.ts';
@@ -9,10 +8,11 @@ import type { ExtractOptions } from '../../plan/job.ts';
 import { textType } from '../../sql/duckdb-decode.ts';
 import { toText } from '../../sql/duckdb-encode.ts';
 import { exactLongs } from '../read/avro.ts';
-import { digitsOf } from '../read/numbers.ts';
+import { digitsOf } from '../../plan/values/numbers.ts';
 import { jsonRows } from '../../duckdb/json-rows.ts';
 import { columnAt, portable, selectFrom, type Relation } from '../../duckdb/relation.ts';
 import type { BlockEncoding } from './extract.ts';
+import avro from 'avsc';
 
 /** An Avro type, and how to make its values from what DuckDB wrote: the same nesting with text at the leaves. */
 type AvroWriteMapping = readonly [schema: unknown, convert: (value: never) => unknown];

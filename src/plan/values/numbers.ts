@@ -7,6 +7,12 @@ const DECIMAL = /^([+-]?)(?=\.?\d)(\d*)\.?(\d*)(?:[eE]([+-]?\d{1,4}))?$/;
 const MAX_NUMBER_LENGTH = 400;
 const SEND_AS_STRING = 'Send it as a string, which keeps every digit.';
 
+/** How many digits a NUMERIC or BIGNUMERIC holds before and after the point. */
+export function digitsOf({ type, precision, scale = 0 }: ValueType): [whole: number, fraction: number] {
+  if (precision !== undefined) return [precision - scale, scale];
+  return type === 'NUMERIC' ? [29, 9] : [38, 38];
+}
+
 export function parseInt64(input: unknown): string {
   if (Number.isSafeInteger(input)) return String(input);
   if (typeof input === 'string' && /^(?:0|-?[1-9]\d{0,17})$/.test(input)) return input;

@@ -1,5 +1,4 @@
 import type { DuckDBDataChunk } from '@duckdb/node-api';
-import duckdb from '@duckdb/node-bindings';
 import { explained } from '../../../duckdb/copy-rows.ts';
 import { columnAt, portable, selectFrom, type Relation } from '../../../duckdb/relation.ts';
 import { TextRows } from '../../../duckdb/text-rows.ts';
@@ -7,8 +6,9 @@ import { badInput, quoted } from '../../../errors.ts';
 import type { Field, FieldType, ValueType } from '../../../plan/field.ts';
 import { toText } from '../../../sql/duckdb-encode.ts';
 import type { Cell } from '../../../plan/values/cell.ts';
-import { checked } from '../../embedded/write/refusal.ts';
+import { checked } from '../../../duckdb/errors.ts';
 import { rowEncoder } from './proto-rows.ts';
+import duckdb from '@duckdb/node-bindings';
 
 // The same messages as `rowEncoder` writes, made straight from DuckDB's vectors.
 

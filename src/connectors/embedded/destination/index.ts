@@ -16,9 +16,9 @@ import { qualifiedName } from '../store.ts';
 import type { DefinedColumn, TableDefinition } from '../structure.ts';
 import { occupantOf, requireWritable } from '../write/checks.ts';
 import { nativeValue } from '../write/native.ts';
-import { checked } from '../write/refusal.ts';
+import { checked } from '../../../duckdb/errors.ts';
 import { declared, defaultSql, defineTable } from '../write/ddl.ts';
-import { fitted, missingColumn, unknownColumn } from './fit.ts';
+import { fitted, missingColumn, unknownColumn } from '../../../duckdb/fit.ts';
 import { updateSchema } from './schema-updates.ts';
 
 /** What is known of the rows before any is written. */

@@ -7,7 +7,7 @@ import type { TableDefinition } from '../structure.ts';
 import { addColumn } from '../write/alter.ts';
 import { rebuild } from '../write/rebuild.ts';
 import { keySql } from '../write/ddl.ts';
-import { fitted } from './fit.ts';
+import { fitted } from '../../../duckdb/fit.ts';
 
 type Updates = Destination['schemaUpdates'];
 

@@ -4,7 +4,7 @@ import { badInput } from '../../../errors.ts';
 import { tableId } from '../../../plan/ids.ts';
 import type { JobSpec } from '../../../plan/job.ts';
 import { openDestination, type SourceRows } from '../destination/index.ts';
-import { explainRefusal } from '../write/refusal.ts';
+import { explainRefusal } from '../../../duckdb/errors.ts';
 import type { JobTask } from './live-job.ts';
 import { runScript, type ScriptParts } from './script.ts';
 

@@ -1,17 +1,17 @@
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
-import PQueue from 'p-queue';
 import type { Logger } from 'pino';
 import type { EmbeddedProjectConfig } from '../../../config/embedded.ts';
 import type { Engine } from '../../../duckdb/engine.ts';
 import { GadwallError } from '../../../errors.ts';
 import type { JobFilter, JobInfo, JobRef, JobSpec } from '../../../plan/job.ts';
 import type { JobRunner, WriteContext } from '../../writes.ts';
-import { explainWrite } from '../write/refusal.ts';
+import { explainWrite } from '../../../duckdb/errors.ts';
 import type { WritableProject } from '../write/workspace.ts';
 import { describeSpec, ended, errorOf, failureOf, interrupted, statisticsOf, type JobRecord } from './record.ts';
 import { JobHistory } from './history.ts';
 import { LiveJob, type JobTask } from './live-job.ts';
+import PQueue from 'p-queue';
 
 export interface RunnerParts {
   readonly workspace: WritableProject;

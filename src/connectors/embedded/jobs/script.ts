@@ -2,7 +2,7 @@ import type { Session } from '../../../duckdb/session.ts';
 import type { ScriptStatement } from '../../../duckdb/guard/index.ts';
 import { GadwallError } from '../../../errors.ts';
 import type { Statement } from '../../../plan/plan.ts';
-import { explainWrite } from '../write/refusal.ts';
+import { explainWrite } from '../../../duckdb/errors.ts';
 import type { WritableProject } from '../write/workspace.ts';
 import type { LiveJob } from './live-job.ts';
 import { ended, failureOf, type JobRecord, type JobOutcome } from './record.ts';

@@ -6,7 +6,7 @@ import type { CatalogName } from '../details.ts';
 import { alterTable } from './alter.ts';
 import { alterDataset, createDataset, createTable, createView, deleteDataset, deleteTable } from './ddl.ts';
 import { Receipts } from './receipts.ts';
-import { explainWrite } from './refusal.ts';
+import { explainWrite } from '../../../duckdb/errors.ts';
 import { writeRows, writeStream } from './rows.ts';
 import type { WritableProject } from './workspace.ts';
 

@@ -16,7 +16,7 @@ import {
   unlessNull,
 } from '../../../sql/duckdb-types.ts';
 import type { DefinedColumn, TableDefinition } from '../structure.ts';
-import { checked } from './refusal.ts';
+import { checked } from '../../../duckdb/errors.ts';
 
 /** Keeps the names of these lambdas' arguments apart from those of the value inside them. */
 const LAMBDA_DEPTH = 70;

@@ -1,10 +1,13 @@
-import { digitsOf } from '../../../formats/read/numbers.ts';
-import { badInput, quoted, type GadwallError } from '../../../errors.ts';
-import { elementOf, findField, typeName, type Field, type FieldType, type ValueType } from '../../../plan/field.ts';
-import { fromText } from '../../../sql/duckdb-decode.ts';
-import { toText } from '../../../sql/duckdb-encode.ts';
-import { duckDbType, mapList, memberOf, quoteText, structOf, unlessNull } from '../../../sql/duckdb-types.ts';
-import { checked } from '../write/refusal.ts';
+import { digitsOf } from '../plan/values/numbers.ts';
+import { badInput, quoted, hasCode, type GadwallError } from '../errors.ts';
+import { elementOf, findField, typeName, type Field, type FieldType, type ValueType } from '../plan/field.ts';
+import { fromText } from '../sql/duckdb-decode.ts';
+import { toText } from '../sql/duckdb-encode.ts';
+import { duckDbType, mapList, memberOf, quoteText, structOf, unlessNull } from '../sql/duckdb-types.ts';
+import { checked, explainRefusal } from './errors.ts';
+import { columnAt, selectFrom, type Relation, type RelationStream } from './relation.ts';
+import type { TableInfo } from '../plan/catalog.ts';
+import { tableId } from '../plan/ids.ts';
 
 const EXACT_NUMBERS: readonly FieldType[] = ['INT64', 'NUMERIC', 'BIGNUMERIC'];
 /** Narrowest first. */
@@ -75,7 +78,7 @@ function fittedScalar(sql: string, source: ValueType, target: ValueType, path: s
       text,
     );
   if (EXACT_NUMBERS.includes(source.type) && EXACT_NUMBERS.includes(target.type)) {
-    const [[whole, fraction], needed] = [roomOf(target), roomOf(source)];
+    const [[whole, fraction], needed] = [capacityOf(target), capacityOf(source)];
     if (whole >= needed[0] && fraction >= needed[1]) return source.type === target.type ? sql : fromText(text, target);
     const pattern = String.raw`-?(0|\d{0,${whole}})(\.\d{0,${fraction}})?`;
     return exactly(fromText(text, target), `regexp_full_match(${text}, ${quoteText(pattern)})`);
@@ -91,7 +94,7 @@ function fittedScalar(sql: string, source: ValueType, target: ValueType, path: s
   throw mismatch(source, target, path);
 }
 
-function roomOf(type: ValueType): [whole: number, fraction: number] {
+function capacityOf(type: ValueType): [whole: number, fraction: number] {
   return type.type === 'INT64' ? [INT64_DIGITS, 0] : digitsOf(type);
 }
 
@@ -100,4 +103,40 @@ function mismatch(source: ValueType, target: ValueType, path: string): GadwallEr
     `The column ${quoted(path)} is ${typeName(source)} in the rows, but ${typeName(target)} in the table.`,
     'Give it the type that the table has, or replace the table with WRITE_TRUNCATE.',
   );
+}
+
+/** The same rows in the table's own names and types. Columns are checked at once, and values as they flow. */
+export function fitRows(
+  { fields: given, parts }: RelationStream,
+  table: Pick<TableInfo, 'ref' | 'fields'>,
+): RelationStream {
+  const lacking = table.fields.find(
+    ({ name, mode, defaultValue }) => mode === 'REQUIRED' && defaultValue === undefined && !findField(given, name),
+  );
+  if (lacking) throw badInput(`The SELECT lacks ${quoted(lacking.name)}, which is required.`);
+  const fields = given.map(({ name }) => {
+    const field = findField(table.fields, name);
+    if (field) return field;
+    throw badInput(`${tableId(table.ref)} has no column ${quoted(name)}.`, 'Name each column of the SELECT with AS.');
+  });
+  const values = given.map((source, index) => {
+    const target = fields[index] as Field;
+    try {
+      return fitted(columnAt(index), source, target, target.name);
+    } catch (error) {
+      throw hasCode(error, 'BAD_INPUT')
+        ? badInput(error.message, 'CAST it in the SELECT to the type that the table has.')
+        : error;
+    }
+  });
+  async function* fittedParts(): AsyncGenerator<Relation> {
+    for await (const part of parts) {
+      const explainError = (error: unknown): unknown => {
+        const refusal = explainRefusal(error);
+        return refusal === error ? (part.explainError?.(error) ?? error) : refusal;
+      };
+      yield { database: part.database, query: selectFrom(part, values), fields, explainError, letGo: part.letGo };
+    }
+  }
+  return { fields, parts: fittedParts() };
 }

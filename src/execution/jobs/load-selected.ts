@@ -1,20 +1,20 @@
 import { createHash } from 'node:crypto';
 import { Readable } from 'node:stream';
-import { formatBytes } from '../config/units.ts';
-import { exportRows } from '../formats/write/index.ts';
-import { badInput, GadwallError } from '../errors.ts';
-import type { Federated } from '../plan/federated.ts';
-import type { Field } from '../plan/field.ts';
-import type { Destination, JobSpec } from '../plan/job.ts';
-import { checkLoadOptions, type LoadOptions } from '../plan/load.ts';
-import { checkColumnNames } from '../plan/names.ts';
-import { onlyOnce } from '../execution/writes/idempotency.ts';
-import type { Job } from '../execution/jobs/job-ids.ts';
-import { Read } from '../execution/reads/read.ts';
-import { mayRunAgain, runJob, type JobRequest } from '../execution/jobs/run-job.ts';
-import type { Scope } from '../execution/scope.ts';
-import { Upload } from '../execution/jobs/uploads.ts';
-import { writableConnector } from '../execution/writes/write.ts';
+import { formatBytes } from '../../config/units.ts';
+import { exportRows } from '../../formats/write/index.ts';
+import { badInput, GadwallError } from '../../errors.ts';
+import type { Federated } from '../../plan/federated.ts';
+import type { Field } from '../../plan/field.ts';
+import type { Destination, JobSpec } from '../../plan/job.ts';
+import { checkLoadOptions, type LoadOptions } from '../../plan/load.ts';
+import { checkColumnNames } from '../../plan/names.ts';
+import { onlyOnce } from '../writes/idempotency.ts';
+import type { Job } from './job-ids.ts';
+import { Read } from '../reads/read.ts';
+import { mayRunAgain, runJob, type JobRequest } from './run-job.ts';
+import type { Scope } from '../scope.ts';
+import { Upload } from './uploads.ts';
+import { routeWrite } from '../writes/route.ts';
 
 export interface SelectedLoad {
   readonly plan: Federated;
@@ -53,8 +53,7 @@ export async function loadSelected(scope: Scope, load: SelectedLoad, request: Jo
   checkLoadOptions('sql', { ...load.options, format: 'ARROW' });
   // Nothing is read, or billed, for a load that is not allowed.
   const unstaged = specOf(load, 'PARQUET');
-  writableConnector(scope, load.destination.ref.project);
-  scope.access.authoriseChange(unstaged);
+  await routeWrite(scope, unstaged);
   const { idempotency } = request;
   if (!idempotency) return stageAndLoad(scope, load, request);
   // A repeat stages nothing, and the key then leads to the job that the first try started.

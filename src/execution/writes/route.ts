@@ -1,0 +1,71 @@
+import type { RequestedChange } from '../../auth/access.ts';
+import type { Connector } from '../../connectors/connector.ts';
+import { GadwallError } from '../../errors.ts';
+import type { Place } from '../../state/epochs.ts';
+import type { Scope } from '../scope.ts';
+
+/** A change that the caller may make. */
+export interface WriteRoute<Change> {
+  readonly connector: Connector;
+  /** As the caller's rules rewrote it. */
+  readonly change: Change;
+  /** Stops caching for all that the change can touch. Call the result when the change has ended. */
+  begin(): Promise<() => Promise<void>>;
+}
+
+/** Every write and every job passes here: its project must be writable, it is authorised, and it counts in an epoch. */
+export async function routeWrite<Change extends RequestedChange>(
+  scope: Scope,
+  asked: Change,
+): Promise<WriteRoute<Change>> {
+  const project = projectOf(asked);
+  // A statement with no destination may be a SELECT, which a read-only project can run.
+  const mayOnlyRead = asked.kind === 'execute' && !asked.destination;
+  const connector = mayOnlyRead ? scope.catalog.connector(project) : writableConnector(scope, project);
+  if (asked.kind === 'insertFrom' && !asked.create) await scope.catalog.requireTable(asked.ref);
+  // Rules and connectors need the columns that are hidden from the caller.
+  const needsWholeTable = asked.kind === 'alterTable' || ('table' in asked && scope.access.isRuled(asked.ref));
+  const change = scope.access.authoriseChange(
+    needsWholeTable ? { ...asked, table: await scope.catalog.wholeTable(asked.ref) } : asked,
+  );
+  return { connector, change, begin: () => scope.services.state.epochs.begin(placesOf(scope, connector, change)) };
+}
+
+export function writableConnector({ catalog }: Scope, project: string): Connector {
+  const connector = catalog.connector(project);
+  if (connector.project.writable) return connector;
+  throw new GadwallError('READ_ONLY', `The project ${project} is read-only.`, {
+    hint: 'Set `writable: true` on it in the configuration.',
+  });
+}
+
+export function projectOf(change: RequestedChange): string {
+  if ('ref' in change) return change.ref.project;
+  if (change.kind === 'execute') return change.statement.project;
+  return (change.kind === 'extract' ? change.source : change.destination.ref).project;
+}
+
+function placesOf({ services }: Scope, { project, capabilities }: Connector, change: RequestedChange): Place[] {
+  switch (change.kind) {
+    case 'insert':
+    case 'upsert':
+    case 'update':
+    case 'delete':
+    case 'insertFrom':
+      return [change.ref];
+    case 'load':
+    case 'copy':
+      return [change.destination.ref];
+    case 'extract':
+      return [];
+    case 'execute':
+      if (!project.writable) return [];
+      if (!capabilities.reachesOtherProjects) return [{ project: project.id }];
+      return [...services.connectors.values()]
+        .filter((other) => other.capabilities.reachesOtherProjects)
+        .map((other) => ({ project: other.project.id }));
+    default:
+      // Views can depend on what DDL changes, and a rename touches two names.
+      return [{ project: project.id }];
+  }
+}
