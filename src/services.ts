@@ -1,7 +1,9 @@
 import { setMaxListeners } from 'node:events';
 import { mkdir } from 'node:fs/promises';
 import { destination, pino, type Logger } from 'pino';
-import { Policy } from './auth/policy.ts';
+import { ExposedTables } from './catalog/exposed/index.ts';
+import { Watcher } from './catalog/watcher.ts';
+import { ADMIN, Policy } from './auth/policy.ts';
 import type { Config } from './config.ts';
 import type { Connector } from './connectors/connector.ts';
 import { createEmbeddedConnector } from './connectors/embedded/index.ts';
@@ -10,12 +12,15 @@ import type { Database } from './duckdb/database.ts';
 import { Engine } from './duckdb/engine.ts';
 import { GadwallError, messageOf } from './errors.ts';
 import { ResultCache } from './execution/cache/result-cache.ts';
+import { newUsage, withCall } from './execution/call.ts';
 import { Cursors } from './execution/reads/cursors.ts';
 import { federatedReader } from './federation/index.ts';
 import { openPlanner } from './federation/instances.ts';
 import { MetadataCache } from './catalog/metadata-cache.ts';
 import { NO_MIRRORS, openMirrors, type Mirrors } from './mirrors/index.ts';
-import type { ScopeServices } from './execution/scope.ts';
+import { openScope, type ScopeServices } from './execution/scope.ts';
+import type { Field } from './plan/field.ts';
+import type { Statement } from './plan/plan.ts';
 import { Metrics } from './telemetry/metrics.ts';
 import { safeLogger } from './telemetry/safe-logger.ts';
 import { Spans } from './telemetry/spans.ts';
@@ -88,18 +93,20 @@ export async function startServices(config: Config, output: Logger, options: Sta
     const metrics = new Metrics(projects.filter(([, project]) => project.engine === 'bigquery').map(([id]) => id));
     const resultCache = new ResultCache(config.cache.maxBytes, engine.queue);
     let planner: Promise<Database> | undefined;
+    const metadata = new MetadataCache(config.cache.metadataTtl, state.epochs);
+    const catalog = { connectors, metadata, logger, stopping: stopping.signal };
+    const watcher = new Watcher({ ...catalog, epochs: state.epochs }, config.cache.metadataTtl);
     const shared: ScopeServices = {
+      ...catalog,
       config,
-      logger,
       engine,
       state,
-      connectors,
       snapshots,
-      metadata: new MetadataCache(config.cache.metadataTtl, state.epochs),
+      watcher,
+      exposed: new ExposedTables({ ...catalog, config, watcher, fieldsOf: (select) => fieldsOf(shared, select) }),
       results: spans?.cache(resultCache) ?? resultCache,
       policy: new Policy(config),
       cursors: new Cursors(state.secret),
-      stopping: stopping.signal,
       async mirrorRoute(plan, source, call) {
         const route = await mirrors.route(plan, source, call);
         return spans?.mirror(route, source.project.id) ?? route;
@@ -111,9 +118,18 @@ export async function startServices(config: Config, output: Logger, options: Sta
       countBilled: (project, kind, bytes) => metrics.billedBytes.inc({ project, kind }, bytes),
     };
     if (!options.offline) mirrors = await openMirrors(shared, options.onProgress);
-    return Object.assign(shared, { metrics, tracer, resultCache, mirrors, close });
+    return { ...shared, metrics, tracer, resultCache, mirrors, close };
   } catch (error) {
     await close();
     throw error;
   }
+}
+
+/** Explains an operator's SELECT as admin. It comes from the configuration, so what it may reach is not checked. */
+async function fieldsOf(services: ScopeServices, select: Statement): Promise<readonly Field[]> {
+  const scope = openScope(services, ADMIN, services.stopping);
+  const { fields = [] } = await withCall(scope, select.project, {}, newUsage(), (call) =>
+    scope.catalog.connector(select.project).explain(select, { ...call, checkReach: undefined }),
+  );
+  return fields;
 }

@@ -16,7 +16,7 @@ export async function check(flags: ServeFlags): Promise<void> {
   // One project at a time, so that a bad one does not hide the rest.
   for (const [id, project] of Object.entries(config.projects)) {
     const results = await withServices(
-      { ...config, roles: {}, projects: { [id]: project } },
+      { ...config, roles: {}, expose: [], projects: { [id]: project } },
       async ({ connectors }) => connectors.get(id)?.check() ?? [],
     ).catch((error: unknown): CheckResult[] => {
       if (!(error instanceof GadwallError)) throw error;

@@ -5,7 +5,6 @@ import { ADMIN_ROLE } from '../config/auth.ts';
 import { projectOfEntry } from '../config/expose.ts';
 import { badInput, GadwallError, quoted } from '../errors.ts';
 import type { ExposedTable } from '../catalog/exposed/definition.ts';
-import { ExposedTables } from '../catalog/exposed/index.ts';
 import { readPublished } from '../catalog/exposed/published.ts';
 import { CLIENTS, clientModule } from '../schema/tables/clients.ts';
 import { checkExposedNames, RoleSchema } from '../schema/tables/index.ts';
@@ -37,7 +36,7 @@ export async function schema(
 async function exposedTables(config: Config): Promise<readonly ExposedTable[]> {
   if (config.expose.length === 0) return [];
   try {
-    return await withServices(config, (services) => ExposedTables.of(services).complete());
+    return await withServices(config, (services) => services.exposed.complete());
   } catch (error) {
     if (!(error instanceof GadwallError && error.details.inUse)) throw error;
   }

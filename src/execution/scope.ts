@@ -3,6 +3,8 @@ import type { Logger } from 'pino';
 import type { Access, Caller } from '../auth/access.ts';
 import type { Policy } from '../auth/policy.ts';
 import { Catalog, type CatalogServices } from '../catalog/catalog.ts';
+import type { ExposedTables } from '../catalog/exposed/index.ts';
+import type { Watcher } from '../catalog/watcher.ts';
 import type { Config } from '../config.ts';
 import type { Connector } from '../connectors/connector.ts';
 import type { Engine } from '../duckdb/engine.ts';
@@ -40,6 +42,8 @@ export interface ScopeServices extends CatalogServices {
   readonly engine: Engine;
   readonly state: State;
   readonly policy: Policy;
+  readonly watcher: Watcher;
+  readonly exposed: ExposedTables;
   readonly results: Pick<ResultCache, 'answer' | 'forget'>;
   readonly snapshots: Snapshots;
   readonly cursors: Cursors;

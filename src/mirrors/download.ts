@@ -12,7 +12,7 @@ import type { Copy } from './copy.ts';
 import { extentOf } from './extent.ts';
 import { fillCopy } from './fill.ts';
 import { soleKeyOf } from './local-plan.ts';
-import { showsEveryChange, stampOf } from '../catalog/signs.ts';
+import { showsEveryChange, stampOf } from '../catalog/watcher.ts';
 import type { MirrorStore } from './store.ts';
 
 /** What all mirrors share. */

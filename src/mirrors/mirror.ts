@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { MirrorConfig } from '../config/mirrors.ts';
 import { untilAborted } from '../until-aborted.ts';
-import type { Connector } from '../connectors/connector.ts';
 import { engineError } from '../duckdb/errors.ts';
 import { GadwallError, hasCode, quoted } from '../errors.ts';
 import type { TableInfo, TableKind } from '../plan/catalog.ts';
@@ -9,7 +8,7 @@ import { parseTableId, type TableRef } from '../plan/ids.ts';
 import type { Copy } from './copy.ts';
 import { download, type MirrorContext } from './download.ts';
 import { RefreshSchedule } from './pace.ts';
-import { placesBehind, showsEveryChange, stampOf } from '../catalog/signs.ts';
+import { projectsInReach, showsEveryChange, stampOf } from '../catalog/watcher.ts';
 
 export interface MirrorStatus {
   readonly state: 'LOADING' | 'FRESH' | 'STALE' | 'FAILED';
@@ -191,10 +190,8 @@ export class Mirror {
   async #look(): Promise<{ table: TableInfo; epoch: string | undefined; at: number }> {
     const { services, signal } = this.#context;
     signal.throwIfAborted();
-    const at = Date.now();
-    const epoch = await this.#readEpoch();
-    const table = await untilAborted(
-      (services.connectors.get(this.#ref.project) as Connector).getTable(this.#ref),
+    const { table, epoch, at } = await untilAborted(
+      services.watcher.observe({ ref: this.#ref, kind: this.#kind }),
       signal,
     );
     if (!table) {
@@ -239,14 +236,12 @@ export class Mirror {
 
   get #canBeWritten(): boolean {
     const { config, connectors } = this.#context.services;
-    const canWrite = ({ project, capabilities }: Connector): boolean =>
-      project.writable && capabilities.reachesOtherProjects;
-    return config.redis !== undefined || [...connectors.values()].some(canWrite);
+    const writers = projectsInReach(connectors, this.#ref.project);
+    return config.redis !== undefined || writers.some(({ project }) => connectors.get(project)?.project.writable);
   }
 
   #readEpoch(): Promise<string | undefined> {
-    const { state, connectors } = this.#context.services;
-    return state.epochs.read(placesBehind(connectors, { ref: this.#ref, kind: this.#kind }));
+    return this.#context.services.watcher.epochOf({ ref: this.#ref, kind: this.#kind });
   }
 
   #pause(): Promise<void> {

@@ -1,6 +1,6 @@
 import type { MirrorStatus } from '../mirrors/index.ts';
 import * as requests from '../mirrors/requests.ts';
-import { tableChanges } from '../catalog/table-changes.ts';
+import { GadwallError } from '../errors.ts';
 import type { TableSummary } from '../plan/catalog.ts';
 import { parseTableId } from '../plan/ids.ts';
 import type { Context } from './context.ts';
@@ -17,5 +17,15 @@ export function refreshMirror(id: string, { mirrors, scope }: Context): Promise<
 }
 
 export async function followTable(id: string, context: Context): Promise<AsyncGenerator<TableSummary>> {
-  return freshEachTime(await tableChanges(context.scope, parseTableId(id)), context);
+  const { services, catalog, access, signal } = context.scope;
+  const ref = parseTableId(id);
+  const table = await catalog.requireTable(ref);
+  access.require('read', ref);
+  if (access.secretsOf({ kind: 'select', from: { kind: 'table', table }, fields: [], orderBy: [] })?.rows) {
+    throw new GadwallError(
+      'FORBIDDEN',
+      'tableChanged is not offered under a row rule: it would tell when hidden rows change.',
+    );
+  }
+  return freshEachTime(await services.watcher.changes(table, signal), context);
 }

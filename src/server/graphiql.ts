@@ -1,6 +1,5 @@
 import type { Caller } from '../auth/access.ts';
 import { ADMIN, NOBODY } from '../auth/policy.ts';
-import { ExposedTables } from '../catalog/exposed/index.ts';
 import { openScope, type Scope } from '../execution/scope.ts';
 import type { Services } from '../services.ts';
 import type { ProjectInfo, TableInfo } from '../plan/catalog.ts';
@@ -93,7 +92,7 @@ async function exampleTypedTable(
   { services, access, catalog }: Scope,
   preferred: string,
 ): Promise<TypedTable | undefined> {
-  const tables = tablesFor(await ExposedTables.of(services).current(), access).filter(
+  const tables = tablesFor(await services.exposed.current(), access).filter(
     ({ exposed, permissions }) =>
       exposed.isRoot &&
       exposed.parameters.length === 0 &&

@@ -1,7 +1,6 @@
 import type { Caller } from '../auth/access.ts';
 import { ADMIN_ROLE } from '../config/auth.ts';
 import { GadwallError } from '../errors.ts';
-import { ExposedTables } from '../catalog/exposed/index.ts';
 import type { Services } from '../services.ts';
 import type { ResponseWriter } from './reply.ts';
 import { sendJson } from './responses.ts';
@@ -18,7 +17,7 @@ export function sendHealth(reply: ResponseWriter, status: 'ok' | 'starting' | 'd
 /** Once it has been ready, this asks nothing of BigQuery or Redis: all replicas share those, and would all be taken out together. */
 export async function sendReadiness(reply: ResponseWriter, services: Services, traffic: Traffic): Promise<void> {
   if (!traffic.isReady) return sendHealth(reply, 'draining');
-  sendHealth(reply, (await ExposedTables.of(services).isReady()) ? 'ok' : 'starting');
+  sendHealth(reply, (await services.exposed.isReady()) ? 'ok' : 'starting');
 }
 
 export async function sendMetrics(reply: ResponseWriter, services: Services, { role }: Caller): Promise<void> {

@@ -1,7 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { parseConfig } from '../../src/config.ts';
 import { withServices } from '../../src/cli/offline.ts';
-import { ExposedTables } from '../../src/catalog/exposed/index.ts';
 import { collect } from '../support/client.ts';
 import { startDouble } from '../support/double/index.ts';
 import { projectOn, startGateway } from '../support/gateway.ts';
@@ -51,6 +50,6 @@ test.each(['datasets.list', 'tables.get'])(
 
 test('no partial schema is printed during an outage', async () => {
   const { config } = await outageOf('tables.list');
-  const printing = withServices(parseConfig(config), (services) => ExposedTables.of(services).complete());
+  const printing = withServices(parseConfig(config), (services) => services.exposed.complete());
   await expect(printing).rejects.toMatchObject({ code: 'UNAVAILABLE' });
 });

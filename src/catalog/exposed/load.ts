@@ -1,21 +1,26 @@
 import PQueue from 'p-queue';
 import type { Resource } from '../../auth/access.ts';
-import { ADMIN } from '../../auth/policy.ts';
-import type { ExposeConfig, ExposeEntry } from '../../config/expose.ts';
+import type { Config } from '../../config.ts';
+import { projectOfEntry, type ExposeEntry } from '../../config/expose.ts';
 import type { Connector } from '../../connectors/connector.ts';
 import { badInput, GadwallError, hasCode, messageOf, quoted } from '../../errors.ts';
 import type { TableInfo } from '../../plan/catalog.ts';
 import { findField, type Field } from '../../plan/field.ts';
-import { parseDatasetId, parseTableId, tableId, type TableRef } from '../../plan/ids.ts';
+import { parseDatasetId, parseTableId, tableId } from '../../plan/ids.ts';
 import { computedStatement } from '../../sql/computed-columns.ts';
 import type { ComputedColumn, Statement } from '../../plan/plan.ts';
 import { bindLink } from '../../plan/relations.ts';
 import { columnsOf } from '../../plan/rows.ts';
 import { parseValue } from '../../plan/values/parse.ts';
-import { newUsage, withCall } from '../../execution/call.ts';
-import { openScope } from '../../execution/scope.ts';
-import type { Services } from '../../execution/services.ts';
+import type { Watcher, WatcherContext } from '../watcher.ts';
 import { define, parametersOf, relationsOf, type ExposedTable } from './definition.ts';
+
+export interface ExposedContext extends Omit<WatcherContext, 'epochs'> {
+  readonly config: Pick<Config, 'expose' | 'cache' | 'dataDir'>;
+  readonly watcher: Watcher;
+  /** The columns that an operator's SELECT gives, found without running it. */
+  fieldsOf(statement: Statement): Promise<readonly Field[]>;
+}
 
 export interface LoadedTables {
   readonly tables: readonly ExposedTable[];
@@ -23,21 +28,16 @@ export interface LoadedTables {
   readonly problems: readonly string[];
   /** Something could not be reached, so what was last known of it stands in. */
   readonly isPartial: boolean;
-  /** And of some of that, nothing was known. */
+  /** Something could not be reached, and nothing was known of it. */
   readonly hasGaps: boolean;
 }
 
 /** An embedded project answers look-ups that arrive together with one statement. */
 const CONCURRENT_LOOKUPS = { remote: 16, embedded: 128 };
 
-/** Only DDL and scripts, which count as writes to the whole project, touch this place. Changes of rows do not. */
-export function catalogPlace(project: string): Resource {
-  return { project, dataset: '' };
-}
-
-/** One reading of what a project exposes. No failure stops more than the table that it belongs to. */
+/** One load of what a project exposes. No failure stops more than the table that it belongs to. */
 export class ProjectLoad {
-  readonly #services: Services;
+  readonly #context: ExposedContext;
   readonly #connector: Connector;
   readonly #previous: readonly ExposedTable[];
   readonly #notBefore: number;
@@ -47,8 +47,8 @@ export class ProjectLoad {
   #hasGaps = false;
 
   /** Metadata asked for before `notBefore` is fetched again. */
-  constructor(services: Services, connector: Connector, previous: readonly ExposedTable[], notBefore: number) {
-    this.#services = services;
+  constructor(context: ExposedContext, connector: Connector, previous: readonly ExposedTable[], notBefore: number) {
+    this.#context = context;
     this.#connector = connector;
     const { changesOutside } = connector.capabilities;
     this.#queue = new PQueue({ concurrency: CONCURRENT_LOOKUPS[changesOutside ? 'remote' : 'embedded'] });
@@ -56,7 +56,8 @@ export class ProjectLoad {
     this.#notBefore = notBefore;
   }
 
-  async run(entries: ExposeConfig): Promise<LoadedTables> {
+  async run(): Promise<LoadedTables> {
+    const entries = this.#context.config.expose.filter((entry) => projectOfEntry(entry) === this.#connector.project.id);
     const roots = new Map<string, ExposeEntry>();
     const listed = await Promise.all(
       entries.filter(({ sql, table }) => !sql && !table).map((entry) => this.#list(entry)),
@@ -72,47 +73,53 @@ export class ProjectLoad {
     const found = await Promise.all(
       [...all].map(([id, entry]) =>
         this.#define(entry, roots.has(id)).catch((error: unknown) =>
-          this.#instead(id, error, (known) => known.id === id),
+          this.#lastKnown(id, error, (known) => known.id === id),
         ),
       ),
     );
     const byId = new Map(found.flat().map((exposed) => [exposed.id, exposed]));
-    const tables = [...byId.values()].map((exposed) => this.#withSoundRelations(exposed, byId));
+    const tables = [...byId.values()].map((exposed) => this.#withValidRelations(exposed, byId));
     return { tables, problems: this.#problems, isPartial: this.#isPartial, hasGaps: this.#hasGaps };
   }
 
-  async #list(entry: ExposeEntry): Promise<string[]> {
+  /** The ids of the tables in the entry's dataset, or in the whole project. */
+  async #list({ dataset }: ExposeEntry): Promise<string[]> {
+    if (dataset) return this.#listDataset(parseDatasetId(dataset).dataset);
     const { id: project } = this.#connector.project;
-    const listTables = async (dataset: string): Promise<string[]> => {
-      const id = `${project}.${dataset}`;
-      try {
-        const tables = await this.#cached('exposed tables', { project, dataset }, () =>
-          this.#connector.listTables(dataset),
-        );
-        if (!tables) throw new GadwallError('NOT_FOUND', 'There is no such dataset.');
-        return tables.map(({ ref }) => tableId(ref));
-      } catch (error) {
-        return this.#instead(id, error, (known) => known.isRoot && known.id.startsWith(`${id}.`)).map(
-          (known) => known.id,
-        );
-      }
-    };
-    if (entry.dataset) return listTables(parseDatasetId(entry.dataset).dataset);
     try {
       const datasets = await this.#cached('exposed datasets', { project }, () => this.#connector.listDatasets());
-      return (await Promise.all(datasets.map(({ ref }) => listTables(ref.dataset)))).flat();
+      return (await Promise.all(datasets.map(({ ref }) => this.#listDataset(ref.dataset)))).flat();
     } catch (error) {
-      return this.#instead(project, error, ({ isRoot, source }) => isRoot && source.kind === 'table').map(
-        ({ id }) => id,
-      );
+      return this.#lastKnownUnder(project, error);
     }
+  }
+
+  async #listDataset(dataset: string): Promise<string[]> {
+    const { id: project } = this.#connector.project;
+    try {
+      const tables = await this.#cached('exposed tables', { project, dataset }, () =>
+        this.#connector.listTables(dataset),
+      );
+      if (!tables) throw new GadwallError('NOT_FOUND', 'There is no such dataset.');
+      return tables.map(({ ref }) => tableId(ref));
+    } catch (error) {
+      return this.#lastKnownUnder(`${project}.${dataset}`, error);
+    }
+  }
+
+  #lastKnownUnder(parent: string, error: unknown): string[] {
+    return this.#lastKnown(parent, error, ({ isRoot, id }) => isRoot && id.startsWith(`${parent}.`)).map(
+      ({ id }) => id,
+    );
   }
 
   async #define(entry: ExposeEntry, isRoot: boolean): Promise<ExposedTable[]> {
     const { project } = this.#connector;
     const { key, sql } = entry;
     if (sql === undefined) {
-      const table = await this.#table(parseTableId(entry.table as string));
+      const ref = parseTableId(entry.table as string);
+      const table = await this.#cached('table', ref, () => this.#connector.getTable(ref));
+      if (!table) throw new GadwallError('NOT_FOUND', 'There is no such table.');
       const computed = await this.#computed(table, Object.entries(entry.computed ?? {}));
       return [define(entry, { source: { kind: 'table', table, key }, computed }, project, isRoot)];
     }
@@ -128,12 +135,6 @@ export class ProjectLoad {
     ];
   }
 
-  async #table(ref: TableRef): Promise<TableInfo> {
-    const table = await this.#cached('table', ref, () => this.#connector.getTable(ref));
-    if (!table) throw new GadwallError('NOT_FOUND', 'There is no such table.');
-    return table;
-  }
-
   async #computed(table: TableInfo, columns: readonly [name: string, sql: string][]): Promise<ComputedColumn[]> {
     if (columns.length === 0) return [];
     const taken = columns.find(([name]) => findField(table.fields, name));
@@ -143,18 +144,12 @@ export class ProjectLoad {
     return columns.map(([name, sql], index) => ({ field: { ...(types[index] as Field), name }, sql }));
   }
 
-  async #fieldsOf(statement: Statement): Promise<readonly Field[]> {
+  #fieldsOf(statement: Statement): Promise<readonly Field[]> {
     const { project } = statement;
-    const scope = openScope(this.#services, ADMIN, this.#services.stopping);
-    const { fields = [] } = await this.#cached(`fields of ${JSON.stringify(statement)}`, { project }, () =>
-      withCall(scope, project, {}, newUsage(), (call) =>
-        this.#connector.explain(statement, { ...call, checkReach: undefined }),
-      ),
-    );
-    return fields;
+    return this.#cached(`fields of ${JSON.stringify(statement)}`, { project }, () => this.#context.fieldsOf(statement));
   }
 
-  #withSoundRelations(exposed: ExposedTable, byId: ReadonlyMap<string, ExposedTable>): ExposedTable {
+  #withValidRelations(exposed: ExposedTable, byId: ReadonlyMap<string, ExposedTable>): ExposedTable {
     const relations = exposed.relations.filter(({ name, target, on }) => {
       try {
         const child = byId.get(target);
@@ -171,7 +166,7 @@ export class ProjectLoad {
   }
 
   /** An outage says nothing of a table, so what was known of it stays. Any other failure takes it out. */
-  #instead(subject: string, error: unknown, covers: (known: ExposedTable) => boolean): ExposedTable[] {
+  #lastKnown(subject: string, error: unknown, covers: (known: ExposedTable) => boolean): ExposedTable[] {
     const isOutage = hasCode(error, 'UNAVAILABLE', 'TIMEOUT', 'RATE_LIMITED', 'UNAUTHENTICATED');
     this.#isPartial ||= isOutage;
     this.#problems.push(`${subject} ${isOutage ? 'could not be reached' : 'is not exposed'}. ${messageOf(error)}`);
@@ -181,7 +176,7 @@ export class ProjectLoad {
   }
 
   #cached<T>(what: string, resource: Resource, load: () => Promise<T>): Promise<T> {
-    const { metadata, stopping } = this.#services;
+    const { metadata, stopping } = this.#context;
     return this.#queue.add(() => (stopping.throwIfAborted(), metadata.get(what, resource, load, this.#notBefore)));
   }
 }

@@ -4,11 +4,11 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Config } from '../../config.ts';
 import { GadwallError } from '../../errors.ts';
-import type { Services } from '../../execution/services.ts';
 import type { ExposedTable } from './definition.ts';
+import type { ExposedContext } from './load.ts';
 
-// No second process can open a data directory's databases. So a server leaves what it exposes in a file there, for
-// `gadwall schema`, and takes the file away from each change until it has caught up.
+// No second process can open a data directory's databases, so a server writes what it exposes to a file there, for
+// `gadwall schema`. It removes the file at each change, and writes it again once it has caught up.
 
 /** A run of changes is published once, after it. */
 const QUIET_MS = 1000;
@@ -20,43 +20,39 @@ interface Published {
   readonly tables: readonly ExposedTable[];
 }
 
-function pathOf({ dataDir }: Config): string {
+function pathOf({ dataDir }: Pick<Config, 'dataDir'>): string {
   return join(dataDir, 'exposed.json');
 }
 
-export class Publisher {
-  readonly #services: Services;
-  readonly #read: () => Promise<readonly ExposedTable[]>;
-  #timer: NodeJS.Timeout | undefined;
-
-  constructor(services: Services, read: () => Promise<readonly ExposedTable[]>) {
-    this.#services = services;
-    this.#read = read;
-    services.stopping.addEventListener('abort', () => this.renew());
-  }
-
-  renew(): void {
-    const { config, stopping, logger } = this.#services;
-    const warn = (err: unknown): void =>
-      logger.warn({ err }, 'The exposed tables could not be published for `gadwall schema`');
-    const path = pathOf(config);
-    clearTimeout(this.#timer);
-    this.#timer = undefined;
+/** Keeps the file up to date from now on. Call the result after each change. */
+export function startPublishing(
+  { config, stopping, logger }: ExposedContext,
+  read: () => Promise<readonly ExposedTable[]>,
+): () => void {
+  const path = pathOf(config);
+  const warn = (err: unknown): void =>
+    logger.warn({ err }, 'The exposed tables could not be published for `gadwall schema`');
+  let timer: NodeJS.Timeout | undefined;
+  const publish = async (): Promise<void> => {
+    const startedBy = timer;
+    const published: Published = { expose: config.expose, tables: await read() };
+    if (timer !== startedBy) return;
+    // Synchronous, so that no change comes between the check above and the write.
+    writeFileSync(`${path}.new`, JSON.stringify(published));
+    renameSync(`${path}.new`, path);
+  };
+  const republish = (): void => {
+    clearTimeout(timer);
+    timer = stopping.aborted ? undefined : setTimeout(() => publish().catch(warn), QUIET_MS).unref();
     try {
       rmSync(path, { force: true });
     } catch (error) {
       warn(error);
     }
-    if (stopping.aborted) return;
-    const publish = async (): Promise<void> => {
-      const published: Published = { expose: config.expose, tables: await this.#read() };
-      if (this.#timer !== timer) return;
-      // In one step with the check above, so that no change comes between them.
-      writeFileSync(`${path}.new`, JSON.stringify(published));
-      renameSync(`${path}.new`, path);
-    };
-    const timer = (this.#timer = setTimeout(() => publish().catch(warn), QUIET_MS).unref());
-  }
+  };
+  stopping.addEventListener('abort', republish);
+  republish();
+  return republish;
 }
 
 /** What the server that holds the data directory exposes. */

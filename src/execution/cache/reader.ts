@@ -1,10 +1,10 @@
+import { projectsInReach } from '../../catalog/watcher.ts';
 import type { Connector } from '../../connectors/connector.ts';
 import type { CallContext, Page, PageRequest, Reader } from '../../duckdb/reader/reader.ts';
 import { holdsProjectSql } from '../../plan/coverage.ts';
 import { tablesOf } from '../../plan/inspect.ts';
 import { totalOrder } from '../../plan/keyset.ts';
 import type { Plan } from '../../plan/plan.ts';
-import type { Place } from '../../state/epochs.ts';
 import { fingerprint } from '../reads/cursors.ts';
 import { BudgetMeter } from '../budgets/meter.ts';
 import type { CallOptions, MirrorRoute, Scope, ScopeServices } from '../scope.ts';
@@ -86,9 +86,5 @@ async function sourceVersion(
     return state.epochs.read(tables.map(({ ref }) => ref));
   if (!(await connector.isDeterministic(plan, signal))) return undefined;
   // SQL and views can read any table within reach.
-  const reach = [...connectors.values()].filter(
-    (other) =>
-      other === connector || (other.capabilities.reachesOtherProjects && connector.capabilities.reachesOtherProjects),
-  );
-  return state.epochs.read(reach.map(({ project }): Place => ({ project: project.id })));
+  return state.epochs.read(projectsInReach(connectors, connector.project.id));
 }

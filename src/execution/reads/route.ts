@@ -11,7 +11,6 @@ import { audited, type AuditEvent } from '../audit.ts';
 import { cachingReader } from '../cache/reader.ts';
 import type { CallOptions } from '../call.ts';
 import { concealing } from '../conceal.ts';
-import { ExposedTables } from '../../catalog/exposed/index.ts';
 import { authoriseJobResult } from '../jobs/jobs.ts';
 import type { Scope } from '../scope.ts';
 
@@ -62,7 +61,7 @@ async function authorise(scope: Scope, plan: Plan): Promise<Plan> {
 
 async function wholeSource({ catalog, services }: Scope, source: BaseSource): Promise<BaseSource> {
   if (source.kind === 'table') return { ...source, table: await catalog.wholeTable(source.table.ref) };
-  const exposed = (await ExposedTables.of(services).current()).find(({ id }) => id === source.name);
+  const exposed = (await services.exposed.current()).find(({ id }) => id === source.name);
   if (exposed?.source.kind !== 'sql') throw notFound(resourceOf(source));
   return { ...exposed.source, params: source.params };
 }

@@ -1,5 +1,4 @@
 import type { GraphQLFieldResolver, GraphQLResolveInfo } from 'graphql';
-import { ExposedTables } from '../../catalog/exposed/index.ts';
 import type { Job } from '../../execution/jobs/job-ids.ts';
 import type { Filter, Maybe } from '../../plan/filter.ts';
 import type { Context } from '../context.ts';
@@ -56,13 +55,20 @@ export function announced(
   givesJob: boolean,
 ): GraphQLFieldResolver<unknown, Context> {
   return async (source, args, context, info) => {
-    const tables = ExposedTables.of(context.scope.services);
+    const tables = context.scope.services.exposed;
     try {
       const result = await resolve(source, args, context, info);
-      if (givesJob && result) void tables.changedBy(result as Job);
+      if (givesJob && result) void announceLoad(result as Job, context).catch(() => {});
       return result;
     } finally {
       tables.changed();
     }
   };
+}
+
+async function announceLoad({ project, info }: Job, { scope: { services } }: Context): Promise<void> {
+  if (info.kind !== 'LOAD' && info.kind !== 'COPY') return;
+  const updates = services.connectors.get(project.id)?.jobs.watch(info.ref, services.stopping) ?? [];
+  if (info.state !== 'DONE') for await (const { state } of updates) if (state === 'DONE') break;
+  await services.exposed.tableLoaded(project.id);
 }

@@ -2,7 +2,7 @@ import type { ExecutionResult, GraphQLSchema } from 'graphql';
 import { isAsyncIterable, type Plugin } from 'graphql-yoga';
 import { LRUCache } from 'lru-cache';
 import type { ExposedTable } from '../../catalog/exposed/definition.ts';
-import { ExposedTables, schemaUnavailable } from '../../catalog/exposed/index.ts';
+import { schemaUnavailable } from '../../catalog/exposed/index.ts';
 import { fillPlaces } from '../../execution/response/raw-json.ts';
 import type { Services } from '../../services.ts';
 import { catalogSchema } from '../../schema/index.ts';
@@ -16,9 +16,8 @@ const INTROSPECTION = ['__schema', '__type'];
 
 /** Gives each operation the schema that its caller sees, and puts typed rows into its results. */
 export function useRoleSchema(services: Services): Plugin<{ exchange: Exchange }, { exchange: Exchange }> {
-  const { config, policy } = services;
+  const { config, policy, exposed } = services;
   checkExposedNames(config.expose);
-  const exposed = ExposedTables.of(services);
   exposed.start();
 
   let built = { tables: [] as readonly ExposedTable[], byRole: new Map<string, RoleSchema>() };
