@@ -147,19 +147,20 @@ export function castExactly(sql: string, described: string): string {
   return `CASE WHEN ${cast} IS NOT DISTINCT FROM ${sql} THEN ${cast} ELSE error('${SCHEMA_CHANGED}') END`;
 }
 
-const MARK = 'gadwall refuses: ';
-const SHOWN_LENGTH = 100;
+const REFUSAL_PREFIX = 'gadwall refuses: ';
+const MAX_CULPRIT_LENGTH = 100;
 
-/** SQL for `value` where `holds`. Elsewhere it stops the statement with `problem` and the text of the culprit. */
+/** SQL that gives `value` if `holds` is true, and otherwise stops the statement with `problem` and the culprit's text. */
 export function checked(value: string, holds: string, problem: string, culprit?: string): string {
-  const shown = culprit && `, ': ', coalesce(CAST(to_json(left(${culprit}, ${SHOWN_LENGTH})) AS VARCHAR), 'null')`;
-  return `CASE WHEN ${holds} THEN ${value} ELSE error(concat(${quoteText(MARK + problem)}${shown ?? ''}, '.')) END`;
+  const shown =
+    culprit && `, ': ', coalesce(CAST(to_json(left(${culprit}, ${MAX_CULPRIT_LENGTH})) AS VARCHAR), 'null')`;
+  return `CASE WHEN ${holds} THEN ${value} ELSE error(concat(${quoteText(REFUSAL_PREFIX + problem)}${shown ?? ''}, '.')) END`;
 }
 
 /** The error of a `checked` that failed, for the client. Any other is given back as it is. */
 export function explainRefusal(error: unknown): unknown {
   const fault = faultOf(error);
-  return fault?.text.startsWith(MARK) ? badInput(reasonOf(fault).slice(MARK.length)) : error;
+  return fault?.text.startsWith(REFUSAL_PREFIX) ? badInput(reasonOf(fault).slice(REFUSAL_PREFIX.length)) : error;
 }
 
 export function explainWrite(error: unknown): unknown {

@@ -8,11 +8,10 @@ import { untilAborted } from '../../../until-aborted.ts';
 import { bytesToReserve, Estimates, requireSelect, type DryRunEstimate, type Estimate } from './estimates.ts';
 import { runSelect, byteLimitOf, isRefusal, jobSettings, type JobServices, type RunOptions } from './select.ts';
 import type { Supervisor, JobObligations } from './supervisor.ts';
-import { hasReason, BigQueryError, jobFailure } from '../wire/errors.ts';
+import { hasReason, BigQueryError, jobFailure, outcomeUnknown } from '../wire/errors.ts';
 import type { SqlRequest } from './sql-request.ts';
 import type { JobRef } from '../../../plan/job.ts';
 import { jobRefOf } from './client.ts';
-import { outcomeUnknown } from '../write/outcome.ts';
 import { uploadJob } from './upload.ts';
 import type { WriteContext } from '../../writes.ts';
 

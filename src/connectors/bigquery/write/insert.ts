@@ -5,10 +5,9 @@ import { tableId } from '../../../plan/ids.ts';
 import type { RowSet } from '../../../plan/write.ts';
 import type { Attempt, StreamWrite, WriteContext, Writer } from '../../writes.ts';
 import type { BigQueryClients } from '../services.ts';
-import { hasReason } from '../wire/errors.ts';
+import { hasReason, outcomeUnknown } from '../wire/errors.ts';
 import { Appender, lagRetrier, type RetryWhileLagging } from './appender.ts';
 import { batchesOf, streamedBatches, type AppendBatch } from './batches.ts';
-import { outcomeUnknown } from './outcome.ts';
 import { protoRows } from './proto-columns.ts';
 import type { IdleStream } from './stream-pool.ts';
 

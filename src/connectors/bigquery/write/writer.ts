@@ -3,7 +3,7 @@ import { changeDataset } from '../ddl/datasets.ts';
 import { changeTable } from '../ddl/tables.ts';
 import type { BigQueryClients } from '../services.ts';
 import { untilAborted } from '../../../until-aborted.ts';
-import { outcomeUnknown } from './outcome.ts';
+import { outcomeUnknown } from '../wire/errors.ts';
 
 export function createWriter(services: BigQueryClients): Writer {
   const { catalog, streams } = services;

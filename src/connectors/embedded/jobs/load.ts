@@ -6,7 +6,7 @@ import type { JobSpec } from '../../../plan/job.ts';
 import { replacesSchema } from '../../../plan/table-options.ts';
 import { existingTable, openDestination } from '../destination/index.ts';
 import { relaxed } from '../destination/schema-updates.ts';
-import { explainRefusal } from '../write/refusal.ts';
+import { explainRefusal } from '../../../duckdb/errors.ts';
 import type { WritableProject } from '../write/workspace.ts';
 import { explainFileError, remoteUnsupported, type FilesDir } from '../../files-dir.ts';
 import type { LiveJob, JobTask } from './live-job.ts';

@@ -1,1 +1,0 @@
-export { explainRefusal } from '../../../duckdb/errors.ts';
