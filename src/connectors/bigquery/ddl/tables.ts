@@ -14,11 +14,9 @@ import { insertResource, removeResource, replaceResource } from './resources.ts'
 import { tablePathOf, tableReference, tableResource } from './table-resource.ts';
 import { replaceTableSql } from './table-sql.ts';
 
-type DdlOf<Kind> = Extract<Ddl, { kind: Kind }>;
-
 export async function changeTable(
   services: BigQueryClients,
-  change: DdlOf<`${string}${'Table' | 'View'}`>,
+  change: Extract<Ddl, { kind: `${string}${'Table' | 'View'}` }>,
   context: CallContext,
 ): Promise<void> {
   if (change.kind === 'alterTable') return alterTable(services, change.table, change.change, context);
@@ -38,7 +36,7 @@ function checkReplaceable(old: TableInfo, kind: TableKind, replace: boolean): vo
 
 async function createTable(
   services: BigQueryClients,
-  { ref, fields, options, ifNotExists, replace }: DdlOf<'createTable'>,
+  { ref, fields, options, ifNotExists, replace }: Extract<Ddl, { kind: 'createTable' }>,
   old: TableInfo | undefined,
   context: CallContext,
 ): Promise<void> {
@@ -80,7 +78,7 @@ function layoutKey({ partitioning, clustering }: TableOptions): unknown[] {
 
 async function createView(
   services: BigQueryClients,
-  { ref, sql, materialized, replace }: DdlOf<'createView'>,
+  { ref, sql, materialized, replace }: Extract<Ddl, { kind: 'createView' }>,
   old: TableInfo | undefined,
   context: CallContext,
 ): Promise<void> {
