@@ -27,10 +27,8 @@ builder.mutationType({
 
 /**
  * What a mutation declares that it changes, in its `extensions`. One that declares nothing may change the catalog.
- * A job may do so too, and goes on after its mutation has returned it.
  */
 export const CHANGES_ROWS = { changes: 'rows' };
-export const CHANGES_THROUGH_JOB = { changes: 'job' };
 
 export const idArg = builder.args((t) => ({ id: t.id({ required: true }) }));
 export const tableArg = builder.args((t) => ({ table: t.id({ required: true }) }));

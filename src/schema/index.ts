@@ -1,7 +1,7 @@
 import type { GraphQLSchema } from 'graphql';
 import { inOrder } from '../resolvers/mutation-order.ts';
 import { announced } from '../resolvers/tables/writes.ts';
-import { builder, CHANGES_ROWS, CHANGES_THROUGH_JOB } from './builder.ts';
+import { builder, CHANGES_ROWS } from './builder.ts';
 import './scalars.ts';
 import './viewer.ts';
 import './project.ts';
@@ -25,8 +25,7 @@ export function catalogSchema(): GraphQLSchema {
   for (const field of Object.values(built.getMutationType()?.getFields() ?? {})) {
     const { resolve, extensions } = field;
     const changesCatalog = extensions.changes !== CHANGES_ROWS.changes;
-    const givesJob = extensions.changes === CHANGES_THROUGH_JOB.changes;
-    field.resolve = inOrder(resolve && changesCatalog ? announced(resolve, givesJob) : resolve);
+    field.resolve = inOrder(resolve && changesCatalog ? announced(resolve) : resolve);
   }
   return built;
 }

@@ -6,7 +6,7 @@ import {
   type DestinationInput,
   type JobOptionsInput,
 } from '../resolvers/job-mutations.ts';
-import { builder, CHANGES_THROUGH_JOB, inputRef, tableArg } from './builder.ts';
+import { builder, inputRef, tableArg } from './builder.ts';
 import { ExtractOptions, LoadOptions, LoadSource } from './file-inputs.ts';
 import { JobType } from './job.ts';
 import { statementArgs } from './reads.ts';
@@ -79,7 +79,6 @@ const destinationArg = builder.args((t) => ({ destination: t.field({ type: Desti
 builder.mutationFields((t) => ({
   execute: t.field({
     type: JobType,
-    extensions: CHANGES_THROUGH_JOB,
     description:
       "Runs any statement or script in the project's own dialect. With `destination`, a SELECT's rows go to that table. A read-only project takes a plain SELECT alone.",
     args: {
@@ -94,7 +93,6 @@ builder.mutationFields((t) => ({
   }),
   load: t.field({
     type: JobType,
-    extensions: CHANGES_THROUGH_JOB,
     description: 'Reads files into a table, all rows or none.',
     args: {
       source: t.arg({ type: LoadSource, required: true }),
@@ -106,7 +104,6 @@ builder.mutationFields((t) => ({
   }),
   extract: t.field({
     type: JobType,
-    extensions: CHANGES_THROUGH_JOB,
     description:
       "Writes a table to gs:// URIs from BigQuery, or to paths under an embedded project's `filesDir`, where it never overwrites a file. A * becomes a file number.",
     args: {
@@ -119,7 +116,6 @@ builder.mutationFields((t) => ({
   }),
   copyTable: t.field({
     type: JobType,
-    extensions: CHANGES_THROUGH_JOB,
     description: 'Copies a table within one embedded project, or within BigQuery.',
     args: { source: t.arg.id({ required: true }), ...destinationArg, ...jobArg },
     resolve: (_, args, context) => copyTable(args, context),

@@ -10,7 +10,7 @@ import {
   jobsOf,
   type Job,
 } from '../resolvers/jobs.ts';
-import { builder, CHANGES_THROUGH_JOB, idArg } from './builder.ts';
+import { builder, idArg } from './builder.ts';
 import { ProjectType, TableType } from './catalog-refs.ts';
 import { connectionOf, pageArgs } from './connection.ts';
 import { ResultType, StatsType } from './result.ts';
@@ -168,7 +168,6 @@ builder.queryField('job', (t) =>
 builder.mutationField('cancelJob', (t) =>
   t.field({
     type: JobType,
-    extensions: CHANGES_THROUGH_JOB,
     description: 'Asks a job to stop. It may still finish; one that does stop ends with the reason `stopped`.',
     args: idArg,
     resolve: (_, { id }, context) => cancelJob(id, context),

@@ -137,6 +137,8 @@ async function start(
     if (request.hold) ends.push(request.hold());
     ends.push(await begin());
     const info = await connector.jobs.start(spec, jobTimeout, { ...call, attempt });
+    if (spec.kind === 'load' || spec.kind === 'copy')
+      ends.push(() => scope.services.exposed.tableLoaded(connector.project.id));
     void followInBackground(scope, connector, info).then(end);
     return info;
   } catch (error) {

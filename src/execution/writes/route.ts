@@ -1,4 +1,5 @@
 import type { RequestedChange } from '../../auth/access.ts';
+import { projectsInReach } from '../../catalog/watcher.ts';
 import type { Connector } from '../../connectors/connector.ts';
 import { GadwallError } from '../../errors.ts';
 import type { Place } from '../../state/epochs.ts';
@@ -45,7 +46,7 @@ export function projectOf(change: RequestedChange): string {
   return (change.kind === 'extract' ? change.source : change.destination.ref).project;
 }
 
-function placesOf({ services }: Scope, { project, capabilities }: Connector, change: RequestedChange): Place[] {
+function placesOf({ services }: Scope, { project }: Connector, change: RequestedChange): Place[] {
   switch (change.kind) {
     case 'insert':
     case 'upsert':
@@ -59,11 +60,7 @@ function placesOf({ services }: Scope, { project, capabilities }: Connector, cha
     case 'extract':
       return [];
     case 'execute':
-      if (!project.writable) return [];
-      if (!capabilities.reachesOtherProjects) return [{ project: project.id }];
-      return [...services.connectors.values()]
-        .filter((other) => other.capabilities.reachesOtherProjects)
-        .map((other) => ({ project: other.project.id }));
+      return project.writable ? projectsInReach(services.connectors, project.id) : [];
     default:
       // Views can depend on what DDL changes, and a rename touches two names.
       return [{ project: project.id }];

@@ -1,5 +1,4 @@
 import type { GraphQLFieldResolver, GraphQLResolveInfo } from 'graphql';
-import type { Job } from '../../execution/jobs/job-ids.ts';
 import type { Filter, Maybe } from '../../plan/filter.ts';
 import type { Context } from '../context.ts';
 import { checkWhereVariables, deleteRows, insertRows, updateRows, upsertRows } from '../rows.ts';
@@ -50,25 +49,12 @@ function storedValue(value: unknown, columns: TypedColumns): unknown {
 }
 
 /** For a mutation that may change a catalog: the next operation sees what it did, even where it failed midway. */
-export function announced(
-  resolve: GraphQLFieldResolver<unknown, Context>,
-  givesJob: boolean,
-): GraphQLFieldResolver<unknown, Context> {
+export function announced(resolve: GraphQLFieldResolver<unknown, Context>): GraphQLFieldResolver<unknown, Context> {
   return async (source, args, context, info) => {
-    const tables = context.scope.services.exposed;
     try {
-      const result = await resolve(source, args, context, info);
-      if (givesJob && result) void announceLoad(result as Job, context).catch(() => {});
-      return result;
+      return await resolve(source, args, context, info);
     } finally {
-      tables.changed();
+      context.scope.services.exposed.changed();
     }
   };
-}
-
-async function announceLoad({ project, info }: Job, { scope: { services } }: Context): Promise<void> {
-  if (info.kind !== 'LOAD' && info.kind !== 'COPY') return;
-  const updates = services.connectors.get(project.id)?.jobs.watch(info.ref, services.stopping) ?? [];
-  if (info.state !== 'DONE') for await (const { state } of updates) if (state === 'DONE') break;
-  await services.exposed.tableLoaded(project.id);
 }
