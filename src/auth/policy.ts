@@ -8,7 +8,7 @@ import type { Access, Caller, RequestedChange } from './access.ts';
 import { authoriseDdl, authoriseInsertFrom, authoriseJob } from './changes.ts';
 import { claimOf } from './claims.ts';
 import { describeTable } from './columns.ts';
-import { authoriseRead, secretsOf } from './reads.ts';
+import { authoriseRead, hiddenDataOf } from './reads.ts';
 import { Role } from './role.ts';
 import { bindRowRule } from './row-rules.ts';
 import { authoriseRowWrite } from './row-checks.ts';
@@ -68,7 +68,7 @@ function accessOf(caller: Caller, role: Role): Access {
     secretsOf: (work) =>
       role.isAdmin || work.kind === 'statement'
         ? undefined
-        : secretsOf(role, work.kind === 'select' ? work : readOf(work)),
+        : hiddenDataOf(role, work.kind === 'select' ? work : readOf(work)),
     ownerLabel,
     ownsJob,
     // A query job of one who cannot send SQL is the gateway's: its text holds rules, and its rows hidden sort keys.

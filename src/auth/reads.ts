@@ -57,7 +57,7 @@ function checkColumns(role: Role, plan: Select): void {
 }
 
 /** Rules are secret, and so is the SQL behind views and computed columns from those who cannot write their own. */
-export function secretsOf(role: Role, plan: Select): HiddenData | undefined {
+export function hiddenDataOf(role: Role, plan: Select): HiddenData | undefined {
   const reads = selectsOf(plan).map(({ from }) => {
     const source = baseOf(from);
     const resource = resourceOf(source);

@@ -112,16 +112,17 @@ function testOf(
   const changed = [...given, ...regenerated];
   const parts = conditionsOf(rule).flatMap((condition) => {
     const isTouched = predicatePaths(condition).some(([field]) => findField(changed, field?.name ?? ''));
-    if (kind !== 'insert' && isTouched) return [atWorst(condition, given, true)];
-    return kind === 'update' ? [] : [atWorst(condition, inNewRow, true)];
+    if (kind !== 'insert' && isTouched) return [failUnknownColumns(condition, given, true)];
+    return kind === 'update' ? [] : [failUnknownColumns(condition, inNewRow, true)];
   });
   return { kind: 'and', parts };
 }
 
 /** The condition with each test of a column outside `known` turning out against the caller. */
-function atWorst(condition: Predicate, known: readonly Field[], wanted: boolean): Predicate {
-  if ('parts' in condition) return { ...condition, parts: condition.parts.map((part) => atWorst(part, known, wanted)) };
-  if ('part' in condition) return { ...condition, part: atWorst(condition.part, known, !wanted) };
+function failUnknownColumns(condition: Predicate, known: readonly Field[], wanted: boolean): Predicate {
+  if ('parts' in condition)
+    return { ...condition, parts: condition.parts.map((part) => failUnknownColumns(part, known, wanted)) };
+  if ('part' in condition) return { ...condition, part: failUnknownColumns(condition.part, known, !wanted) };
   const isSure = ([field]: readonly Field[]): boolean => findField(known, field?.name ?? '') !== undefined;
   return predicatePaths(condition).every(isSure) ? condition : { kind: wanted ? 'or' : 'and', parts: [] };
 }

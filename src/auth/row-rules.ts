@@ -23,7 +23,10 @@ export function bindRowRule(
     const filter = ruleForTable(withClaims(grant.where, claims), grant, resource, claims);
     if (typeof filter === 'boolean') return filter ? undefined : { kind: 'or', parts: [] };
     const isStored = source.kind === 'table' && source.table.kind === 'TABLE' && !owner.endsWith('*');
-    return exactly(bindFilter(filter, { owner, fields: sourceFields(source) }), isStored ? 'stored' : 'derived');
+    return withExactComparisons(
+      bindFilter(filter, { owner, fields: sourceFields(source) }),
+      isStored ? 'stored' : 'derived',
+    );
   } catch (error) {
     if (!hasCode(error, 'BAD_INPUT')) throw error;
     const details = {
@@ -34,7 +37,7 @@ export function bindRowRule(
 }
 
 /** Tenants "a" and "A" are two, whatever the column's collation. */
-function exactly(rule: Predicate, exact: Exact): Predicate {
+function withExactComparisons(rule: Predicate, exact: Exact): Predicate {
   return visitPredicate(rule, {
     test(test) {
       if (test.kind !== 'compare' && test.kind !== 'in' && test.kind !== 'match') return test;

@@ -2,7 +2,7 @@ import { isSuffixColumn, testsSuffix, type Grant, type Resource } from '../confi
 import { hasCode } from '../errors.ts';
 import { scalar, type Field } from '../plan/field.ts';
 import { bindFilter, type Filter } from '../plan/filter.ts';
-import type { Comparison, Predicate } from '../plan/plan.ts';
+import { PASSING_ORDERS, type Predicate } from '../plan/plan.ts';
 import type { PredicateOf } from '../sql/predicate.ts';
 import type { Caller } from './access.ts';
 import { withClaims } from './claims.ts';
@@ -19,15 +19,6 @@ interface Name {
 type TextTest = PredicateOf<'compare' | 'in' | 'match'>;
 
 export const TABLE_SUFFIX: Field = { name: '_TABLE_SUFFIX', ...scalar('STRING') };
-
-const ORDERINGS: Record<Comparison, readonly number[]> = {
-  '=': [0],
-  '<>': [-1, 1],
-  '<': [-1],
-  '<=': [-1, 0],
-  '>': [1],
-  '>=': [0, 1],
-};
 
 /** The grant's rule as it applies to one of its tables. True or false where the name alone settles it. */
 export function ruleForTable(rule: Filter, grant: Grant, table: Resource, claims: Caller['claims']): Filter | boolean {
@@ -102,7 +93,7 @@ function passes(whole: string, test: TextTest): boolean {
   const suffix = folded(whole);
   if (test.kind === 'in') return test.values.some((value) => folded(value) === suffix);
   if (test.kind === 'compare')
-    return ORDERINGS[test.operator].includes(Buffer.compare(Buffer.from(suffix), Buffer.from(folded(test.value))));
+    return PASSING_ORDERS[test.operator].includes(Buffer.compare(Buffer.from(suffix), Buffer.from(folded(test.value))));
   const text = folded(test.text);
   if (test.how === 'like') return likeRegExp(text).test(suffix);
   return suffix[test.how === 'contains' ? 'includes' : test.how](text);

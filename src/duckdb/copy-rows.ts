@@ -21,7 +21,7 @@ export async function copyRows(from: Relation, session: Session, target: CopyTar
   const appender = await session.connection.createAppender(target.table, target.schema, target.catalog);
   let [rows, flushed] = [0, 0];
   try {
-    for await (const chunk of explained(from, chunks)) {
+    for await (const chunk of withExplainedErrors(from, chunks)) {
       appender.appendDataChunk(chunk);
       if ((rows += chunk.rowCount) - flushed < FLUSH_ROWS) continue;
       appender.flushSync();
@@ -38,7 +38,7 @@ export async function copyRows(from: Relation, session: Session, target: CopyTar
 }
 
 /** Makes the errors of reading a relation fit for the caller, and leaves alone those of what is done with its rows. */
-export async function* explained<T>(relation: Relation, items: AsyncIterable<T>): AsyncGenerator<T> {
+export async function* withExplainedErrors<T>(relation: Relation, items: AsyncIterable<T>): AsyncGenerator<T> {
   try {
     yield* items;
   } catch (error) {

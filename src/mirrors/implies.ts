@@ -1,5 +1,5 @@
 import type { FieldType } from '../plan/field.ts';
-import type { Column, Comparison, Predicate } from '../plan/plan.ts';
+import { PASSING_ORDERS, type Column, type Comparison, type Predicate } from '../plan/plan.ts';
 import type { Cell } from '../plan/values/cell.ts';
 
 type ColumnBound = { readonly operator: Comparison; readonly value: Cell };
@@ -47,23 +47,14 @@ function boundImplies(given: ColumnBound, wanted: ColumnBound, type: FieldType):
   }
   // The sides of the wanted value on which a passing value can lie.
   const sides = new Set<number>();
-  for (const side of SIDES[given.operator]) {
+  for (const side of PASSING_ORDERS[given.operator]) {
     if (side === 0 || order === 0 || side === order) sides.add(side || order);
     else [-1, 0, 1].forEach((each) => sides.add(each));
   }
   // NaN passes <> and no other test, and lies on no side.
   if (given.operator === '<>' && wanted.operator !== '<>') return false;
-  return [...sides].every((side) => SIDES[wanted.operator].includes(side));
+  return [...sides].every((side) => PASSING_ORDERS[wanted.operator].includes(side));
 }
-
-const SIDES: Record<Comparison, readonly number[]> = {
-  '=': [0],
-  '<>': [-1, 1],
-  '<': [-1],
-  '<=': [-1, 0],
-  '>': [1],
-  '>=': [0, 1],
-};
 
 /** -1, 0 or 1, or undefined where the order is not known. */
 function compare(a: Cell, b: Cell, type: FieldType): number | undefined {

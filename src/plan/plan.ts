@@ -13,6 +13,16 @@ export interface Column {
 }
 
 export type Comparison = '=' | '<>' | '<' | '<=' | '>' | '>=';
+/** The results of comparing a value with the operand (-1 less, 0 equal, 1 greater) that pass each operator. */
+export const PASSING_ORDERS: Record<Comparison, readonly number[]> = {
+  '=': [0],
+  '<>': [-1, 1],
+  '<': [-1],
+  '<=': [-1, 0],
+  '>': [1],
+  '>=': [0, 1],
+};
+
 export type TextMatch = 'contains' | 'startsWith' | 'endsWith' | 'like';
 
 /**

@@ -35,7 +35,7 @@ function readerOfPage({ config: { auth }, policy }: Services): Caller {
   return introspection && !trustedDocuments ? visitor : NOBODY;
 }
 
-export interface Tab {
+interface Tab {
   readonly query: string;
 }
 

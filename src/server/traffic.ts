@@ -7,9 +7,9 @@ import type { RequestTrace } from './request-trace.ts';
 
 const POLL_MS = 10;
 /** For the last errors to reach their clients. */
-const FAREWELL_MS = 1000;
+const FINAL_FLUSH_MS = 1000;
 
-export function stopping(): GadwallError {
+export function stoppingError(): GadwallError {
   return new GadwallError('UNAVAILABLE', 'The gateway is stopping.', {
     hint: 'Try again: another replica, or this one once it is back, will answer.',
     retryAfterMs: 1000,
@@ -53,7 +53,7 @@ export class Traffic {
     const { drainDelay, drainTimeout } = config.server;
     this.#isReady = false;
     if (drainDelay > 0) await sleep(drainDelay);
-    this.#closed.abort(stopping());
+    this.#closed.abort(stoppingError());
 
     const deadline = drainTimeout > 0 ? performance.now() + drainTimeout : Infinity;
     // A subscription has been told to end, and only a client that has stopped reading keeps it open.
@@ -61,8 +61,8 @@ export class Traffic {
     if (requests() > 0) logger.info({ requests: requests() }, 'Draining');
     const isDrained = await until(deadline, async () => requests() === 0 && !(await this.#hasEmbeddedJobs()));
     if (!isDrained) logger.warn({ requests: requests() }, 'Work that outlasted server.drainTimeout is being stopped');
-    for (const controller of this.#open.values()) controller.abort(stopping());
-    await until(performance.now() + FAREWELL_MS, () => this.#open.size === 0);
+    for (const controller of this.#open.values()) controller.abort(stoppingError());
+    await until(performance.now() + FINAL_FLUSH_MS, () => this.#open.size === 0);
   }
 
   /** BigQuery's own jobs go on without the gateway. */

@@ -1,7 +1,7 @@
 import type { Connector } from '../connector.ts';
 import { checkProject } from './check.ts';
 import type { Project } from './project.ts';
-import { isDeterministic } from './read/determinism.ts';
+import { isDeterministic } from './read/plan-query.ts';
 import { checkPlan } from './read/guards.ts';
 import { createReads } from './read/reads.ts';
 import { createJobRunner } from './jobs/runner.ts';

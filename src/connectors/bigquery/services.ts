@@ -7,11 +7,10 @@ import { QueryReplies } from './results/replies.ts';
 import { Supervisor } from './jobs/supervisor.ts';
 import { StorageConnection } from './storage/connection.ts';
 import { ReadApi } from './storage/read-api.ts';
-import { WriteApi } from './storage/write-api.ts';
+import { StreamPool, WriteApi } from './storage/write-api.ts';
 import { Network } from './wire/network.ts';
 import { RestClient } from './wire/rest.ts';
 import { AccessTokens } from './wire/tokens.ts';
-import { StreamPool } from './write/stream-pool.ts';
 
 /** One project's clients for BigQuery's APIs. */
 export interface BigQueryClients extends JobServices {

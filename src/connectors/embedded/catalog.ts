@@ -8,7 +8,7 @@ import type { DatasetInfo, DatasetSummary, TableInfo, TableKind, TableSummary } 
 import { findField, type Field } from '../../plan/field.ts';
 import { tableId, type TableRef } from '../../plan/ids.ts';
 import { Batcher } from '../../duckdb/batcher.ts';
-import { annotated } from './details.ts';
+import { withDeclarations } from './details.ts';
 import { servedTableName } from './served-files.ts';
 import { qualifiedName } from './store.ts';
 import { ROW_ID } from '../../duckdb/reader/stored-table.ts';
@@ -113,7 +113,7 @@ export class EmbeddedCatalog {
     const entries = entry.isView ? [] : (entry.columns ?? []);
     const native = await (entry.isView ? this.#viewColumns(name) : this.#typed(entries));
     const mapped = mapColumns(native);
-    const fields = annotated(
+    const fields = withDeclarations(
       mapped.map(({ field }, index) => describedField(field, entries[index])),
       entry.details.fields,
     );
@@ -150,7 +150,7 @@ export class EmbeddedCatalog {
       const spelled = await session.all<{ column_type: string }>(`DESCRIBE FROM ${name}`);
       return columns.map((column, index) => ({ ...column, typeSql: spelled[index]?.column_type as string }));
     };
-    return this.#database.exclusive(describe).catch((error: unknown) => unlessGone(error, []));
+    return this.#database.exclusive(describe).catch((error: unknown) => fallBackIfNotFound(error, []));
   }
 
   /** DuckDB is asked only about types that no other table has shown yet. */
@@ -187,7 +187,7 @@ export class EmbeddedCatalog {
     };
     return (
       (await this.#counts.add('', table, countAll)) ??
-      (await countAll([table]).catch((error: unknown) => unlessGone(error, [null])))[0]
+      (await countAll([table]).catch((error: unknown) => fallBackIfNotFound(error, [null])))[0]
     );
   }
 
@@ -215,7 +215,7 @@ export function noSuchTable(ref: TableRef): GadwallError {
 }
 
 /** Gives `instead` where DuckDB's error says that something no longer exists, and throws any other. */
-function unlessGone<T>(error: unknown, instead: T): T {
+function fallBackIfNotFound<T>(error: unknown, instead: T): T {
   const explained = engineError(error);
   if (hasCode(explained, 'NOT_FOUND')) return instead;
   throw explained;

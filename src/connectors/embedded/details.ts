@@ -72,7 +72,11 @@ export function withOptions<T extends object>(details: T, options: { [Key in key
 }
 
 /** Fields as DuckDB holds them, with what their declarations add. */
-export function annotated(fields: readonly Field[], declared: readonly Field[] = [], depth: number = 0): Field[] {
+export function withDeclarations(
+  fields: readonly Field[],
+  declared: readonly Field[] = [],
+  depth: number = 0,
+): Field[] {
   return fields.map((field) => {
     const source = findField(declared, field.name);
     if (!source) return field;
@@ -83,7 +87,7 @@ export function annotated(fields: readonly Field[], declared: readonly Field[] =
       mode: isRequired ? 'REQUIRED' : field.mode,
       description: source.description,
       ...(isBig && { precision: source.precision, scale: source.scale }),
-      ...(field.fields && { fields: annotated(field.fields, source.fields, depth + 1) }),
+      ...(field.fields && { fields: withDeclarations(field.fields, source.fields, depth + 1) }),
     };
   });
 }
@@ -99,7 +103,7 @@ export function followColumns(details: TableDetails, before: readonly Field[], a
   const partitionColumn = partitioning?.column && renamed(partitioning.column);
   return {
     ...details,
-    fields: annotated(
+    fields: withDeclarations(
       after,
       fields.map((field) => ({ ...field, name: renamed(field.name) ?? '' })),
     ),

@@ -19,7 +19,7 @@ import type { Snapshots } from '../../duckdb/reader/snapshots.ts';
 import { qualifiedName } from './store.ts';
 import { unkeyedPage } from '../../duckdb/reader/unkeyed-pages.ts';
 
-export interface ReadParts {
+interface ReadParts {
   readonly database: Database;
   readonly catalog: EmbeddedCatalog;
   readonly clientSql: ClientSql;

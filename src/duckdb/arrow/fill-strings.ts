@@ -2,7 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import duckdb, { type Vector } from '@duckdb/node-bindings';
 import { DataType, type Data } from 'apache-arrow';
 import { ValueError } from '../../plan/values/cell.ts';
-import { MAX_INLINE_LENGTH, STRING_SIZE } from '../read-strings.ts';
+import { MAX_INLINE_LENGTH, STRING_SIZE } from '../text-rows.ts';
 import {
   checkIntact,
   copyInto,

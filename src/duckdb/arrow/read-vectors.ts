@@ -2,7 +2,7 @@ import duckdb, { type Vector } from '@duckdb/node-bindings';
 import { DataType, makeData, type Data, type Decimal, type Field as ArrowField, type List } from 'apache-arrow';
 import { ValueError } from '../../plan/values/cell.ts';
 import { bitAt, isNull, setBit, validityBytes, writeDecimal256, type Validity } from './vectors.ts';
-import { readStrings, STRING_SIZE } from '../read-strings.ts';
+import { readStrings, STRING_SIZE } from '../text-rows.ts';
 
 /** The rows to take from a vector of `size`: those in `picked`, or else all. */
 interface SelectionVector {

@@ -5,7 +5,7 @@ import { textRows } from '../../duckdb/json-rows.ts';
 import { columnAt, type Relation } from '../../duckdb/relation.ts';
 import type { TextRows } from '../../duckdb/text-rows.ts';
 
-export interface CsvStyle {
+interface CsvStyle {
   readonly delimiter: string;
   readonly lineEnd: '\r\n' | '\n';
   /** Puts an apostrophe before text that a spreadsheet would run as a formula. */

@@ -1,7 +1,6 @@
 import type { Labels } from '../../../plan/catalog.ts';
 import type { BigQueryClients } from '../services.ts';
-import { hasReason, hasRemedy, unlessAbsent, outcomeUnknown } from '../wire/errors.ts';
-import { retrying } from '../wire/retry.ts';
+import { hasReason, hasRemedy, outcomeUnknown, retrying, unlessAbsent } from '../wire/errors.ts';
 
 // Datasets and tables by REST. A change is not aborted once begun, so that one of several steps is never left halfway.
 

@@ -3,12 +3,11 @@ import type { CallContext, Reservation } from '../../../duckdb/reader/reader.ts'
 import { addBytes } from '../project.ts';
 import type { QueryReply } from '../results/replies.ts';
 import { numberOf, type ApiJob, type ApiJobConfiguration } from '../wire/api.ts';
-import { retrying } from '../wire/retry.ts';
+import { BigQueryError, hasReason, jobFailure, outcomeUnknown, retrying } from '../wire/errors.ts';
 import { untilAborted } from '../../../until-aborted.ts';
 import { bytesToReserve, Estimates, requireSelect, type DryRunEstimate, type Estimate } from './estimates.ts';
 import { runSelect, byteLimitOf, isRefusal, jobSettings, type JobServices, type RunOptions } from './select.ts';
 import type { Supervisor, JobObligations } from './supervisor.ts';
-import { hasReason, BigQueryError, jobFailure, outcomeUnknown } from '../wire/errors.ts';
 import type { SqlRequest } from './sql-request.ts';
 import type { JobRef } from '../../../plan/job.ts';
 import { jobRefOf } from './client.ts';

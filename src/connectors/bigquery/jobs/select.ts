@@ -5,9 +5,8 @@ import { numberOf } from '../wire/api.ts';
 import { addBytes, PROJECT_LABEL, projectLabel, type Project } from '../project.ts';
 import type { CallContext, Reservation } from '../../../duckdb/reader/reader.ts';
 import { FORMAT_OPTIONS, type QueryReplies, type QueryReply } from '../results/replies.ts';
-import { BigQueryError, jobFailure } from '../wire/errors.ts';
+import { BigQueryError, jobFailure, retrying } from '../wire/errors.ts';
 import type { RestClient } from '../wire/rest.ts';
-import { retrying } from '../wire/retry.ts';
 import { jobRefOf, type Jobs } from './client.ts';
 import type { SqlRequest } from './sql-request.ts';
 

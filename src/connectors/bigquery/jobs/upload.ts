@@ -3,9 +3,8 @@ import type { JobRef } from '../../../plan/job.ts';
 import { insertCall } from './client.ts';
 import type { JobServices } from './select.ts';
 import type { ApiJob, ApiJobConfiguration } from '../wire/api.ts';
-import { connectionFailure, failureOf, hasReason } from '../wire/errors.ts';
+import { connectionFailure, failureOf, hasReason, retrying } from '../wire/errors.ts';
 import { parseAnswer, RESUME_INCOMPLETE, type RestClient, type RestCall } from '../wire/rest.ts';
-import { retrying } from '../wire/retry.ts';
 
 /** A multiple of 256 KiB, as every chunk but the last must be. */
 const CHUNK_BYTES = 8 * 2 ** 20;

@@ -1,9 +1,10 @@
-import { holdsProjectSql } from '../../../plan/coverage.ts';
+import type { CallContext } from '../../../duckdb/reader/reader.ts';
+import { holdsProjectSql, projectSqlOf } from '../../../plan/coverage.ts';
+import { tablesOf } from '../../../plan/inspect.ts';
 import type { Plan, Select } from '../../../plan/plan.ts';
 import { plainShape } from '../../../plan/shape.ts';
 import { compileSelect, type Compiled, type Window } from '../../../sql/compile.ts';
 import { googleSql } from '../../../sql/googlesql.ts';
-import type { CallContext } from '../../../duckdb/reader/reader.ts';
 import { compiledRequest, statementRequest, type SqlRequest } from '../jobs/sql-request.ts';
 import type { Project } from '../project.ts';
 import type { ResultView } from '../results/result-page.ts';
@@ -35,4 +36,14 @@ export function generatedRequest(project: Project, plan: Select, compiled: Compi
   if (!holdsProjectSql(plan)) return request;
   const alone = statementRequest(project, { kind: 'statement', project: project.id, sql: '', params: [] }, context);
   return { ...request, query: { ...request.query, connectionProperties: alone.query.connectionProperties } };
+}
+
+const VOLATILE =
+  /\b(?:CURRENT_(?:DATE|DATETIME|TIME|TIMESTAMP)|RAND|GENERATE_UUID|TABLESAMPLE|INFORMATION_SCHEMA|EXTERNAL_QUERY|NEW_KEYSET|ENCRYPT)\b|\b(?:ML|AI)\.|@@/i;
+
+/** Goes by the words of all the SQL in sight. What a view or routine that raw SQL names holds is not in sight. */
+export function isDeterministic(plan: Plan): boolean {
+  if (plan.kind === 'statement' && plan.useLegacySql) return false;
+  const views = tablesOf(plan).flatMap(({ table }) => table.viewSql ?? []);
+  return ![...projectSqlOf(plan), ...views].some((text) => VOLATILE.test(text));
 }

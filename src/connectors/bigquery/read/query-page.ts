@@ -10,8 +10,7 @@ import { jobResultPage, replyPage, rowsToRead, type ResultPage } from '../result
 import { firstReplyRows } from '../results/result-rows.ts';
 import type { BigQueryClients } from '../services.ts';
 import { cursorExpired } from '../wire/errors.ts';
-import { isDeterministic } from './determinism.ts';
-import { planQuery } from './plan-query.ts';
+import { isDeterministic, planQuery } from './plan-query.ts';
 
 const NESTED_WINDOW_PAGES = 20;
 

@@ -5,9 +5,8 @@ import type { JobRef } from '../../connector.ts';
 import { fieldsOf } from '../catalog/fields.ts';
 import { jobRefOf } from '../jobs/client.ts';
 import { numberOf, type ApiQueryResponse } from '../wire/api.ts';
-import { connectionFailure } from '../wire/errors.ts';
+import { connectionFailure, retrying } from '../wire/errors.ts';
 import type { RestClient, RestCall } from '../wire/rest.ts';
-import { retrying } from '../wire/retry.ts';
 
 /** An answer of jobs.query or getQueryResults. */
 export interface QueryReply {

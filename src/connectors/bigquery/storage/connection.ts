@@ -2,7 +2,7 @@ import { GadwallError } from '../../../errors.ts';
 import type { TableRef } from '../../../plan/ids.ts';
 import type { Project } from '../project.ts';
 import type { Network } from '../wire/network.ts';
-import { retrying } from '../wire/retry.ts';
+import { retrying } from '../wire/errors.ts';
 import type { AccessTokens } from '../wire/tokens.ts';
 import type { Channel, GrpcCall } from './channel.ts';
 

@@ -1,8 +1,10 @@
+import pRetry from 'p-retry';
+import type { BigQueryProjectConfig } from '../../../config/bigquery.ts';
 import { GadwallError, type ErrorCode, type ErrorDetails } from '../../../errors.ts';
 import type { ApiProblem } from './api.ts';
 
 /** What may help after a failure: sending the same request again, or starting a new job. */
-export type RetryAction = 'resend' | 'restart';
+type RetryAction = 'resend' | 'restart';
 
 interface ApiFailure {
   readonly reason: string;
@@ -153,4 +155,23 @@ export function outcomeUnknown(cause: unknown, details: ErrorDetails = {}): Gadw
     { hint, outcomeUnknown: true, ...details },
     cause,
   );
+}
+
+export type RetryPolicy = BigQueryProjectConfig['retries'];
+
+/** Repeats `attempt`, with growing and jittered pauses, while it fails in a way that `remedy` may cure. */
+export function retrying<T>(
+  policy: RetryPolicy,
+  remedy: RetryAction,
+  signal: AbortSignal | undefined,
+  attempt: (attemptNumber: number) => Promise<T>,
+): Promise<T> {
+  return pRetry(attempt, {
+    retries: policy.attempts - 1,
+    minTimeout: policy.minDelay,
+    maxTimeout: policy.maxDelay,
+    randomize: true,
+    signal,
+    shouldRetry: ({ error }) => hasRemedy(error, remedy),
+  });
 }

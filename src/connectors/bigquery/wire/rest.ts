@@ -2,9 +2,8 @@ import type { Gaxios } from 'gaxios';
 import PQueue from 'p-queue';
 import type { BigQueryProjectConfig } from '../../../config/bigquery.ts';
 import { GadwallError } from '../../../errors.ts';
-import { connectionFailure, httpFailure } from './errors.ts';
+import { connectionFailure, httpFailure, retrying, type RetryPolicy } from './errors.ts';
 import { faultCode, type Network } from './network.ts';
-import { retrying, type RetryPolicy } from './retry.ts';
 import type { AuthHeaders, AccessTokens } from './tokens.ts';
 
 export interface RestCall {

@@ -9,7 +9,7 @@ import { hasReason, outcomeUnknown } from '../wire/errors.ts';
 import { Appender, lagRetrier, type RetryWhileLagging } from './appender.ts';
 import { batchesOf, streamedBatches, type AppendBatch } from './batches.ts';
 import { protoRows } from './proto-columns.ts';
-import type { IdleStream } from './stream-pool.ts';
+import type { IdleStream } from '../storage/write-api.ts';
 
 interface Insert {
   readonly services: BigQueryClients;

@@ -1,5 +1,5 @@
 import type { DuckDBDataChunk } from '@duckdb/node-api';
-import { explained } from '../../../duckdb/copy-rows.ts';
+import { withExplainedErrors } from '../../../duckdb/copy-rows.ts';
 import { columnAt, portable, selectFrom, type Relation } from '../../../duckdb/relation.ts';
 import { TextRows } from '../../../duckdb/text-rows.ts';
 import { badInput, quoted } from '../../../errors.ts';
@@ -7,7 +7,7 @@ import type { Field, FieldType, ValueType } from '../../../plan/field.ts';
 import { toText } from '../../../sql/duckdb-encode.ts';
 import type { Cell } from '../../../plan/values/cell.ts';
 import { checked } from '../../../duckdb/errors.ts';
-import { rowEncoder } from './proto-rows.ts';
+import { DELIMITED, FIXED64, rowEncoder, VARINT } from './proto-rows.ts';
 import duckdb from '@duckdb/node-bindings';
 
 // The same messages as `rowEncoder` writes, made straight from DuckDB's vectors.
@@ -21,7 +21,6 @@ interface ColumnEncoding {
   open(chunk: DuckDBDataChunk, column: number): { readonly put: CellWriter; readonly payloadBytes: number };
 }
 
-const [VARINT, FIXED64, DELIMITED] = [0, 1, 2];
 /** A tag and a number or a length. */
 const MAX_FRAME_BYTES = 15;
 const INTEGERS: Partial<Record<FieldType, (sql: string) => string>> = {
@@ -38,7 +37,7 @@ export async function* protoRows(relation: Relation, signal: AbortSignal): Async
     relation,
     encodings.flatMap(({ sql }, index) => [`${columnAt(index)} IS NULL`, sql]),
   );
-  for await (const chunk of explained(relation, relation.database.chunks(query, true, signal))) {
+  for await (const chunk of withExplainedErrors(relation, relation.database.chunks(query, true, signal))) {
     const { rowCount } = chunk;
     const columns = encodings.map(({ open }, index) => ({
       nulls: dataOf(chunk, index * 2, 1),

@@ -17,12 +17,12 @@ import type { DefinedColumn, TableDefinition } from '../structure.ts';
 import { occupantOf, requireWritable } from '../write/checks.ts';
 import { nativeValue } from '../write/native.ts';
 import { checked } from '../../../duckdb/errors.ts';
-import { declared, defaultSql, defineTable } from '../write/ddl.ts';
+import { withoutDefault, defaultSql, defineTable } from '../write/ddl.ts';
 import { fitted, missingColumn, unknownColumn } from '../../../duckdb/fit.ts';
 import { updateSchema } from './schema-updates.ts';
 
 /** What is known of the rows before any is written. */
-export interface IncomingSchema {
+interface IncomingSchema {
   /** The schema of a table that is made or replaced for them. */
   readonly fields: readonly FieldDefinition[];
   /** What such a table has where the destination's options are silent. */
@@ -111,7 +111,7 @@ async function reuse(
   const fields = await updateSchema(session, table, incoming.fields, schemaUpdates);
   const { primaryKey, ...options } = fitTableOptions(destination.options, fields);
   refuseOtherLayout({ primaryKey, ...options }, table);
-  await saveDetails(session, ref, withOptions(table.details, { ...options, fields: fields.map(declared) }));
+  await saveDetails(session, ref, withOptions(table.details, { ...options, fields: fields.map(withoutDefault) }));
   if (writeDisposition.startsWith('WRITE_TRUNCATE')) await session.run(`DELETE FROM ${rows}`);
   return { fields, columns: table.columns, partition };
 }

@@ -12,15 +12,15 @@ import { fitted } from '../../../duckdb/fit.ts';
 type Updates = Destination['schemaUpdates'];
 
 /** Every field NULLABLE that is not REPEATED or part of the key. */
-export function relaxed(fields: readonly Field[], key: readonly string[] = []): Field[] {
+export function relaxRequired(fields: readonly Field[], key: readonly string[] = []): Field[] {
   return fields.map((field) => ({
     ...field,
     mode: field.mode === 'REQUIRED' && !key.includes(field.name) ? 'NULLABLE' : field.mode,
-    fields: field.fields && relaxed(field.fields),
+    fields: field.fields && relaxRequired(field.fields),
   }));
 }
 
-function merged(
+function mergeFields(
   fields: readonly Field[],
   incoming: readonly FieldDefinition[],
   updates: Updates,
@@ -34,7 +34,7 @@ function merged(
     return {
       ...field,
       mode: relaxes ? 'NULLABLE' : field.mode,
-      fields: field.fields && source?.fields ? merged(field.fields, source.fields, updates) : field.fields,
+      fields: field.fields && source?.fields ? mergeFields(field.fields, source.fields, updates) : field.fields,
     };
   });
   const added = updates.includes('ALLOW_FIELD_ADDITION') ? incoming.filter(({ name }) => !findField(fields, name)) : [];
@@ -52,7 +52,7 @@ export async function updateSchema(
   incoming: readonly FieldDefinition[],
   updates: Updates,
 ): Promise<FieldDefinition[]> {
-  const fields = merged(table.fields, incoming, updates, table.primaryKey);
+  const fields = mergeFields(table.fields, incoming, updates, table.primaryKey);
   const alterations: string[] = [];
   const values = new Map<string, string>();
   const optional: string[] = [];

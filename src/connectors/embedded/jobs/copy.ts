@@ -6,7 +6,7 @@ import { storedTableSql } from '../../../duckdb/reader/stored-table.ts';
 import type { TableDefinition } from '../structure.ts';
 import { refuseView } from '../write/checks.ts';
 import type { WritableProject } from '../write/workspace.ts';
-import { setAside } from './execute.ts';
+import { copyToTempTable } from './execute.ts';
 import type { JobTask } from './live-job.ts';
 
 export function allRows(table: TableDefinition): SourceRows {
@@ -35,7 +35,9 @@ export function prepareCopy(
         const { description, labels, partitioning, clustering } = details;
         const options = { primaryKey, description, labels, partitioning, clustering };
         const rows =
-          tableId(source) === tableId(destination.ref) ? await setAside(session, allRows(table)) : allRows(table);
+          tableId(source) === tableId(destination.ref)
+            ? await copyToTempTable(session, allRows(table))
+            : allRows(table);
         const append = await openDestination(session, catalog, destination, { fields, options });
         return { outputRows: await append(rows) };
       }),

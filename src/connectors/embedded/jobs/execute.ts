@@ -35,7 +35,7 @@ export async function prepareExecute(
         const { query, fields = [], tables, explainError } = await first.check(session);
         const explain = (error: unknown): Promise<never> => Promise.reject(explainError(explainRefusal(error)));
         const readsItself = tables.some((table) => tableId(table) === tableId(destination.ref));
-        const rows = readsItself ? await setAside(session, { query, fields }).catch(explain) : { query, fields };
+        const rows = readsItself ? await copyToTempTable(session, { query, fields }).catch(explain) : { query, fields };
         const append = await openDestination(session, catalog, destination, { fields });
         return { outputRows: await append(rows).catch(explain) };
       }),
@@ -43,7 +43,7 @@ export async function prepareExecute(
 }
 
 /** Copies rows that come from the very table that is about to be emptied or changed. */
-export async function setAside(session: Session, { query, fields }: SourceRows): Promise<SourceRows> {
+export async function copyToTempTable(session: Session, { query, fields }: SourceRows): Promise<SourceRows> {
   await session.run({ ...query, sql: `CREATE TEMP TABLE "$rows" AS ${query.sql}` });
   return { query: { sql: 'FROM temp.main."$rows"' }, fields };
 }

@@ -5,7 +5,7 @@ import { readFile, refuseUnsupportedLoad, type NamedFile } from '../../../format
 import type { JobSpec } from '../../../plan/job.ts';
 import { replacesSchema } from '../../../plan/table-options.ts';
 import { existingTable, openDestination } from '../destination/index.ts';
-import { relaxed } from '../destination/schema-updates.ts';
+import { relaxRequired } from '../destination/schema-updates.ts';
 import { explainRefusal } from '../../../duckdb/errors.ts';
 import type { WritableProject } from '../write/workspace.ts';
 import { explainFileError, remoteUnsupported, type FilesDir } from '../../files-dir.ts';
@@ -56,7 +56,9 @@ async function load(job: LiveJob, file: NamedFile, spec: LoadSpec, { workspace, 
     database,
     signal: job.signal,
     tableFields:
-      writable && schemaUpdates.includes('ALLOW_FIELD_RELAXATION') ? relaxed(writable, kept?.primaryKey) : writable,
+      writable && schemaUpdates.includes('ALLOW_FIELD_RELAXATION')
+        ? relaxRequired(writable, kept?.primaryKey)
+        : writable,
     allowNewFields: schemaUpdates.includes('ALLOW_FIELD_ADDITION'),
   };
   const { size: inputBytes } = await stat(file.path);

@@ -28,7 +28,7 @@ import type { EmbeddedJobs } from './runner.ts';
 const KEPT_AS_TEXT: readonly FieldType[] = ['BYTES', 'BIGNUMERIC', 'INTERVAL', 'GEOGRAPHY', 'JSON'];
 const TIDY_EVERY_MS = 600_000;
 
-export function rowsGone(): GadwallError {
+function rowsGone(): GadwallError {
   return new GadwallError('NOT_FOUND', "The job's rows are no longer kept.", { hint: 'Run the query again.' });
 }
 

@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import type { Logger } from 'pino';
 import type { EmbeddedProjectConfig } from '../../../config/embedded.ts';
 import type { Engine } from '../../../duckdb/engine.ts';
+import { threadPoolSize } from '../../../duckdb/queue.ts';
 import { GadwallError } from '../../../errors.ts';
 import type { JobFilter, JobInfo, JobRef, JobSpec } from '../../../plan/job.ts';
 import type { JobRunner, WriteContext } from '../../writes.ts';
@@ -13,7 +14,7 @@ import { JobHistory } from './history.ts';
 import { LiveJob, type JobTask } from './live-job.ts';
 import PQueue from 'p-queue';
 
-export interface RunnerParts {
+interface RunnerParts {
   readonly workspace: WritableProject;
   readonly engine: Engine;
   readonly settings: EmbeddedProjectConfig['jobs'];
@@ -175,17 +176,13 @@ export class EmbeddedJobs implements Omit<JobRunner, 'results'> {
   }
 }
 
-/** Node's default. */
-const DEFAULT_THREAD_POOL_SIZE = 4;
-
 /** Bounds how many jobs run at once. */
 class JobQueue {
   readonly #queue: PQueue;
 
   constructor(maxRunning: number) {
     // A running job can hold one of Node's threads throughout, and reads need some too.
-    const threads = Number(process.env.UV_THREADPOOL_SIZE) || DEFAULT_THREAD_POOL_SIZE;
-    this.#queue = new PQueue({ concurrency: Math.max(1, Math.min(maxRunning, Math.floor(threads / 2))) });
+    this.#queue = new PQueue({ concurrency: Math.max(1, Math.min(maxRunning, Math.floor(threadPoolSize() / 2))) });
   }
 
   /** The signal ends the wait for a turn. Work that has begun is always awaited. A batch job lets all others go first. */

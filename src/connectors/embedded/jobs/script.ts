@@ -59,7 +59,7 @@ export async function runScript(
         job.unsavedChildren.length = 0;
       } catch (cause) {
         if (!isScript) throw cause;
-        const error = placed(explainWrite(cause), statement);
+        const error = withStatementPosition(explainWrite(cause), statement);
         job.unsavedChildren.push(ended(child, { error: failureOf(error) }));
         throw error;
       }
@@ -114,7 +114,7 @@ function childOf(
 }
 
 /** An error with no place of its own gets that of its statement. */
-function placed(error: unknown, { position }: ScriptStatement): unknown {
+function withStatementPosition(error: unknown, { position }: ScriptStatement): unknown {
   if (!(error instanceof GadwallError) || error.details.position) return error;
   return new GadwallError(error.code, error.message, { ...error.details, position }, error);
 }

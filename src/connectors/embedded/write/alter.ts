@@ -13,7 +13,7 @@ import type { FieldDefinition, TableChange, TableOptions } from '../../../plan/w
 import { isView, type EmbeddedCatalog } from '../catalog.ts';
 import { followColumns, moveDetails, saveDetails, withOptions, type TableDetails } from '../details.ts';
 import type { DefinedColumn, TableDefinition } from '../structure.ts';
-import { declared, defaultSql, keySql, type DdlOf } from './ddl.ts';
+import { withoutDefault, defaultSql, keySql, type DdlOf } from './ddl.ts';
 import { literal, nativeValue, reshapedFor } from './native.ts';
 import { alreadyExists, currentColumn, refuseOtherCase, refuseServed, refuseView, tablesIn } from './checks.ts';
 import { rebuild } from './rebuild.ts';
@@ -26,7 +26,7 @@ export async function alterTable(
   const table = await catalog.stored(ref);
   refuseServed(ref, table.kind);
   if (change.kind !== 'renameTo') {
-    const details = { ...table.details, fields: table.fields.map(declared) };
+    const details = { ...table.details, fields: table.fields.map(withoutDefault) };
     await saveDetails(session, ref, await applyChange(session, { ...table, details }, change).catch(explainRefused));
     return;
   }
@@ -54,11 +54,11 @@ async function applyChange(
   const fields = details.fields ?? [];
   if (change.kind === 'setOptions') return setOptions(session, table, change.options);
   if (change.kind === 'setColumnDescription')
-    return { ...details, fields: described(fields, change.fieldPath, change.description) };
+    return { ...details, fields: withDescription(fields, change.fieldPath, change.description) };
   refuseView(table);
   if (change.kind === 'addColumn') {
     await addColumn(session, table, change.field);
-    return { ...details, fields: [...fields, declared(change.field)] };
+    return { ...details, fields: [...fields, withoutDefault(change.field)] };
   }
 
   const column = currentColumn(table, change.column);
@@ -162,11 +162,11 @@ async function setOptions(
   return withOptions(table.details, options);
 }
 
-function described(fields: readonly Field[], [step, ...rest]: readonly Field[], description: string): Field[] {
+function withDescription(fields: readonly Field[], [step, ...rest]: readonly Field[], description: string): Field[] {
   return fields.map((field) => {
     if (field.name !== step?.name) return field;
     return rest.length > 0
-      ? { ...field, fields: described(field.fields ?? [], rest, description) }
+      ? { ...field, fields: withDescription(field.fields ?? [], rest, description) }
       : { ...field, description: description || undefined };
   });
 }

@@ -75,7 +75,7 @@ export function defaultSql(field: FieldDefinition): string | undefined {
 }
 
 /** A field as the details keep it. DuckDB keeps its default. */
-export function declared(field: FieldDefinition): FieldDefinition {
+export function withoutDefault(field: FieldDefinition): FieldDefinition {
   return { ...field, defaultCell: undefined, defaultValue: undefined };
 }
 
@@ -107,7 +107,7 @@ export async function defineTable(
   if (primaryKey) parts.push(keySql(primaryKey, fields));
   await session.run(`CREATE OR REPLACE TABLE ${qualifiedName(ref)} (${parts.join(', ')})`);
   const kept = details ?? (await newTableDetails(session, ref.dataset));
-  await saveDetails(session, ref, withOptions(kept, { ...options, fields: fields.map(declared) }));
+  await saveDetails(session, ref, withOptions(kept, { ...options, fields: fields.map(withoutDefault) }));
 }
 
 export async function createTable(
