@@ -121,7 +121,7 @@ export class Mirror {
     // Its record must not outlive the knowledge of the write, which a crash would lose.
     if (isNews && copy === this.copy && copy?.epoch !== epoch) await this.#save(false, false);
     if (epoch === undefined || this.#running || this.#requested) return;
-    if (this.pace.mustWait || (this.#needsCopy && this.pace.isIdle)) return;
+    if (this.pace.isBackingOff || (this.#needsCopy && this.pace.isIdle)) return;
     if (copy !== this.copy || (copy && this.#usable(epoch, Infinity) && !this.pace.isDue(copy.record))) return;
     this.#run(false).catch(() => {});
   }

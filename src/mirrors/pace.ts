@@ -31,7 +31,7 @@ export class RefreshSchedule {
   }
 
   /** Each copy amid writes doubles the quiet that the next one needs, so a steady stream soon causes none. */
-  get mustWait(): boolean {
+  get isBackingOff(): boolean {
     const quiet = Math.min(this.#settings.writeDelay * 2 ** this.#copiesAmidWrites, this.#calm);
     return Date.now() < Math.max(this.#retryAt, this.#writtenAt + quiet);
   }

@@ -48,7 +48,7 @@ export class BudgetMeter implements Meter {
       return { bytes: most, settle };
     }
     const least = estimate === undefined ? Math.min(most, Math.max(SMALLEST_BILL, atLeast)) : most;
-    const hold = await reserveBytes(this.#scope, accounts, { least, most, isPatient: true }, this.#signal);
+    const hold = await reserveBytes(this.#scope, accounts, { least, most, waitsForMost: true }, this.#signal);
     const unsettled = (this.#unsettled ??= new Set()).add(hold);
     if (this.#isClosed) void this.#budgets.abandon(hold);
     const settle = async (billed: number): Promise<void> => {
@@ -94,7 +94,12 @@ export class BudgetMeter implements Meter {
     }
     const least = Math.max(1, this.#flowed - this.#paid);
     const most = least + Math.min(MOST_AHEAD, Math.max(LEAST_AHEAD, this.#flowed));
-    this.#advance = await reserveBytes(this.#scope, this.#accounts(), { least, most, isPatient: false }, this.#signal);
+    this.#advance = await reserveBytes(
+      this.#scope,
+      this.#accounts(),
+      { least, most, waitsForMost: false },
+      this.#signal,
+    );
   }
 
   async #payUp(): Promise<void> {

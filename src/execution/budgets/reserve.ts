@@ -8,7 +8,7 @@ export interface ReservationRequest {
   readonly least: number;
   readonly most: number;
   /** Whether to wait for `most` rather than take less now. A job fails where its hold proves too small. */
-  readonly isPatient: boolean;
+  readonly waitsForMost: boolean;
 }
 
 const RETRY_MS = 50;
@@ -19,7 +19,7 @@ const PATIENCE_MS = 2000;
 export async function reserveBytes(
   scope: Scope,
   accounts: readonly Account[],
-  { least, most, isPatient }: ReservationRequest,
+  { least, most, waitsForMost }: ReservationRequest,
   signal: AbortSignal,
 ): Promise<BudgetHold> {
   const startedAt = performance.now();
@@ -35,7 +35,7 @@ export async function reserveBytes(
       Math.min(most, ...standings.map((standing) => shown(scope, standing.account, amount(standing), least)));
     const free = tightest(({ left }) => left);
     const possible = tightest(({ left, pending }) => left + pending);
-    const enough = isPatient ? possible / (performance.now() - startedAt > PATIENCE_MS ? 2 : 1) : least;
+    const enough = waitsForMost ? possible / (performance.now() - startedAt > PATIENCE_MS ? 2 : 1) : least;
     const isEnough = free >= Math.max(least, enough);
     bytes = isEnough ? free : most;
     if (!isEnough) await sleep(RETRY_MS * (0.5 + Math.random()));
