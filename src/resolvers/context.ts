@@ -1,11 +1,10 @@
-import DataLoader from 'dataloader';
-import { encodeJobId, type Job, type JobKey } from '../execution/jobs/job-ids.ts';
-import { findJobs } from '../execution/jobs/jobs.ts';
+import { encodeJobId, findJobs, type Job, type JobKey } from '../execution/jobs/jobs.ts';
 import type { Scope } from '../execution/scope.ts';
 import type { Upload } from '../execution/jobs/uploads.ts';
 import type { Mirrors } from '../mirrors/index.ts';
 import type { DatasetInfo, TableInfo } from '../plan/catalog.ts';
 import { datasetId, tableId, type DatasetRef, type TableRef } from '../plan/ids.ts';
+import DataLoader from 'dataloader';
 
 /** Made afresh for each operation, so that callers share nothing. */
 export interface Context {

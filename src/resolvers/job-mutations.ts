@@ -1,6 +1,6 @@
 import { badInput, quoted } from '../errors.ts';
 import { loadSelected } from '../execution/jobs/load-selected.ts';
-import type { Job } from '../execution/jobs/job-ids.ts';
+import type { Job } from '../execution/jobs/jobs.ts';
 import { runJob, type JobRequest } from '../execution/jobs/run-job.ts';
 import type { Upload } from '../execution/jobs/uploads.ts';
 import { parseExtractOptions } from '../plan/extract.ts';

@@ -1,7 +1,17 @@
 import type { GraphQLResolveInfo } from 'graphql';
+import {
+  cancelJob as cancelJobByKey,
+  listJobs,
+  requireJob,
+  watchJob,
+  decodeJobId,
+  encodeJobId,
+  keyOf,
+  refOf,
+  type JobPosition,
+  type Job,
+} from '../execution/jobs/jobs.ts';
 import { badInput } from '../errors.ts';
-import { decodeJobId, encodeJobId, keyOf, refOf, type Job } from '../execution/jobs/job-ids.ts';
-import * as jobs from '../execution/jobs/jobs.ts';
 import { pageSize, Read, type PageArguments } from '../execution/reads/read.ts';
 import type { ProjectInfo } from '../plan/catalog.ts';
 import type { JobFilter, JobRef, JobState } from '../plan/job.ts';
@@ -69,23 +79,23 @@ export async function jobsOf(
   const { cursors } = scope.services;
   const first = pageSize(args.first, scope.access.limits);
   const binding = JSON.stringify([scope.access.identity, 'jobs', project.id, filter]);
-  const after = args.after ? cursors.open<jobs.JobPosition>(args.after, binding) : undefined;
+  const after = args.after ? cursors.open<JobPosition>(args.after, binding) : undefined;
   const page =
     filter.states?.length === 0
       ? { jobs: [], hasNext: false }
-      : await jobs.listJobs(scope, project.id, filter, first, after);
+      : await listJobs(scope, project.id, filter, first, after);
   const cursorAt = (index: number): string => cursors.seal(page.jobs[index]?.position, binding);
   const pageInfo = pageInfoOf({ hasNext: page.hasNext, hasPrevious: after !== undefined, cursorAt }, page.jobs.length);
   return { nodes: page.jobs.map(({ job }) => job), cursorAt, pageInfo };
 }
 
 export function cancelJob(id: string, { scope }: Context): Promise<Job> {
-  return jobs.cancelJob(scope, decodeJobId(id));
+  return cancelJobByKey(scope, decodeJobId(id));
 }
 
 export async function followJob(id: string, context: Context): Promise<AsyncGenerator<Job>> {
-  const job = await jobs.requireJob(context.scope, decodeJobId(id));
-  return freshEachTime(jobs.watchJob(context.scope, job), context);
+  const job = await requireJob(context.scope, decodeJobId(id));
+  return freshEachTime(watchJob(context.scope, job), context);
 }
 
 /** The events of one subscription share a context, but must not share what its loaders found. */

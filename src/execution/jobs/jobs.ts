@@ -1,9 +1,21 @@
 import type { Connector } from '../../connectors/connector.ts';
 import { badInput, GadwallError } from '../../errors.ts';
-import type { JobFilter, JobInfo, JobProblem, JobResult } from '../../plan/job.ts';
+import type { JobFilter, JobInfo, JobProblem, JobResult, JobRef } from '../../plan/job.ts';
 import { audited } from '../audit.ts';
-import { encodeJobId, keyOf, refOf, type Job, type JobKey } from './job-ids.ts';
 import type { Scope } from '../scope.ts';
+import type { ProjectInfo } from '../../plan/catalog.ts';
+
+/** A job, as the gateway names it: by its own project, which need not be the one that pays. */
+export interface JobKey {
+  readonly project: string;
+  readonly jobId: string;
+  readonly location?: string;
+}
+
+export interface Job {
+  readonly project: ProjectInfo;
+  readonly info: JobInfo;
+}
 
 /** Where a listing goes on: the connector's page, and the last job taken from it. */
 export interface JobPosition {
@@ -127,4 +139,23 @@ export async function authoriseJobResult(scope: Scope, plan: JobResult): Promise
   if (job.info.kind !== 'QUERY') throw badInput(`A ${job.info.kind} job has no rows.`);
   if (job.info.state !== 'DONE') throw badInput('The job has not finished.', 'Follow it with the job subscription.');
   if (job.info.error) throw failureOf(scope, job);
+}
+
+export function keyOf({ project, info }: Job): JobKey {
+  return { project: project.id, jobId: info.ref.jobId, location: info.ref.location };
+}
+
+export function refOf(project: ProjectInfo, { jobId, location }: Omit<JobKey, 'project'>): JobRef {
+  return { project: project.billingProject ?? project.id, jobId, location };
+}
+
+export function encodeJobId({ project, location = '', jobId }: JobKey): string {
+  return Buffer.from(`${project}/${location}/${jobId}`).toString('base64url');
+}
+
+/** Undefined for text that is no job's id. */
+export function decodeJobId(id: string): JobKey | undefined {
+  const [, project, location, jobId] =
+    /^([^/]+)\/([\w-]*)\/([\w-]{1,1024})$/.exec(Buffer.from(id, 'base64url').toString()) ?? [];
+  return project && jobId ? { project, jobId, location: location || undefined } : undefined;
 }

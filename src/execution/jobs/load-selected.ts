@@ -9,7 +9,7 @@ import type { Destination, JobSpec } from '../../plan/job.ts';
 import { checkLoadOptions, type LoadOptions } from '../../plan/load.ts';
 import { checkColumnNames } from '../../plan/names.ts';
 import { onlyOnce } from '../writes/idempotency.ts';
-import type { Job } from './job-ids.ts';
+import type { Job } from './jobs.ts';
 import { Read } from '../reads/read.ts';
 import { mayRunAgain, runJob, type JobRequest } from './run-job.ts';
 import type { Scope } from '../scope.ts';

@@ -8,8 +8,7 @@ import { writingTo } from '../admission.ts';
 import { audited, type AuditEvent } from '../audit.ts';
 import { beginCall, newUsage, withCall, type Call, type CallOptions } from '../call.ts';
 import { onlyOnce, type Idempotency } from '../writes/idempotency.ts';
-import { encodeJobId, keyOf, type Job } from './job-ids.ts';
-import { failureOf, findJobs, requireJob, withJobId } from './jobs.ts';
+import { encodeJobId, keyOf, failureOf, findJobs, requireJob, withJobId, type Job } from './jobs.ts';
 import type { Scope } from '../scope.ts';
 import { projectOf, routeWrite, writableConnector, type WriteRoute } from '../writes/route.ts';
 
