@@ -17,7 +17,8 @@ import { Cursors } from './execution/reads/cursors.ts';
 import { federatedReader } from './federation/index.ts';
 import { openPlanner } from './federation/instances.ts';
 import { MetadataCache } from './catalog/metadata-cache.ts';
-import { NO_MIRRORS, openMirrors, type Mirrors } from './mirrors/index.ts';
+import { Mirrors } from './mirrors/index.ts';
+import { MirrorStore } from './mirrors/store.ts';
 import { openScope, type ScopeServices } from './execution/scope.ts';
 import type { Field } from './plan/field.ts';
 import type { Statement } from './plan/plan.ts';
@@ -65,7 +66,7 @@ export async function startServices(config: Config, output: Logger, options: Sta
   const engine = new Engine(config.dataDir, config.duckdb, shares);
   const snapshots = new Snapshots(engine, config.duckdb.maxSnapshotBytes);
   const connectors = new Map<string, Connector>();
-  let mirrors = NO_MIRRORS;
+  const mirrors = new Mirrors(new MirrorStore(config.dataDir, engine, logger), snapshots);
   const stopping = new AbortController();
   setMaxListeners(0, stopping.signal);
   const close = async (): Promise<void> => {
@@ -117,7 +118,7 @@ export async function startServices(config: Config, output: Logger, options: Sta
       },
       countBilled: (project, kind, bytes) => metrics.billedBytes.inc({ project, kind }, bytes),
     };
-    if (!options.offline) mirrors = await openMirrors(shared, options.onProgress);
+    if (!options.offline) await mirrors.start(shared, options.onProgress);
     return { ...shared, metrics, tracer, resultCache, mirrors, close };
   } catch (error) {
     await close();

@@ -1,3 +1,4 @@
+import type { LocalReader } from '../duckdb/reader/local-reader.ts';
 import type { StoredTable } from '../duckdb/reader/stored-table.ts';
 import type { Database } from '../duckdb/database.ts';
 import type { TableKind } from '../plan/catalog.ts';
@@ -35,6 +36,8 @@ export class Copy {
   epoch: string | undefined;
   /** It dates from before a crash, and the table has not yet been seen to be unchanged. */
   isInDoubt: boolean = false;
+  /** Kept between reads of this copy alone, since it learns how the keys lie and lets small reads share a statement. */
+  reader: LocalReader | undefined;
   /** Its columns, and last its position. */
   readonly fields: readonly Field[];
   readonly stored: StoredTable;

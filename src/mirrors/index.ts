@@ -2,18 +2,20 @@ import { createHash } from 'node:crypto';
 import PQueue from 'p-queue';
 import type { Config } from '../config.ts';
 import type { MirrorConfig } from '../config/mirrors.ts';
+import type { Connector } from '../connectors/connector.ts';
+import type { Snapshots } from '../duckdb/reader/snapshots.ts';
 import { badInput } from '../errors.ts';
 import { whyNotPortable } from '../plan/coverage.ts';
 import { parseTableId, tableId, type TableRef } from '../plan/ids.ts';
 import { tablesOf } from '../plan/inspect.ts';
-import type { Select } from '../plan/plan.ts';
-import type { CallOptions, ScopeServices } from '../execution/scope.ts';
+import type { Plan, Select } from '../plan/plan.ts';
+import type { CallOptions, MirrorRoute, ScopeServices } from '../execution/scope.ts';
 import type { Copy } from './copy.ts';
 import type { MirrorContext } from './download.ts';
 import { covers } from './extent.ts';
 import { Mirror, type MirrorStatus } from './mirror.ts';
 import { mirrorReader, type ChosenCopies } from './reader.ts';
-import { MirrorStore } from './store.ts';
+import type { MirrorStore } from './store.ts';
 
 export type { MirrorStatus };
 
@@ -23,70 +25,67 @@ export interface MirrorStats {
   readonly mirrors: readonly (MirrorStatus & Mirror['counts'] & { readonly table: string })[];
 }
 
-export interface Mirrors {
-  readonly route: ScopeServices['mirrorRoute'];
-  of(ref: TableRef): Mirror | undefined;
-  stats(): MirrorStats;
-  /** Waits for copies to stop. Call once `stopping` has aborted, and before the connectors and the engine close. */
-  close(): Promise<void>;
-}
-
 const COPIES_AT_ONCE = 2;
 
-/** For a command that serves nothing, and so must neither bill for a copy nor remove one. */
-export const NO_MIRRORS: Mirrors = {
-  route: async () => undefined,
-  of: () => undefined,
-  stats: () => ({ diskBytes: 0, mirrors: [] }),
-  close: async () => {},
-};
+/** The mirrors of all tables. There are none before `start`, which a command that serves nothing never calls. */
+export class Mirrors {
+  readonly #store: MirrorStore;
+  readonly #snapshots: Snapshots;
+  readonly #byTable = new Map<string, Mirror>();
 
-/** Takes up the saved copies, removes those no longer configured, and starts copying. It does not wait for that. */
-export async function openMirrors(services: ScopeServices, onProgress?: (line: string) => void): Promise<Mirrors> {
-  const { config, engine, logger, snapshots } = services;
-  const keys = config.mirrors.map((mirror, index) => keyOf(mirror, index, config));
-  const store = new MirrorStore(config.dataDir, engine, logger);
-  const saved = await store.restore(keys, config.mirrorStore.maxBytes);
-  const byTable = new Map<string, Mirror>();
-
-  const mirrors: Mirrors = {
-    async route(plan, source, options) {
-      if (plan.kind !== 'select' || !source.capabilities.changesOutside) return undefined;
-      const wanted = [...new Set(tablesOf(plan).map(({ table }) => byTable.get(tableId(table.ref))))];
-      let choice: ChosenCopies | undefined;
-      if (wanted.length > 0 && wanted.every((mirror) => mirror !== undefined)) {
-        source.precheck?.(plan);
-        choice = await choose(wanted, plan, options, { database: await store.database(), snapshots });
-        for (const { counts } of wanted) counts[choice ? 'hits' : 'misses']++;
-      }
-      // Even a table with no mirror can be sent a cursor from one that it had, or has on another replica.
-      return { reader: mirrorReader(choice, source), version: choice?.version, asOf: choice?.asOf };
-    },
-    of: (ref) => byTable.get(tableId(ref)),
-    stats: () => ({
-      diskBytes: store.usedBytes,
-      mirrors: [...byTable].map(([table, mirror]) => ({ table, ...mirror.recentStatus, ...mirror.counts })),
-    }),
-    async close() {
-      await Promise.allSettled([...byTable.values()].map((mirror) => mirror.close()));
-    },
-  };
-
-  const queue = new PQueue({ concurrency: COPIES_AT_ONCE });
-  const context: MirrorContext = {
-    services,
-    store,
-    signal: services.stopping,
-    inTurn: (work) => queue.add(work),
-    onProgress,
-  };
-  for (const [index, settings] of config.mirrors.entries()) {
-    const key = keys[index] as string;
-    const mirror = new Mirror(context, settings, key);
-    byTable.set(settings.table, mirror);
-    await mirror.start(saved.get(key));
+  constructor(store: MirrorStore, snapshots: Snapshots) {
+    this.#store = store;
+    this.#snapshots = snapshots;
   }
-  return mirrors;
+
+  /** Reopens the saved copies, removes those no longer configured, and starts copying in the background. */
+  async start(services: ScopeServices, onProgress?: (line: string) => void): Promise<void> {
+    const { config, stopping: signal } = services;
+    const keys = config.mirrors.map((mirror, index) => keyOf(mirror, index, config));
+    const saved = await this.#store.restore(keys, config.mirrorStore.maxBytes);
+    const queue = new PQueue({ concurrency: COPIES_AT_ONCE });
+    const context: MirrorContext = {
+      services,
+      store: this.#store,
+      signal,
+      inTurn: (work) => queue.add(work),
+      onProgress,
+    };
+    for (const [index, settings] of config.mirrors.entries()) {
+      const key = keys[index] as string;
+      const mirror = new Mirror(context, settings, key);
+      this.#byTable.set(settings.table, mirror);
+      await mirror.start(saved.get(key));
+    }
+  }
+
+  async route(plan: Plan, source: Connector, options: CallOptions): Promise<MirrorRoute | undefined> {
+    if (plan.kind !== 'select' || !source.capabilities.changesOutside) return undefined;
+    const wanted = [...new Set(tablesOf(plan).map(({ table }) => this.of(table.ref)))];
+    let choice: ChosenCopies | undefined;
+    if (wanted.length > 0 && wanted.every((mirror) => mirror !== undefined)) {
+      source.precheck?.(plan);
+      const local = { database: await this.#store.database(), snapshots: this.#snapshots };
+      choice = await choose(wanted, plan, options, local);
+      for (const { counts } of wanted) counts[choice ? 'hits' : 'misses']++;
+    }
+    // Even a table with no mirror can be sent a cursor from one that it had, or has on another replica.
+    return { reader: mirrorReader(choice, source), version: choice?.version, asOf: choice?.asOf };
+  }
+
+  of(ref: TableRef): Mirror | undefined {
+    return this.#byTable.get(tableId(ref));
+  }
+
+  stats(): MirrorStats {
+    const mirrors = [...this.#byTable].map(([table, mirror]) => ({ table, ...mirror.recentStatus, ...mirror.counts }));
+    return { diskBytes: this.#store.usedBytes, mirrors };
+  }
+
+  /** Waits for copies to stop. Call once `stopping` has aborted, and before the connectors and the engine close. */
+  async close(): Promise<void> {
+    await Promise.allSettled([...this.#byTable.values()].map((mirror) => mirror.close()));
+  }
 }
 
 /** Changes with whatever decides a copy's rows. BigQuery's own row policies make the credentials a part of that. */

@@ -93,18 +93,15 @@ interface OpenCopies extends ChosenCopies {
   readonly letGo: () => Promise<unknown>;
 }
 
-/** A reader learns how its table's keys lie, and lets small reads share a statement. */
-const readers = new WeakMap<Copy, LocalReader>();
-
 function openCopies(choice: ChosenCopies, plan: Select): OpenCopies {
   const { copies, version, database, snapshots } = choice;
   const held = [...copies.values()];
   const sole = held.length === 1 ? held[0] : undefined;
   const stored = async (ref: TableRef): Promise<StoredTable> => (copies.get(tableId(ref)) as Copy).stored;
   const reader =
-    (sole && readers.get(sole)) ??
+    sole?.reader ??
     new LocalReader({ database, epoch: () => version, stored, isRepeatable: async () => true }, snapshots);
-  if (sole) readers.set(sole, reader);
+  if (sole) sole.reader = reader;
   for (const copy of held) copy.hold();
   let gone: Promise<unknown> | undefined;
   const letGo = (): Promise<unknown> => (gone ??= Promise.all(held.map((copy) => copy.letGo())));
