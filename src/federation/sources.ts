@@ -6,9 +6,9 @@ import { scalar, type Field } from '../plan/field.ts';
 import type { Select } from '../plan/plan.ts';
 import { fromBoundText } from '../sql/duckdb-decode.ts';
 import { duckDbType, memberOf } from '../sql/duckdb-types.ts';
-import { beginCall, newUsage, type CallOptions } from '../execution/call.ts';
+import { beginCall, newUsage } from '../execution/call.ts';
 import { route, type Route } from '../execution/reads/route.ts';
-import type { Scope } from '../execution/scope.ts';
+import type { CallOptions, Scope } from '../execution/scope.ts';
 import { SharedCap } from './shared-cap.ts';
 
 const MAX_PREVIEW_ROWS = 10_000;

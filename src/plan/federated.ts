@@ -1,5 +1,6 @@
 import type { TableRef } from './ids.ts';
-import type { Param } from './plan.ts';
+import type { JobResult } from './job.ts';
+import type { Param, Plan } from './plan.ts';
 import type { TableOptions } from './write.ts';
 
 /** A caller's SELECT in DuckDB SQL, over tables of any projects. */
@@ -10,6 +11,9 @@ export interface Federated {
   /** `project.dataset`, which completes names of one and two parts. */
   readonly defaultDataset?: string;
 }
+
+/** Anything whose rows can be read. */
+export type ReadPlan = Plan | JobResult | Federated;
 
 /** Appends the rows of a federated SELECT to a table. */
 export interface InsertFrom {

@@ -1,8 +1,7 @@
 import { badInput, GadwallError, quoted } from '../errors.ts';
 import { audited } from '../execution/audit.ts';
-import type { CallOptions } from '../execution/call.ts';
 import { Read } from '../execution/reads/read.ts';
-import type { Scope } from '../execution/scope.ts';
+import type { CallOptions, Scope } from '../execution/scope.ts';
 import { nameableFields, type TableInfo } from '../plan/catalog.ts';
 import { projectFields, resolvePath, type Field } from '../plan/field.ts';
 import { bindFilter, bindOrder, type Filter, type Order } from '../plan/filter.ts';

@@ -2,9 +2,9 @@ import { createCipheriv, createDecipheriv, createHmac, hkdfSync, randomBytes } f
 import { badInput, cursorExpired } from '../../errors.ts';
 import type { TableInfo } from '../../plan/catalog.ts';
 import { digest, digestOf } from '../../plan/digest.ts';
+import type { ReadPlan } from '../../plan/federated.ts';
 import { tableId } from '../../plan/ids.ts';
 import { baseOf, sourceName, tablesOf } from '../../plan/inspect.ts';
-import type { ReadPlan } from './route.ts';
 
 const CIPHER = 'aes-256-gcm';
 const IV_BYTES = 12;

@@ -3,13 +3,14 @@ import type { Explanation, Page, Usage } from '../../duckdb/reader/reader.ts';
 import type { RelationStream } from '../../duckdb/relation.ts';
 import { badInput, GadwallError, hasCode } from '../../errors.ts';
 import type { TableInfo } from '../../plan/catalog.ts';
+import type { ReadPlan } from '../../plan/federated.ts';
 import type { TableRef } from '../../plan/ids.ts';
 import type { Statement } from '../../plan/plan.ts';
 import { admitStream } from '../admission.ts';
-import { beginCall, newUsage, withCall, type Call, type CallOptions } from '../call.ts';
+import { beginCall, newUsage, withCall, type Call } from '../call.ts';
 import { fingerprint, originOf } from './cursors.ts';
-import { route, type ReadPlan, type Route } from './route.ts';
-import type { Scope } from '../scope.ts';
+import { route, type Route } from './route.ts';
+import type { CallOptions, Scope } from '../scope.ts';
 
 export type { Explanation };
 

@@ -2,19 +2,15 @@ import { resourceOf } from '../../auth/reads.ts';
 import { notFound } from '../../auth/role.ts';
 import type { Reader } from '../../duckdb/reader/reader.ts';
 import { GadwallError } from '../../errors.ts';
-import type { Federated } from '../../plan/federated.ts';
+import type { ReadPlan } from '../../plan/federated.ts';
 import { tableId } from '../../plan/ids.ts';
 import { baseOf, projectOf, selectsOf, tablesOf } from '../../plan/inspect.ts';
-import type { JobResult } from '../../plan/job.ts';
 import type { BaseSource, Plan } from '../../plan/plan.ts';
 import { audited, type AuditEvent } from '../audit.ts';
 import { cachingReader } from '../cache/reader.ts';
-import type { CallOptions } from '../call.ts';
 import { concealing } from '../conceal.ts';
 import { authoriseJobResult } from '../jobs/jobs.ts';
-import type { Scope } from '../scope.ts';
-
-export type ReadPlan = Plan | JobResult | Federated;
+import type { CallOptions, Scope } from '../scope.ts';
 
 /** An authorised plan and what will run it. */
 export interface Route {

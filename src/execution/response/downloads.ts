@@ -6,12 +6,11 @@ import { exportRows, type ExportFormat } from '../../formats/write/index.ts';
 import { GadwallError } from '../../errors.ts';
 import { plainTable } from '../../plan/inspect.ts';
 import { admitRequest } from '../admission.ts';
-import type { Call, CallOptions } from '../call.ts';
+import type { Call } from '../call.ts';
 import { aliasedStream } from './aliased-stream.ts';
 import { Read } from '../reads/read.ts';
-import type { ReadPlan } from '../reads/route.ts';
-import { openScope, type Scope } from '../scope.ts';
-import type { Services } from '../services.ts';
+import type { ReadPlan } from '../../plan/federated.ts';
+import { openScope, type Scope, type CallOptions, type ScopeServices } from '../scope.ts';
 
 export type DownloadFormat = ExportFormat;
 
@@ -55,7 +54,7 @@ export async function createLink(read: Read, format: DownloadFormat): Promise<st
 }
 
 export async function openDownload(
-  services: Services,
+  services: ScopeServices,
   token: string,
   signal: AbortSignal,
   log: Scope['log'],
@@ -77,7 +76,7 @@ export async function openDownload(
 }
 
 async function* bodyOf(
-  services: Services,
+  services: ScopeServices,
   link: DownloadLink,
   signal: AbortSignal,
   log: Scope['log'],

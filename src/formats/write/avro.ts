@@ -11,7 +11,13 @@ import { exactLongs } from '../read/avro.ts';
 import { digitsOf } from '../../plan/values/numbers.ts';
 import { jsonRows } from '../../duckdb/json-rows.ts';
 import { columnAt, portable, selectFrom, type Relation } from '../../duckdb/relation.ts';
-import type { BlockEncoding } from './extract.ts';
+
+/** A format whose files are a head and any run of blocks. */
+export interface BlockEncoding {
+  readonly head: Uint8Array;
+  readonly blocks: AsyncGenerator<{ readonly bytes: Uint8Array; readonly count: number }>;
+}
+
 import avro from 'avsc';
 
 /** An Avro type, and how to make its values from what DuckDB wrote: the same nesting with text at the leaves. */

@@ -9,6 +9,7 @@ import type { ExtractOptions } from '../../plan/job.ts';
 import type { Engine } from '../../duckdb/engine.ts';
 import { jsonRows } from '../../duckdb/json-rows.ts';
 import type { Relation } from '../../duckdb/relation.ts';
+import type { BlockEncoding } from './avro.ts';
 import { csvHeader, csvLines } from './csv.ts';
 import { writeParquet, type ParquetOptions } from './parquet.ts';
 
@@ -20,12 +21,6 @@ export interface ExtractTarget {
   pathOf(index: number): string;
   /** How many rows have been written so far. */
   onRows(count: number): void;
-}
-
-/** A format whose files are a head and any run of blocks. */
-export interface BlockEncoding {
-  readonly head: Uint8Array;
-  readonly blocks: AsyncGenerator<{ readonly bytes: Uint8Array; readonly count: number }>;
 }
 
 export interface ExtractResult {

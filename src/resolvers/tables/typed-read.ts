@@ -1,7 +1,6 @@
-import type { CallOptions } from '../../execution/call.ts';
 import { paramOf } from '../../catalog/exposed/definition.ts';
 import { Read, type PlanBuilder } from '../../execution/reads/read.ts';
-import type { Scope } from '../../execution/scope.ts';
+import type { CallOptions, Scope } from '../../execution/scope.ts';
 import type { TableInfo } from '../../plan/catalog.ts';
 import { tableId } from '../../plan/ids.ts';
 import { mapBaseReads, mapTableReads, sourceName, tablesOf } from '../../plan/inspect.ts';

@@ -1,1 +1,0 @@
-export type { ScopeServices as Services } from './scope.ts';
