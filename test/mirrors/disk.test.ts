@@ -67,7 +67,7 @@ test.each([
   [
     'in another format',
     '.json',
-    (path) => writeFileSync(path, String(readFileSync(path)).replace('"format":1', '"format":0')),
+    (path) => writeFileSync(path, String(readFileSync(path)).replace(/"format":\d+/, '"format":0')),
   ],
 ])('a saved copy that is %s is made again', async (_, extension, spoil) => {
   const { start, directory, sessions, copyFiles } = await upstream();
