@@ -7,8 +7,6 @@ import { BudgetMeter } from './budgets/meter.ts';
 import type { CallOptions, Scope } from './scope.ts';
 import { checkSqlReach } from './reads/sql-reach.ts';
 
-export type { CallOptions };
-
 export interface Call extends CallContext {
   /** Stops the clock. */
   end(): void;

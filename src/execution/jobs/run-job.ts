@@ -6,10 +6,10 @@ import { tableId } from '../../plan/ids.ts';
 import type { JobInfo, JobRef, JobSpec } from '../../plan/job.ts';
 import { writingTo } from '../admission.ts';
 import { audited, type AuditEvent } from '../audit.ts';
-import { beginCall, newUsage, withCall, type Call, type CallOptions } from '../call.ts';
+import { beginCall, newUsage, withCall, type Call } from '../call.ts';
 import { onlyOnce, type Idempotency } from '../writes/idempotency.ts';
 import { encodeJobId, keyOf, failureOf, findJobs, requireJob, withJobId, type Job } from './jobs.ts';
-import type { Scope } from '../scope.ts';
+import type { CallOptions, Scope } from '../scope.ts';
 import { projectOf, routeWrite, writableConnector, type WriteRoute } from '../writes/route.ts';
 
 export interface JobRequest extends CallOptions {
