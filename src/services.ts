@@ -15,7 +15,7 @@ import { ResultCache } from './execution/cache/result-cache.ts';
 import { newUsage, withCall } from './execution/call.ts';
 import { Cursors } from './execution/reads/cursors.ts';
 import { federatedReader } from './federation/index.ts';
-import { openPlanner } from './federation/instances.ts';
+import { openPlanner } from './federation/workspace.ts';
 import { MetadataCache } from './catalog/metadata-cache.ts';
 import { Mirrors } from './mirrors/index.ts';
 import { MirrorStore } from './mirrors/store.ts';

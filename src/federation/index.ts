@@ -1,15 +1,23 @@
 import type { Database } from '../duckdb/database.ts';
-import { expectPosition } from '../duckdb/reader/position.ts';
-import type { CallContext, Explanation, Reader } from '../duckdb/reader/reader.ts';
-import { countOf, type Relation, type RelationStream } from '../duckdb/relation.ts';
-import type { Federated } from '../plan/federated.ts';
+import { jsonPage, jsonRows } from '../duckdb/json-rows.ts';
+import { expectPosition, type FederatedPosition } from '../duckdb/reader/position.ts';
+import {
+  withinRoom,
+  type CallContext,
+  type Explanation,
+  type Page,
+  type PageRequest,
+  type Reader,
+} from '../duckdb/reader/reader.ts';
+import type { SnapshotPage, Snapshots } from '../duckdb/reader/snapshots.ts';
+import { countOf, type Relation } from '../duckdb/relation.ts';
+import type { TextRows } from '../duckdb/text-rows.ts';
 import { withFreshTables } from '../execution/reads/read.ts';
 import { route, type Route } from '../execution/reads/route.ts';
 import type { CallOptions, Scope } from '../execution/scope.ts';
-import { ownStatement } from './one-project.ts';
-import { firstPage, laterPage } from './pages.ts';
+import type { Federated } from '../plan/federated.ts';
 import { prepare, type PreparedQuery } from './prepare.ts';
-import { resolve } from './resolve.ts';
+import { ownStatement, resolve } from './resolve.ts';
 import { FederatedRun } from './run.ts';
 import { Sources } from './sources.ts';
 
@@ -19,7 +27,8 @@ export function federatedReader(
   options: CallOptions,
   planner: () => Promise<Database>,
 ): Reader<Federated> {
-  const either = <T>(
+  /** A query over one embedded project is routed to it as a statement. Any other fetches its inputs first. */
+  const dispatch = <T>(
     plan: Federated,
     { signal }: CallContext,
     inOneProject: (found: Route) => Promise<T>,
@@ -32,10 +41,12 @@ export function federatedReader(
         ? inOneProject(await route(scope, statement, options))
         : federated(await prepare(scope, await planner(), resolved, signal));
     });
+  const start = async (prepared: PreparedQuery, context: CallContext): Promise<FederatedRun> =>
+    new FederatedRun(scope, prepared, await scope.services.engine.scratch(), options, context);
 
   return {
     explain: (plan, context) =>
-      either(
+      dispatch(
         plan,
         context,
         (found) => found.reader.explain(found.plan, context),
@@ -44,55 +55,55 @@ export function federatedReader(
     page(plan, request, context) {
       const { snapshots } = scope.services;
       if (request.after?.kind === 'federated') return laterPage(request.after, request, context, snapshots);
-      return either(
+      return dispatch(
         plan,
         context,
         (found) => found.reader.page(found.plan, request, context),
         async (prepared) => {
           // Any other cursor is from a run inside one project, and cannot be followed here.
           expectPosition(request.after, 'federated');
-          return firstPage(await FederatedRun.of(scope, prepared, options, context), request, context, snapshots);
+          return firstPage(await start(prepared, context), request, context, snapshots);
         },
       );
     },
     count: (plan, context) =>
-      either(
+      dispatch(
         plan,
         context,
         (found) => found.reader.count(found.plan, context),
         async (prepared) => {
           let total = 0;
-          const { parts } = streamOf(await FederatedRun.of(scope, prepared, options, context), prepared, context);
+          const parts = partsOf(await start(prepared, context), context.signal);
           for await (const part of parts) total += await countOf(part, context.signal);
           return total;
         },
       ),
     read: (plan, context) =>
-      either(
+      dispatch(
         plan,
         context,
         (found) => found.reader.read(found.plan, context),
-        async (prepared) => streamOf(await FederatedRun.of(scope, prepared, options, context), prepared, context),
+        async (prepared) => ({
+          fields: prepared.fields,
+          parts: partsOf(await start(prepared, context), context.signal),
+        }),
       ),
   };
 }
 
 /** Fetches nothing until the first part is asked for. */
-function streamOf(run: FederatedRun, { fields }: PreparedQuery, { signal }: CallContext): RelationStream {
+async function* partsOf(run: FederatedRun, signal: AbortSignal): AsyncGenerator<Relation> {
   const release = (): Promise<void> => {
     signal.removeEventListener('abort', release);
     return run.release();
   };
-  async function* parts(): AsyncGenerator<Relation> {
-    // A reader that has left never asks for the next part.
-    signal.addEventListener('abort', release);
-    try {
-      yield* run.parts();
-    } finally {
-      await release();
-    }
+  // A reader that has left never asks for the next part.
+  signal.addEventListener('abort', release);
+  try {
+    yield* run.parts();
+  } finally {
+    await release();
   }
-  return { fields, parts: parts() };
 }
 
 async function explain({ sql }: Federated, prepared: PreparedQuery, sources: Sources): Promise<Explanation> {
@@ -104,5 +115,64 @@ async function explain({ sql }: Federated, prepared: PreparedQuery, sources: Sou
     fields: prepared.fields,
     estimatedBytes: estimates.every((bytes) => bytes !== undefined) ? estimates.reduce((a, b) => a + b, 0) : undefined,
     steps: [...parts.flatMap(({ steps }) => steps), { servedBy: 'DUCKDB', sql }],
+  };
+}
+
+/** Takes over `run`. Where cursors are wanted, later pages come from a snapshot, and so fetch nothing again. */
+async function firstPage(
+  run: FederatedRun,
+  request: PageRequest,
+  context: CallContext,
+  snapshots: Snapshots,
+): Promise<Page> {
+  const { first, offset, wantsCursors, wantsTotal } = request;
+  const { signal, usage } = context;
+  const startedAt = Date.now();
+  let isInSnapshot = false;
+  try {
+    const limit = offset + first + 1;
+    const relation = await run.result(wantsCursors || wantsTotal ? undefined : limit);
+    if (!wantsCursors) {
+      const { rows } = await withinRoom(request, (maxBytes) => jsonPage(relation, { signal, maxBytes, limit }));
+      const hasNext = rows.count === limit;
+      const total = wantsTotal && hasNext ? await countOf(relation, signal) : rows.count;
+      const page = { fields: relation.fields, rows: rows.slice(offset, offset + first), hasNext, total };
+      return { ...page, positionAfter: () => ({ kind: 'none' }) };
+    }
+    const total = wantsTotal ? await countOf(relation, signal) : undefined;
+    async function* source(stop: AbortSignal): AsyncGenerator<TextRows> {
+      // A query that waits for its reader never reaches `finally` by itself.
+      stop.addEventListener('abort', () => void run.release());
+      try {
+        yield* jsonRows([relation], ',', { signal: stop });
+      } finally {
+        await run.release();
+      }
+    }
+    const page = await snapshots.start(relation, source, request, context);
+    isInSnapshot = true;
+    return federatedPage(page, usage.asOf ?? startedAt, total);
+  } finally {
+    if (!isInSnapshot) await run.release();
+  }
+}
+
+async function laterPage(
+  { asOf, total, inner }: FederatedPosition,
+  request: PageRequest,
+  { signal, usage }: CallContext,
+  snapshots: Snapshots,
+): Promise<Page> {
+  usage.servedBy.add('DUCKDB');
+  usage.asOf = asOf;
+  const page = await snapshots.page(inner, request, signal);
+  return federatedPage(page, asOf, total ?? (request.wantsTotal ? await snapshots.count(inner.id, signal) : undefined));
+}
+
+function federatedPage(page: SnapshotPage, asOf: number, total: number | undefined): Page {
+  return {
+    ...page,
+    total,
+    positionAfter: (row) => ({ kind: 'federated', asOf, total, inner: page.positionAfter(row) }),
   };
 }

@@ -1,20 +1,19 @@
 import type { Database } from '../duckdb/database.ts';
-import type { Session } from '../duckdb/session.ts';
 import { textOf } from '../duckdb/guard/analyse.ts';
 import { storedSelect } from '../duckdb/guard/result.ts';
 import type { SqlText } from '../duckdb/guard/text.ts';
 import type { Token } from '../duckdb/guard/tokens.ts';
 import { GadwallError, hasCode } from '../errors.ts';
-import type { Field } from '../plan/field.ts';
-import type { Param } from '../plan/plan.ts';
 import type { Scope } from '../execution/scope.ts';
-import { narrowInput, wholeInput, type TableFetch } from './inputs.ts';
+import { projectFields, type Field } from '../plan/field.ts';
+import type { Column, Param, Predicate, Select } from '../plan/plan.ts';
+import { duckDbType } from '../sql/duckdb-types.ts';
 import { combinesGroups, groupAtSource } from './pushdown/aggregates.ts';
+import { anyOf, portableColumn, pushConditions } from './pushdown/conditions.ts';
 import { logicalPlan } from './pushdown/logical-plan.ts';
 import { survey, type PlanSurvey } from './pushdown/survey.ts';
 import type { ResolvedQuery } from './resolve.ts';
-import { withStandIns, type StandIn } from './stand-ins.ts';
-import { wholeColumns, QueryWorkspace } from './workspace.ts';
+import { QueryWorkspace, wholeColumns, withStandIns, type StagedColumn, type StandIn } from './workspace.ts';
 
 /** One way to answer a query: what to fetch, and the SQL to run over it. */
 export interface FetchStrategy {
@@ -58,7 +57,7 @@ export async function prepare(
   const now = analysis.stability === 'volatile' ? new Date() : undefined;
   const workspace = new QueryWorkspace(planner);
   const bind = (tables: readonly StandIn[], query: readonly Token[]): Promise<BoundQuery> =>
-    workspace.database.exclusive(async (session: Session) => {
+    workspace.database.exclusive(async (session) => {
       await session.run(workspace.prelude.join(';'));
       const text = textOf(plan.sql, [query]);
       const select = await storedSelect(session, text, params);
@@ -68,20 +67,20 @@ export async function prepare(
 
   try {
     await workspace.open(now);
-    for (const standIn of standIns) await workspace.define(standIn, wholeColumns(standIn.fields));
-    const { found, ...bound } = await bind(standIns, tokens).catch(blameMetadata);
+    for (const standIn of standIns) await workspace.define(standIn);
+    const { found, ...bound } = await bind(standIns, tokens).catch(markStaleMetadata);
     if (!found || !scope.services.config.federation.pushdown) {
       return { ...bound, params, now, isRowWise: false, inputs: standIns.map((each) => wholeInput(each, found)) };
     }
     const inputs = standIns.map((each) => narrowInput(each, found, (other) => isBilled(scope, other)));
-    const mayChance = tokens.some(({ text }) => /random|uuid/i.test(text));
+    const mayBeRandom = tokens.some(({ text }) => /random|uuid/i.test(text));
     return {
       ...bound,
       params,
       now,
       inputs,
       isRowWise: found.rowWise !== undefined,
-      completeAt: mayChance ? undefined : found.limited?.limit?.rows,
+      completeAt: mayBeRandom ? undefined : found.limited?.limit?.rows,
       grouped: await groupedStrategy(scope, { ...bound, found }, inputs, tokens, workspace, bind),
     };
   } finally {
@@ -90,7 +89,7 @@ export async function prepare(
 }
 
 /** A column that was added outside the gateway first shows as a name that is not known. */
-function blameMetadata(error: unknown): never {
+function markStaleMetadata(error: unknown): never {
   if (!hasCode(error, 'INVALID_QUERY')) throw error;
   throw new GadwallError(error.code, error.message, { ...error.details, staleMetadata: true }, error.cause);
 }
@@ -114,7 +113,7 @@ async function groupedStrategy(
     const inputs = (best?.inputs ?? plain).map((input) =>
       input.standIn === scan.standIn ? { standIn, select, columns } : input,
     );
-    await workspace.define(standIn, wholeColumns(standIn.fields));
+    await workspace.define(standIn);
     const bound = await bind(
       inputs.map((input) => input.standIn),
       grouped.tokens,
@@ -123,7 +122,55 @@ async function groupedStrategy(
     if (bound && rewritten && combinesGroups(rewritten, grouped) && typesOf(bound.fields) === typesOf(fields)) {
       best = { inputs, sql: bound.sql, text: bound.text };
       tokens = grouped.tokens;
-    } else await workspace.define(scan.standIn, wholeColumns(scan.standIn.fields));
+    } else await workspace.define(scan.standIn);
   }
   return best;
+}
+
+/** What is fetched for one table. */
+export interface TableFetch {
+  readonly standIn: StandIn;
+  /** Absent where the query needs none of its rows. */
+  readonly select?: Select;
+  /** One for each field of `select`. */
+  readonly columns: readonly StagedColumn[];
+  /** Every row that is fetched passes the query's filters on the table. */
+  readonly isExact?: boolean;
+  /** Any this many rows will do. */
+  readonly limit?: number;
+  /** Join keys: a row is needed only if its `column` equals a value that another input has in `from`. */
+  readonly keys?: readonly { readonly column: Column; readonly from: { standIn: StandIn; column: Column } }[];
+}
+
+function inputOf(standIn: StandIn, fields: readonly Field[], where: Predicate | undefined): TableFetch {
+  const select: Select = { kind: 'select', from: { kind: 'table', table: standIn.table }, fields, where, orderBy: [] };
+  return { standIn, select, columns: wholeColumns(fields) };
+}
+
+/** All of a table. Where BigQuery insists on a filter, it still gets the query's. */
+function wholeInput(standIn: StandIn, found: PlanSurvey | undefined): TableFetch {
+  const needsFilter = found && standIn.table.partitioning?.requireFilter;
+  const where = needsFilter ? narrowInput(standIn, found, () => false).select?.where : undefined;
+  return inputOf(standIn, standIn.fields, where);
+}
+
+/** A table that is read in several places is fetched once, with all that any of them needs. */
+function narrowInput(standIn: StandIn, found: PlanSurvey, isBilled: (standIn: StandIn) => boolean): TableFetch {
+  const scans = found.scans.filter((scan) => scan.standIn === standIn);
+  const [scan] = scans;
+  if (!scan) return { standIn, columns: [] };
+  const pushed = scans.map(({ conditions }) => pushConditions(conditions));
+  const fields = projectFields(scans.flatMap(({ fieldPaths }) => fieldPaths));
+  const input = inputOf(standIn, fields, anyOf(pushed.map(({ where }) => where)));
+  if (scans.length > 1) return input;
+
+  const isExact = pushed[0]?.isExact;
+  const keys = found.links.flatMap(({ target, source }) => {
+    if (target.standIn !== standIn || !isBilled(standIn) || isBilled(source.standIn)) return [];
+    const [column, other] = [portableColumn(target), portableColumn(source)];
+    if (!column || !other || column.type.type === 'FLOAT64' || duckDbType(column.type) !== duckDbType(other.type))
+      return [];
+    return [{ column, from: { standIn: source.standIn, column: other } }];
+  });
+  return { ...input, isExact, keys, limit: isExact && scan.limit ? scan.limit.rows + scan.limit.offset : undefined };
 }

@@ -1,17 +1,19 @@
 import { setMaxListeners } from 'node:events';
-import type { CallContext } from '../duckdb/reader/reader.ts';
 import { copyRows } from '../duckdb/copy-rows.ts';
+import type { Database } from '../duckdb/database.ts';
 import { engineError } from '../duckdb/errors.ts';
-import { countOf, selectFrom, type Relation } from '../duckdb/relation.ts';
 import { explainError } from '../duckdb/guard/explain.ts';
 import { bindings } from '../duckdb/guard/parameters.ts';
+import type { CallContext } from '../duckdb/reader/reader.ts';
+import { countOf, selectFrom, type Relation } from '../duckdb/relation.ts';
 import { GadwallError, hasCode } from '../errors.ts';
-import { allOf, type Select } from '../plan/plan.ts';
-import { NO_COLUMNS } from '../plan/rows.ts';
 import type { CallOptions, Scope } from '../execution/scope.ts';
-import type { TableFetch } from './inputs.ts';
-import { keyFilter } from './join-keys.ts';
-import { isBilled, type PreparedQuery, type FetchStrategy } from './prepare.ts';
+import { allOf, type Predicate, type Select } from '../plan/plan.ts';
+import { NO_COLUMNS } from '../plan/rows.ts';
+import { toText } from '../sql/duckdb-encode.ts';
+import { quoteName } from '../sql/duckdb-types.ts';
+import { isBilled, type FetchStrategy, type PreparedQuery, type TableFetch } from './prepare.ts';
+import { exactCell } from './pushdown/conditions.ts';
 import { Sources } from './sources.ts';
 import { QueryWorkspace } from './workspace.ts';
 
@@ -26,36 +28,15 @@ export class FederatedRun {
   #opened: Promise<void> | undefined;
   #released: Promise<void> | undefined;
 
-  private constructor(
-    scope: Scope,
-    prepared: PreparedQuery,
-    workspace: QueryWorkspace,
-    options: CallOptions,
-    context: CallContext,
-  ) {
+  constructor(scope: Scope, prepared: PreparedQuery, scratch: Database, options: CallOptions, context: CallContext) {
     this.#scope = scope;
     this.#prepared = prepared;
-    this.#workspace = workspace;
+    this.#workspace = new QueryWorkspace(scratch);
     this.#signal = AbortSignal.any([context.signal, this.#stop.signal]);
     setMaxListeners(0, this.#signal);
     const billed = prepared.inputs.filter(({ standIn, select }) => select && isBilled(scope, standIn));
     this.#sources = new Sources(scope, options, { ...context, signal: this.#signal }, billed.length);
     context.usage.servedBy.add('DUCKDB');
-  }
-
-  static async of(
-    scope: Scope,
-    prepared: PreparedQuery,
-    options: CallOptions,
-    context: CallContext,
-  ): Promise<FederatedRun> {
-    return new FederatedRun(
-      scope,
-      prepared,
-      new QueryWorkspace(await scope.services.engine.scratch()),
-      options,
-      context,
-    );
   }
 
   /** Fetches every input, and gives the result. With `wanted`, it may lack the rows past that many. */
@@ -176,4 +157,26 @@ export class FederatedRun {
 /** DuckDB's sums are wider than BigQuery's. */
 function isOverflow(error: unknown): boolean {
   return hasCode(error, 'INVALID_QUERY', 'BAD_INPUT') && /\boverflows?\b/i.test(error.message);
+}
+
+/** Well within BigQuery's limit for a filter's text, also with every character escaped. */
+const MAX_KEY_CHARACTERS = 150_000;
+
+/** A filter for the values that the other side of a join has, once fetched. Undefined where they are too many. */
+async function keyFilter(
+  { database, catalog }: QueryWorkspace,
+  { column, from }: NonNullable<TableFetch['keys']>[number],
+  maxKeys: number,
+  signal: AbortSignal,
+): Promise<Extract<Predicate, { kind: 'in' }> | undefined> {
+  const value = ['_t', ...from.column.fieldPath.map(({ name }) => quoteName(name))].join('.');
+  const keys = `SELECT DISTINCT ${value} AS k FROM ${catalog}.${from.standIn.name} AS _t WHERE ${value} IS NOT NULL`;
+  const sql = `
+    SELECT list(text ORDER BY k) AS texts FROM (SELECT k, ${toText('k', column.type)} AS text FROM (${keys} LIMIT ${maxKeys + 1}))
+    HAVING count(*) <= ${maxKeys} AND coalesce(sum(length(text)), 0) <= ${MAX_KEY_CHARACTERS}`;
+  const [row] = await database
+    .all<{ texts: string[] | null }>({ sql, prelude: [] }, signal)
+    .catch((error: unknown) => Promise.reject(engineError(error)));
+  const values = row && (row.texts ?? []).map((text) => exactCell(text, column.type.type));
+  return values?.every((cell) => cell !== undefined) ? { kind: 'in', column, values } : undefined;
 }

@@ -1,15 +1,15 @@
-import type { CallContext, Explanation, Usage } from '../duckdb/reader/reader.ts';
-import { columnAt, selectFrom, type Relation } from '../duckdb/relation.ts';
 import { castExactly } from '../duckdb/errors.ts';
+import type { CallContext, Explanation, Meter, Usage } from '../duckdb/reader/reader.ts';
+import { columnAt, selectFrom, type Relation } from '../duckdb/relation.ts';
 import { hasCode } from '../errors.ts';
+import { checkCap } from '../execution/budgets/meter.ts';
+import { beginCall, newUsage } from '../execution/call.ts';
+import { route, type Route } from '../execution/reads/route.ts';
+import type { CallOptions, Scope } from '../execution/scope.ts';
 import { scalar, type Field } from '../plan/field.ts';
 import type { Select } from '../plan/plan.ts';
 import { fromBoundText } from '../sql/duckdb-decode.ts';
 import { duckDbType, memberOf } from '../sql/duckdb-types.ts';
-import { beginCall, newUsage } from '../execution/call.ts';
-import { route, type Route } from '../execution/reads/route.ts';
-import type { CallOptions, Scope } from '../execution/scope.ts';
-import { SharedCap } from './shared-cap.ts';
 
 const MAX_PREVIEW_ROWS = 10_000;
 const MAX_PREVIEW_BYTES = 64 * 2 ** 20;
@@ -22,13 +22,13 @@ export class Sources {
   readonly #scope: Scope;
   readonly #options: CallOptions;
   readonly #context: CallContext;
-  readonly #cap: SharedCap;
+  readonly #capped: (own: Meter) => Meter;
 
   constructor(scope: Scope, options: CallOptions, context: CallContext, billedInputs: number) {
     this.#scope = { ...scope, signal: context.signal };
     this.#options = options;
     this.#context = context;
-    this.#cap = new SharedCap(context.meter.cap, billedInputs);
+    this.#capped = sharedCap(context.meter.cap, billedInputs);
   }
 
   async explain(select: Select): Promise<Explanation> {
@@ -36,7 +36,7 @@ export class Sources {
     return reader.explain(plan, call).finally(end);
   }
 
-  /** With `limit`, which must be of a billed table, perhaps no more than that many rows, at the cost of a page. */
+  /** The rows of `select`. With a small `limit`, they are read as one page where possible, which bills less. */
   async *parts(select: Select, limit: number = Infinity): AsyncGenerator<Relation> {
     const { plan, reader, call, end } = await this.#begin(select);
     try {
@@ -76,7 +76,7 @@ export class Sources {
       call.cancel();
       addUsage(this.#context.usage, call.usage);
     };
-    return { ...found, call: { ...call, meter: this.#cap.meter(call.meter) }, end };
+    return { ...found, call: { ...call, meter: this.#capped(call.meter) }, end };
   }
 }
 
@@ -109,4 +109,36 @@ function addUsage(total: Usage, part: Usage): void {
   for (const name of ['bytesProcessed', 'bytesBilled'] as const) {
     if (part[name] !== undefined) total[name] = (total[name] ?? 0) + part[name];
   }
+}
+
+/**
+ * Holds the inputs of one query, which run side by side, to one byte cap. The result wraps each input's own meter,
+ * which still applies the project's and the caller's budgets. An input with no estimate may bill an equal share.
+ */
+function sharedCap(cap: number, inputs: number): (own: Meter) => Meter {
+  const share = cap / Math.max(1, inputs);
+  const check = (bytes: number): void => checkCap(bytes, cap, "The query's tables need");
+  let used = 0;
+  return (own) => ({
+    cap,
+    async reserve(estimate) {
+      const claimed = Math.ceil(estimate ?? Math.min(share, cap - used));
+      check(used + claimed);
+      used += claimed;
+      const reservation = await own.reserve(estimate).catch((error: unknown) => {
+        used -= claimed;
+        throw error;
+      });
+      const settle = (billed: number): Promise<void> => {
+        used += billed - claimed;
+        return reservation.settle(billed);
+      };
+      return { bytes: Math.min(claimed, reservation.bytes), settle };
+    },
+    async spend(bytes) {
+      used += bytes;
+      await own.spend(bytes);
+      check(used);
+    },
+  });
 }

@@ -1,9 +1,11 @@
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { budgetHolderOf, paysForHiddenRows, tenantOf } from '../../auth/tenants.ts';
 import { ADMIN_ROLE } from '../../config/auth.ts';
 import { formatBytes } from '../../config/units.ts';
 import { GadwallError, quoted } from '../../errors.ts';
-import { today, type Account, type AccountBalance } from '../../state/budgets.ts';
 import type { Scope } from '../scope.ts';
+import { today, type Account, type AccountBalance, type BudgetHold } from '../../state/budgets.ts';
 
 const OWN = 'caller ';
 /** It takes this many callers to use up a project's day, unless their role is given more. */
@@ -46,19 +48,16 @@ function budgetHolder({ access }: Scope): [claim: string, value: string] | undef
 }
 
 /** What is left of a project's budget tells of other callers' spending, which only `admin` may know. */
-export function maySee({ access }: Scope, { id }: Account): boolean {
+function maySee({ access }: Scope, { id }: Account): boolean {
   return id.startsWith(OWN) || access.caller.role === ADMIN_ROLE;
 }
 
-export function overBudget(scope: Scope, bytesNeeded: number, { account, left }: AccountBalance): GadwallError {
+function overBudget(scope: Scope, bytesNeeded: number, { account, left }: AccountBalance): GadwallError {
   const needs = `This needs ${formatBytes(bytesNeeded)}`;
   const details = { hint: 'Budgets start afresh at midnight UTC.', limit: 'bytesPerDay', bytesNeeded };
   if (!maySee(scope, account)) {
-    return new GadwallError(
-      'COST_LIMIT',
-      `${needs}, which is more than is left of the project's budget today.`,
-      details,
-    );
+    const message = `${needs}, which is more than is left of the project's budget today.`;
+    return new GadwallError('COST_LIMIT', message, details);
   }
   const budget = account.id.startsWith(OWN) ? 'your budget for today' : `today's budget for ${account.id}`;
   return new GadwallError('COST_LIMIT', `${needs}, and ${formatBytes(left)} is left of ${budget}.`, {
@@ -83,10 +82,53 @@ export function bytesPerDay(scope: Scope): number | undefined {
 export async function bytesLeftToday(scope: Scope): Promise<number | undefined> {
   const accounts = accountsSeen(scope);
   if (accounts.length === 0) return undefined;
-  const standings = await scope.services.state.budgets.standings(today(), accounts);
+  const balances = await scope.services.state.budgets.standings(today(), accounts);
   // The exact figure before and after a read would give its bill.
   const isCoarse = paysForHiddenRows(scope.services.config, scope.access);
   const inHundredths = ({ left, account: { limit } }: AccountBalance): number =>
     left && Math.floor((Math.floor((left * 100) / limit) * limit) / 100);
-  return Math.min(...standings.map((standing) => (isCoarse ? inHundredths(standing) : standing.left)));
+  return Math.min(...balances.map((balance) => (isCoarse ? inHundredths(balance) : balance.left)));
+}
+
+export interface ReservationRequest {
+  readonly least: number;
+  readonly most: number;
+  /** Whether to wait for `most` rather than take less now. A job fails where its hold proves too small. */
+  readonly waitsForMost: boolean;
+}
+
+const RETRY_MS = 50;
+/** After this, half of what could be had will do: on a busy budget, all of it is never free at once. */
+const PATIENCE_MS = 2000;
+
+/** Sets bytes aside. Where only pending holds are in the way, it waits for them to settle or lapse. */
+export async function reserveBytes(
+  scope: Scope,
+  accounts: readonly Account[],
+  { least, most, waitsForMost }: ReservationRequest,
+  signal: AbortSignal,
+): Promise<BudgetHold> {
+  const startedAt = performance.now();
+  for (let bytes = most; ;) {
+    signal.throwIfAborted();
+    const hold = { id: randomUUID(), day: today(), accounts, bytes };
+    const balances = await scope.services.state.budgets.reserve(hold);
+    if (!balances) return hold;
+    const short = balances.find(({ left, pending }) => left + pending < least);
+    if (short) throw overBudget(scope, least, short);
+
+    const tightest = (amount: (balance: AccountBalance) => number): number =>
+      Math.min(most, ...balances.map((balance) => visibleBytes(scope, balance.account, amount(balance), least)));
+    const free = tightest(({ left }) => left);
+    const possible = tightest(({ left, pending }) => left + pending);
+    const enough = waitsForMost ? possible / (performance.now() - startedAt > PATIENCE_MS ? 2 : 1) : least;
+    const isEnough = free >= Math.max(least, enough);
+    bytes = isEnough ? free : most;
+    if (!isEnough) await sleep(RETRY_MS * (0.5 + Math.random()));
+  }
+}
+
+/** A hold's size can show in BigQuery's refusal, so it follows a budget that the caller may not see only coarsely. */
+function visibleBytes(scope: Scope, account: Account, bytes: number, least: number): number {
+  return maySee(scope, account) || bytes < least ? bytes : Math.max(least, 2 ** Math.floor(Math.log2(bytes)));
 }

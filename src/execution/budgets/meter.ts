@@ -2,8 +2,7 @@ import { formatBytes } from '../../config/units.ts';
 import type { Meter, Reservation } from '../../duckdb/reader/reader.ts';
 import { GadwallError } from '../../errors.ts';
 import { today, type Account, type Budgets, type BudgetHold } from '../../state/budgets.ts';
-import { accountsOf } from './accounts.ts';
-import { reserveBytes } from './reserve.ts';
+import { accountsOf, reserveBytes } from './accounts.ts';
 import type { Scope } from '../scope.ts';
 
 const MB = 2 ** 20;
@@ -38,7 +37,7 @@ export class BudgetMeter implements Meter {
 
   async reserve(estimate: number | undefined, atLeast: number = 0): Promise<Reservation> {
     const most = Math.ceil(estimate ?? this.cap);
-    this.#checkCap(Math.max(most, atLeast));
+    checkCap(Math.max(most, atLeast), this.cap);
     const accounts = this.#accounts();
     if (most === 0 || accounts.length === 0) {
       const settle = (billed: number): Promise<void> => {
@@ -64,7 +63,7 @@ export class BudgetMeter implements Meter {
     this.#flowed += bytes;
     this.#report('storage', bytes);
     try {
-      this.#checkCap(this.#flowed);
+      checkCap(this.#flowed, this.cap);
       while (!this.#isClosed && (!this.#advance || this.#flowed - this.#paid > this.#advance.bytes)) {
         // A call's parallel streams share one advance.
         await (this.#renewing ??= this.#renew().finally(() => (this.#renewing = undefined)));
@@ -94,12 +93,8 @@ export class BudgetMeter implements Meter {
     }
     const least = Math.max(1, this.#flowed - this.#paid);
     const most = least + Math.min(MOST_AHEAD, Math.max(LEAST_AHEAD, this.#flowed));
-    this.#advance = await reserveBytes(
-      this.#scope,
-      this.#accounts(),
-      { least, most, waitsForMost: false },
-      this.#signal,
-    );
+    const request = { least, most, waitsForMost: false };
+    this.#advance = await reserveBytes(this.#scope, this.#accounts(), request, this.#signal);
   }
 
   async #payUp(): Promise<void> {
@@ -120,18 +115,17 @@ export class BudgetMeter implements Meter {
   #accounts(): Account[] {
     return accountsOf(this.#scope, this.#project);
   }
+}
 
-  #checkCap(bytes: number): void {
-    if (bytes <= this.cap) return;
-    throw new GadwallError(
-      'COST_LIMIT',
-      `This needs ${formatBytes(bytes)}, and one query may bill ${formatBytes(this.cap)}.`,
-      {
-        hint: 'Select fewer columns, or filter on a partitioning or clustering column.',
-        limit: 'maxBytesPerQuery',
-        bytesNeeded: bytes,
-        bytesLeft: this.cap,
-      },
-    );
-  }
+/** Throws COST_LIMIT where `bytes` is more than one query may bill. `subject` starts the message. */
+export function checkCap(bytes: number, cap: number, subject: string = 'This needs'): void {
+  if (bytes <= cap) return;
+  const message = `${subject} ${formatBytes(bytes)}, and one query may bill ${formatBytes(cap)}.`;
+  const hint = 'Select fewer columns, or filter on a partitioning or clustering column.';
+  throw new GadwallError('COST_LIMIT', message, {
+    hint,
+    limit: 'maxBytesPerQuery',
+    bytesNeeded: bytes,
+    bytesLeft: cap,
+  });
 }

@@ -1,18 +1,15 @@
 import { folded, type Token } from '../../duckdb/guard/tokens.ts';
+import { chainAt, replaceTokens } from '../names.ts';
+import type { StagedColumn, StandIn } from '../workspace.ts';
 import { selectGroups } from '../../plan/aggregate.ts';
 import type { Field } from '../../plan/field.ts';
 import { columnPath } from '../../plan/inspect.ts';
 import type { MeasureInput } from '../../plan/measures.ts';
-import type { Column, Select, TimeBucket } from '../../plan/plan.ts';
-import { quoteName } from '../../sql/duckdb-types.ts';
-import { chainAt, replaceTokens } from '../names.ts';
-import type { StandIn } from '../stand-ins.ts';
-import type { StagedColumn } from '../workspace.ts';
-import { isTime, portableColumn } from './comparisons.ts';
-import { pushConditions } from './conditions.ts';
-import { combinedSql, type PushMeasure } from './measures.ts';
+import type { Column, MeasureFunction, Select, TimeBucket } from '../../plan/plan.ts';
+import { duckDbType, quoteName, quoteText, structOf } from '../../sql/duckdb-types.ts';
+import { isTime, portableColumn, pushConditions } from './conditions.ts';
+import type { Term } from './logical-plan.ts';
 import type { Grouping, TableScan } from './survey.ts';
-import type { Term } from './terms.ts';
 
 // The source groups the rows. The stand-in then has one row for each group, with a further column for each measure,
 // and the caller's SELECT runs over those, with each aggregate replaced by one that combines the groups.
@@ -50,7 +47,7 @@ export function groupAtSource(scan: TableScan, original: readonly Token[]): Push
   if (!isOneNarrowSelect(tokens.slice(start, end))) return undefined;
 
   const measures = new Map<string, MeasureInput>();
-  const ask: PushMeasure = (measure) => {
+  const pushMeasure: PushMeasure = (measure) => {
     const id = JSON.stringify(measure);
     if (!measures.has(id)) measures.set(id, { ...measure, as: `m${measures.size}` });
     return quoteName(MEASURE_PREFIX + measures.get(id)?.as);
@@ -59,7 +56,7 @@ export function groupAtSource(scan: TableScan, original: readonly Token[]): Push
   for (let index = start; index < end; index++) {
     const call = callAt(tokens, index, grouping);
     if (!call || (call.isDistinct && !countsDistinct)) continue;
-    const sql = combinedSql(call.name, call.column, { ...call, hasKeys: keys.length > 0 }, ask);
+    const sql = combinedSql(call.name, call.column, { ...call, hasKeys: keys.length > 0 }, pushMeasure);
     if (sql) replaceTokens(tokens, index, call.length, ` ${sql} `);
   }
   if (keys.length + measures.size === 0) return undefined;
@@ -168,4 +165,46 @@ function dropWhere(tokens: Token[], place: number, end: number): void {
   const token = tokens[last] as Token;
   replaceTokens(tokens, where, 1, 'WHERE true OR (');
   tokens[last] = { ...token, replacement: `${token.replacement ?? token.text})` };
+}
+
+/** Has the source work out a measure for each group, and gives the name of its column in the stand-in. */
+type PushMeasure = (measure: Omit<MeasureInput, 'as'>) => string;
+
+/**
+ * SQL over the source's groups that has the type and value which DuckDB's function `name` has over their rows.
+ * Undefined where there is none.
+ */
+function combinedSql(
+  name: string,
+  column: Column | undefined,
+  { isDistinct, hasKeys }: { isDistinct: boolean; hasKeys: boolean },
+  pushMeasure: PushMeasure,
+): string | undefined {
+  const of = (measure: MeasureFunction): string =>
+    pushMeasure({ function: measure, column: column && columnPath(column) });
+  const count = (measure: MeasureFunction): string => `CAST(coalesce(sum(${of(measure)}), 0) AS BIGINT)`;
+  if (!column) return name === 'count_star' ? count('COUNT') : undefined;
+  const { type, precision, scale = 0 } = column.type;
+  if (name === 'count')
+    return isDistinct && type === 'FLOAT64' ? undefined : count(isDistinct ? 'COUNT_DISTINCT' : 'COUNT');
+  if (isDistinct) return undefined;
+  const native = duckDbType(column.type);
+  if (name === 'min' && type === 'FLOAT64') {
+    // BigQuery's MIN is NaN where any value is, and DuckDB's only where all are.
+    const bound = { kind: 'not', part: { kind: 'isNaN', column } } as const;
+    return `coalesce(min(${pushMeasure({ function: 'MIN', column: columnPath(column), where: { bound } })}), max(${of('MAX')}))`;
+  }
+  if (name === 'min' || name === 'max') return `CAST(${name}(${of(name === 'min' ? 'MIN' : 'MAX')}) AS ${native})`;
+  if ((name !== 'sum' && name !== 'avg') || !['INT64', 'FLOAT64', 'NUMERIC'].includes(type)) return undefined;
+  const total = `sum(${of('SUM')})`;
+  const sum = type === 'NUMERIC' && precision !== undefined ? `CAST(${total} AS DECIMAL(38, ${scale}))` : total;
+  if (name === 'sum') return sum;
+  if (type === 'FLOAT64' || !hasKeys) return `(CAST(${sum} AS DOUBLE) / nullif(${count('COUNT')}, 0))`;
+  // In groups DuckDB divides in extended precision, so only its own last step gives the same last digit.
+  const units = `CAST(replace(CAST(coalesce(${sum}, 0) AS VARCHAR), '.', '') AS HUGEINT)`;
+  const state = structOf([
+    ['count', `CAST(${count('COUNT')} AS UBIGINT)`],
+    ['value', units],
+  ]);
+  return `finalize(to_aggregate_state(${state}, 'avg', [${quoteText(native)}]))`;
 }

@@ -1,8 +1,16 @@
 import type { Field } from '../../plan/field.ts';
 import { duckDbType } from '../../sql/duckdb-types.ts';
-import type { StandIn } from '../stand-ins.ts';
-import { nativeName, type ColumnIndex, type ExpressionNode, type OperatorNode } from './logical-plan.ts';
-import { filterTerm, termOf, type ColumnTerm, type Term } from './terms.ts';
+import type { StandIn } from '../workspace.ts';
+import {
+  filterTerm,
+  nativeName,
+  termOf,
+  type ColumnIndex,
+  type ColumnTerm,
+  type ExpressionNode,
+  type OperatorNode,
+  type Term,
+} from './logical-plan.ts';
 
 /** One reading of a table, with the filters and projections that stand directly on it. */
 export interface TableScan {
