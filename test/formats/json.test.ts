@@ -1,6 +1,5 @@
 import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
-import { detectFields } from '../../src/formats/read/index.ts';
 import { field, useLoader } from './support.ts';
 
 const loader = useLoader();
@@ -36,13 +35,9 @@ test('big numbers keep their digits, and values of mixed kinds become JSON', asy
 
 test('a key or a type that comes late is not lost', async () => {
   const content = `${'{"a":1}\n'.repeat(1000)}{"a":1.5,"A":true}\n`;
-  expect((await json(content)).rows[1000]).toEqual({ a: 1.5, A_1: true });
-  const path = loader.engine.tempFiles().newPath();
-  await json(content, {}, { path });
-  expect(await detectFields({ path, name: 'a.json' }, {}, loader)).toEqual([
-    field('a', 'FLOAT64'),
-    field('A_1', 'BOOL'),
-  ]);
+  const { rows, fields } = await json(content);
+  expect(rows[1000]).toEqual({ a: 1.5, A_1: true });
+  expect(fields).toEqual([field('a', 'FLOAT64'), field('A_1', 'BOOL')]);
 });
 
 test('the table’s schema wins over detection', async () => {

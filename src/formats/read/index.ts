@@ -1,5 +1,4 @@
 import { badInput, GadwallError, quoted } from '../../errors.ts';
-import type { Field } from '../../plan/field.ts';
 import { checkLoadOptions, type FileFormat, type LoadOptions } from '../../plan/load.ts';
 import { csvSource } from './csv.ts';
 import { AmbiguousValueError } from './guess.ts';
@@ -58,14 +57,6 @@ export async function readFile<T>(
   } finally {
     await Promise.allSettled(cleanUps.map((cleanUp) => cleanUp()));
   }
-}
-
-/** The fields that `readFile` would give, checked against the whole file. */
-export function detectFields(file: NamedFile, options: LoadOptions, context: FileContext): Promise<readonly Field[]> {
-  return readFile(file, options, context, async ({ sql, fields }) => {
-    await context.database.run(`SELECT count(COLUMNS(*)) FROM (${sql})`, context.signal);
-    return fields;
-  });
 }
 
 /** Lets DuckDB read the file by itself, with the columns that its first records suggest. */
