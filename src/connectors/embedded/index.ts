@@ -3,15 +3,12 @@ import type { Config } from '../../config.ts';
 import type { EmbeddedProjectConfig } from '../../config/embedded.ts';
 import type { Engine } from '../../duckdb/engine.ts';
 import { isSchemaChange } from '../../duckdb/errors.ts';
-import { ClientSql } from '../../duckdb/guard/index.ts';
 import type { Connector } from '../connector.ts';
-import { EmbeddedCatalog } from './catalog.ts';
 import { generateShop } from './demo.ts';
-import { openJobs } from './jobs/index.ts';
-import { EmbeddedReads } from './reads.ts';
+import { EmbeddedJobs } from './jobs/runner.ts';
 import { serveFiles } from './served-files.ts';
 import type { Snapshots } from '../../duckdb/reader/snapshots.ts';
-import { openStore, storePath } from './store.ts';
+import { openStore } from './store.ts';
 import { createWriter } from './write/index.ts';
 import { WritableProject } from './write/workspace.ts';
 
@@ -40,29 +37,16 @@ export async function createEmbeddedConnector({
   await serveFiles(engine, database, id, config.files);
   if (config.demo) await generateShop(database, id);
 
-  const catalog = new EmbeddedCatalog(database, id);
-  const clientSql = new ClientSql({ database, project: id });
-  const reads = new EmbeddedReads({ database, catalog, clientSql, snapshots });
-  const walPath = `${storePath(settings.dataDir, id)}.wal`;
-  const workspace = new WritableProject({
-    project: id,
-    database,
-    catalog,
-    clientSql,
-    reads,
-    walPath,
-    snapshots,
-    memoryLimit: engine.memoryShare,
-  });
-  const jobs = await openJobs({ workspace, engine, config, dataDir: settings.dataDir, logger });
+  const workspace = new WritableProject(id, database, settings.dataDir, snapshots, engine.memoryShare);
+  const { catalog, reads } = workspace;
+  const jobs = await EmbeddedJobs.open({ workspace, engine, config, dataDir: settings.dataDir, logger });
   const onOneSchema = async <T>(read: () => Promise<T>, tries: number = READ_TRIES): Promise<T> => {
     try {
       return await read();
     } catch (error) {
       if (tries === 1 || !isSchemaChange(error)) throw error;
       // The DDL's commit may not have returned yet.
-      catalog.forget();
-      clientSql.forget();
+      workspace.forgetStructure();
       return onOneSchema(read, tries - 1);
     }
   };

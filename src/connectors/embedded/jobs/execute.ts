@@ -5,12 +5,12 @@ import { tableId } from '../../../plan/ids.ts';
 import type { JobSpec } from '../../../plan/job.ts';
 import { openDestination, type SourceRows } from '../destination/index.ts';
 import { explainRefusal } from '../../../duckdb/errors.ts';
-import type { JobTask } from './live-job.ts';
-import { runScript, type ScriptParts } from './script.ts';
+import type { JobContext, JobTask } from './live-job.ts';
+import { runScript } from './script.ts';
 
 export async function prepareExecute(
   { statement, destination }: Extract<JobSpec, { kind: 'execute' }>,
-  parts: ScriptParts,
+  parts: JobContext,
   signal: AbortSignal,
 ): Promise<JobTask> {
   const { catalog, clientSql } = parts.workspace;

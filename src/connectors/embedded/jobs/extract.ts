@@ -7,8 +7,8 @@ import type { JobSpec } from '../../../plan/job.ts';
 import { explainFileError, STAGING_PREFIX, type FilesDir } from '../../files-dir.ts';
 import { refuseView } from '../write/checks.ts';
 import { allRows } from './copy.ts';
-import type { LiveJob, JobTask } from './live-job.ts';
-import type { FileParts } from './load.ts';
+import type { JobHistory } from './history.ts';
+import type { JobContext, JobTask, LiveJob } from './live-job.ts';
 
 type ExtractSpec = Extract<JobSpec, { kind: 'extract' }>;
 
@@ -18,7 +18,7 @@ function numberedUri(uri: string, counter: number): string {
   return uri.replace('*', String(counter).padStart(COUNTER_DIGITS, '0'));
 }
 
-export async function prepareExtract(spec: ExtractSpec, parts: FileParts, fileBytes: number): Promise<JobTask> {
+export async function prepareExtract(spec: ExtractSpec, parts: JobContext): Promise<JobTask> {
   const { source, uris, options } = spec;
   for (const uri of uris) {
     await parts.filesDir.newFile(numberedUri(uri, 0));
@@ -30,16 +30,11 @@ export async function prepareExtract(spec: ExtractSpec, parts: FileParts, fileBy
   const table = await parts.workspace.catalog.stored(source);
   refuseView(table, 'Use downloadUrl, or put its rows in a table first.');
   checkExtractable(table.fields, options.format);
-  return { writes: [], run: (job) => extract(job, spec, parts, uris[0]?.includes('*') ? fileBytes : undefined) };
+  return { writes: [], run: (job) => extract(job, spec, parts) };
 }
 
-async function extract(
-  job: LiveJob,
-  { source, uris, options }: ExtractSpec,
-  parts: FileParts,
-  fileBytes?: number,
-): Promise<void> {
-  const { workspace, engine, filesDir } = parts;
+async function extract(job: LiveJob, { source, uris, options }: ExtractSpec, parts: JobContext): Promise<void> {
+  const { workspace, engine, filesDir, settings } = parts;
   const { catalog, database } = workspace;
   const rows = allRows(await catalog.stored(source));
   const expected = (await catalog.getTable(source))?.rowCount || 1;
@@ -49,7 +44,7 @@ async function extract(
     const written = await writeExtract({ ...rows, database }, options, {
       engine,
       signal: job.signal,
-      fileBytes,
+      fileBytes: uris[0]?.includes('*') ? settings.extractFileBytes : undefined,
       pathOf: (index) => staging.fileAt(index),
       onRows: (count) => job.report(count / expected),
     });
@@ -68,25 +63,29 @@ async function extract(
   }
 }
 
+/** Clears what an earlier process left. A folder of an unknown job belongs to another project that shares `root`. */
+export async function clearStaging(root: string, history: JobHistory): Promise<void> {
+  const names = (await readdir(root)).filter((name) => name.startsWith(STAGING_PREFIX));
+  for (const [jobId, { error }] of await history.get(names.map((name) => name.slice(STAGING_PREFIX.length)))) {
+    const staging = new Staging(root, jobId);
+    if (error) await staging.withdraw();
+    await staging.remove();
+  }
+}
+
 const MANIFEST = 'manifest';
 
 /**
  * An extract's files are made whole in a hidden folder, and then linked to their names, which never overwrites.
  * Until the job's outcome is committed, the folder says which links to take back.
  */
-export class Staging {
+class Staging {
   readonly directory: string;
   readonly #root: string;
 
   constructor(root: string, jobId: string) {
     this.#root = root;
     this.directory = join(root, STAGING_PREFIX + jobId);
-  }
-
-  /** The jobs whose folders a process left behind. */
-  static async leftIn(root: string): Promise<string[]> {
-    const names = await readdir(root);
-    return names.filter((name) => name.startsWith(STAGING_PREFIX)).map((name) => name.slice(STAGING_PREFIX.length));
   }
 
   fileAt(index: number): string {

@@ -1,9 +1,22 @@
 import { EventEmitter, once } from 'node:events';
+import type { EmbeddedProjectConfig } from '../../../config/embedded.ts';
+import type { Engine } from '../../../duckdb/engine.ts';
 import type { Session } from '../../../duckdb/session.ts';
+import type { FilesDir } from '../../files-dir.ts';
 import type { CatalogName } from '../details.ts';
 import type { WritableProject } from '../write/workspace.ts';
 import type { JobHistory } from './history.ts';
 import { ended, statisticsOf, type JobRecord, type JobOutcome } from './record.ts';
+import type { ResultFiles } from './result-files.ts';
+
+/** What jobs of every kind work with. */
+export interface JobContext {
+  readonly workspace: WritableProject;
+  readonly engine: Engine;
+  readonly settings: EmbeddedProjectConfig['jobs'];
+  readonly filesDir: FilesDir;
+  readonly results: ResultFiles;
+}
 
 /** A request that has passed the checks that come before a job. */
 export interface JobTask {

@@ -1,25 +1,17 @@
 import { constants } from 'node:fs';
 import { copyFile, stat } from 'node:fs/promises';
-import type { Engine } from '../../../duckdb/engine.ts';
 import { readFile, refuseUnsupportedLoad, type NamedFile } from '../../../formats/read/index.ts';
 import type { JobSpec } from '../../../plan/job.ts';
 import { replacesSchema } from '../../../plan/table-options.ts';
 import { existingTable, openDestination } from '../destination/index.ts';
 import { relaxRequired } from '../destination/schema-updates.ts';
 import { explainRefusal } from '../../../duckdb/errors.ts';
-import type { WritableProject } from '../write/workspace.ts';
-import { explainFileError, remoteUnsupported, type FilesDir } from '../../files-dir.ts';
-import type { LiveJob, JobTask } from './live-job.ts';
+import { explainFileError, remoteUnsupported } from '../../files-dir.ts';
+import type { JobContext, JobTask, LiveJob } from './live-job.ts';
 
 type LoadSpec = Extract<JobSpec, { kind: 'load' }>;
 
-export interface FileParts {
-  readonly workspace: WritableProject;
-  readonly engine: Engine;
-  readonly filesDir: FilesDir;
-}
-
-export async function prepareLoad(spec: LoadSpec, parts: FileParts): Promise<JobTask> {
+export async function prepareLoad(spec: LoadSpec, parts: JobContext): Promise<JobTask> {
   const { source, destination, options } = spec;
   const writes = [destination.ref];
   if (source.kind === 'uris') throw remoteUnsupported();
@@ -38,7 +30,7 @@ export async function prepareLoad(spec: LoadSpec, parts: FileParts): Promise<Job
   return { writes, run };
 }
 
-async function load(job: LiveJob, file: NamedFile, spec: LoadSpec, { workspace, engine }: FileParts): Promise<void> {
+async function load(job: LiveJob, file: NamedFile, spec: LoadSpec, { workspace, engine }: JobContext): Promise<void> {
   const { catalog, database } = workspace;
   const { options } = spec;
   const table = await existingTable(catalog, spec.destination);

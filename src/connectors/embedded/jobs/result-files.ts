@@ -17,12 +17,11 @@ import { FairCache } from '../../../fair-cache.ts';
 import { fileArguments } from '../../../formats/read/plain.ts';
 import { parquetCopy } from '../../../formats/write/parquet.ts';
 import type { FieldType, ValueType } from '../../../plan/field.ts';
-import type { JobResult } from '../../../plan/job.ts';
+import type { JobRef, JobResult } from '../../../plan/job.ts';
 import { fromText } from '../../../sql/duckdb-decode.ts';
 import { toText } from '../../../sql/duckdb-encode.ts';
 import type { SourceRows } from '../destination/index.ts';
-import type { StoredRows } from './record.ts';
-import type { EmbeddedJobs } from './runner.ts';
+import type { JobRecord, StoredRows } from './record.ts';
 
 /** `fromText` takes these as text only. It casts any other type, which Parquet holds as it is. */
 const KEPT_AS_TEXT: readonly FieldType[] = ['BYTES', 'BIGNUMERIC', 'INTERVAL', 'GEOGRAPHY', 'JSON'];
@@ -131,9 +130,11 @@ export class ResultFiles {
   }
 }
 
-export function createResultReader(jobs: EmbeddedJobs, files: ResultFiles): Reader<JobResult> {
+type FindJob = (ref: JobRef) => Promise<JobRecord | undefined>;
+
+export function createResultReader(find: FindJob, files: ResultFiles): Reader<JobResult> {
   const rowsOf = async ({ job }: JobResult, { usage }: CallContext): Promise<StoredRows> => {
-    const [record] = await jobs.get([job]);
+    const record = await find(job);
     if (!record?.rows) {
       const hint = record?.destination ? 'Read its destination table.' : 'Only a SELECT has rows.';
       throw new GadwallError('NOT_FOUND', 'The job stored no rows.', { hint });

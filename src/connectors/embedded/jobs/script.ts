@@ -3,27 +3,20 @@ import type { ScriptStatement } from '../../../duckdb/guard/index.ts';
 import { GadwallError } from '../../../errors.ts';
 import type { Statement } from '../../../plan/plan.ts';
 import { explainWrite } from '../../../duckdb/errors.ts';
-import type { WritableProject } from '../write/workspace.ts';
-import type { LiveJob } from './live-job.ts';
+import type { JobContext, LiveJob } from './live-job.ts';
 import { ended, failureOf, type JobRecord, type JobOutcome } from './record.ts';
-import type { ResultFiles } from './result-files.ts';
 import { runStatement } from './statement.ts';
 
 const BEGIN = 'BEGIN_TRANSACTION';
 const COMMIT = 'COMMIT_TRANSACTION';
 const ROLLBACK = 'ROLLBACK_TRANSACTION';
 
-export interface ScriptParts {
-  readonly workspace: WritableProject;
-  readonly results: ResultFiles;
-}
-
 /** Outside BEGIN and COMMIT, each statement commits by itself, with its child job. The last also holds the outcome. */
 export async function runScript(
   job: LiveJob,
   source: Statement,
   script: readonly ScriptStatement[],
-  parts: ScriptParts,
+  parts: JobContext,
 ): Promise<void> {
   checkTransactions(script);
   const { workspace } = parts;

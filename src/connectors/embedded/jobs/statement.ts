@@ -9,8 +9,8 @@ import { followColumns, moveDetails, newTableDetails, readDetails, removeDetails
 import { qualifiedName } from '../store.ts';
 import { checkNewDatasetName, refuseServed } from '../write/checks.ts';
 import type { WritableProject } from '../write/workspace.ts';
+import type { JobContext } from './live-job.ts';
 import type { JobOutcome } from './record.ts';
-import type { ResultFiles } from './result-files.ts';
 
 const DML = ['INSERT', 'UPDATE', 'DELETE', 'MERGE', 'TRUNCATE_TABLE'];
 
@@ -19,7 +19,7 @@ export async function runStatement(
   session: Session,
   statement: ScriptStatement,
   owner: string,
-  { workspace, results }: { workspace: WritableProject; results: ResultFiles },
+  { workspace, results }: JobContext,
 ): Promise<JobOutcome> {
   const { query, fields, changes, explainError } = await statement.check(session);
   const explain = (error: unknown): Promise<never> => Promise.reject(explainError(error));

@@ -10,17 +10,16 @@ import { toJson, toText } from '../../../sql/duckdb-encode.ts';
 import { duckDbType, quoteName } from '../../../sql/duckdb-types.ts';
 import type { Cell } from '../../../plan/values/cell.ts';
 import type { FieldDefinition, TableChange, TableOptions } from '../../../plan/write.ts';
-import { isView, type EmbeddedCatalog } from '../catalog.ts';
+import { isView } from '../catalog.ts';
 import { followColumns, moveDetails, saveDetails, withOptions, type TableDetails } from '../details.ts';
 import type { DefinedColumn, TableDefinition } from '../structure.ts';
-import { withoutDefault, defaultSql, keySql, type DdlOf } from './ddl.ts';
+import { withoutDefault, defaultSql, keySql, type DdlContext, type DdlOf } from './ddl.ts';
 import { literal, nativeValue, reshapedFor } from './native.ts';
 import { alreadyExists, currentColumn, refuseOtherCase, refuseServed, refuseView, tablesIn } from './checks.ts';
 import { rebuild } from './rebuild.ts';
 
 export async function alterTable(
-  session: Session,
-  catalog: EmbeddedCatalog,
+  { session, catalog }: DdlContext,
   { ref, change }: DdlOf<'alterTable'>,
 ): Promise<void> {
   const table = await catalog.stored(ref);

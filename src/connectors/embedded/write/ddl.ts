@@ -5,7 +5,7 @@ import { findField, type Field } from '../../../plan/field.ts';
 import { datasetId, tableId, type DatasetRef, type TableRef } from '../../../plan/ids.ts';
 import type { Ddl, FieldDefinition, TableOptions } from '../../../plan/write.ts';
 import { duckDbType, quoteName } from '../../../sql/duckdb-types.ts';
-import { isView, noSuchTable, type EmbeddedCatalog } from '../catalog.ts';
+import { isView, noSuchTable } from '../catalog.ts';
 import {
   newTableDetails,
   readDetails,
@@ -22,15 +22,14 @@ import type { WritableProject } from './workspace.ts';
 
 export type DdlOf<Kind extends Ddl['kind']> = Extract<Ddl, { kind: Kind }>;
 
+/** The project, and the session whose transaction is open. */
+export type DdlContext = Pick<WritableProject, 'catalog' | 'clientSql'> & { readonly session: Session };
+
 function schemaName({ project, dataset }: DatasetRef): string {
   return `${quoteName(project)}.${quoteName(dataset)}`;
 }
 
-export async function createDataset(
-  session: Session,
-  catalog: EmbeddedCatalog,
-  change: DdlOf<'createDataset'>,
-): Promise<void> {
+export async function createDataset({ session, catalog }: DdlContext, change: DdlOf<'createDataset'>): Promise<void> {
   const { ref, location, options, ifNotExists } = change;
   checkNewDatasetName(ref);
   const names = (await catalog.listDatasets()).map((dataset) => dataset.ref.dataset);
@@ -43,11 +42,8 @@ export async function createDataset(
   await saveDetails(session, ref, withOptions<DatasetDetails>({ createdAt: Date.now(), location }, options));
 }
 
-export async function alterDataset(
-  session: Session,
-  catalog: EmbeddedCatalog,
-  { ref, options }: DdlOf<'alterDataset'>,
-): Promise<void> {
+export async function alterDataset({ session, catalog }: DdlContext, change: DdlOf<'alterDataset'>): Promise<void> {
+  const { ref, options } = change;
   await tablesIn(catalog, ref);
   // A dataset that was made for served files becomes the user's own.
   await saveDetails(
@@ -57,11 +53,8 @@ export async function alterDataset(
   );
 }
 
-export async function deleteDataset(
-  session: Session,
-  catalog: EmbeddedCatalog,
-  { ref, cascade }: DdlOf<'deleteDataset'>,
-): Promise<void> {
+export async function deleteDataset({ session, catalog }: DdlContext, change: DdlOf<'deleteDataset'>): Promise<void> {
+  const { ref, cascade } = change;
   const tables = await tablesIn(catalog, ref);
   for (const [table, kind] of tables) refuseServed({ ...ref, table }, kind);
   if (tables.size > 0 && !cascade)
@@ -110,11 +103,7 @@ export async function defineTable(
   await saveDetails(session, ref, withOptions(kept, { ...options, fields: fields.map(withoutDefault) }));
 }
 
-export async function createTable(
-  session: Session,
-  catalog: EmbeddedCatalog,
-  change: DdlOf<'createTable'>,
-): Promise<void> {
+export async function createTable({ session, catalog }: DdlContext, change: DdlOf<'createTable'>): Promise<void> {
   const { ref, fields, options, ifNotExists, replace } = change;
   const kind = await occupantOf(catalog, ref);
   if (kind && ifNotExists && !replace) return;
@@ -125,8 +114,7 @@ export async function createTable(
 }
 
 export async function createView(
-  session: Session,
-  { catalog, clientSql }: WritableProject,
+  { session, catalog, clientSql }: DdlContext,
   change: DdlOf<'createView'>,
 ): Promise<void> {
   const { ref, sql, materialized, replace } = change;
@@ -149,11 +137,7 @@ export async function createView(
   await saveDetails(session, ref, { ...details, viewSql: sql, kind: materialized ? 'MATERIALIZED_VIEW' : undefined });
 }
 
-export async function deleteTable(
-  session: Session,
-  catalog: EmbeddedCatalog,
-  { ref }: DdlOf<'deleteTable'>,
-): Promise<void> {
+export async function deleteTable({ session, catalog }: DdlContext, { ref }: DdlOf<'deleteTable'>): Promise<void> {
   const kind = (await tablesIn(catalog, ref)).get(ref.table);
   if (!kind) throw noSuchTable(ref);
   refuseServed(ref, kind);

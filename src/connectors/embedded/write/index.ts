@@ -33,22 +33,22 @@ function namesOf(ddl: Ddl): CatalogName[] {
   return isRename ? [ddl.ref, { ...ddl.ref, table: ddl.change.name }] : [ddl.ref];
 }
 
-function apply(session: Session, workspace: WritableProject, change: Ddl): Promise<void> {
-  const { catalog } = workspace;
+function apply(session: Session, { catalog, clientSql }: WritableProject, change: Ddl): Promise<void> {
+  const context = { session, catalog, clientSql };
   switch (change.kind) {
     case 'createDataset':
-      return createDataset(session, catalog, change);
+      return createDataset(context, change);
     case 'alterDataset':
-      return alterDataset(session, catalog, change);
+      return alterDataset(context, change);
     case 'deleteDataset':
-      return deleteDataset(session, catalog, change);
+      return deleteDataset(context, change);
     case 'createTable':
-      return createTable(session, catalog, change);
+      return createTable(context, change);
     case 'createView':
-      return createView(session, workspace, change);
+      return createView(context, change);
     case 'alterTable':
-      return alterTable(session, catalog, change);
+      return alterTable(context, change);
     case 'deleteTable':
-      return deleteTable(session, catalog, change);
+      return deleteTable(context, change);
   }
 }

@@ -1,25 +1,15 @@
 import { randomUUID } from 'node:crypto';
 import { statSync } from 'node:fs';
 import type { Database } from '../../../duckdb/database.ts';
-import type { ClientSql } from '../../../duckdb/guard/index.ts';
+import { ClientSql } from '../../../duckdb/guard/index.ts';
 import { folded } from '../../../duckdb/guard/tokens.ts';
 import type { Snapshots } from '../../../duckdb/reader/snapshots.ts';
 import type { Session } from '../../../duckdb/session.ts';
 import { untilAborted } from '../../../until-aborted.ts';
-import type { EmbeddedCatalog } from '../catalog.ts';
+import { EmbeddedCatalog } from '../catalog.ts';
 import type { CatalogName } from '../details.ts';
-
-interface WorkspaceParts {
-  readonly project: string;
-  readonly database: Database;
-  readonly catalog: EmbeddedCatalog;
-  readonly clientSql: ClientSql;
-  readonly reads: { epoch: string };
-  /** DuckDB's write-ahead log. */
-  readonly walPath: string;
-  readonly snapshots: Snapshots;
-  readonly memoryLimit: number;
-}
+import { EmbeddedReads } from '../reads.ts';
+import { storePath } from '../store.ts';
 
 /** What a transaction may change: the records of jobs alone, also rows, or also what the catalog reports. */
 type WriteEffect = 'jobs' | 'rows' | 'structure';
@@ -35,22 +25,23 @@ export class WritableProject {
   readonly catalog: EmbeddedCatalog;
   readonly clientSql: ClientSql;
   readonly locks = new Locks();
-  readonly #reads: WorkspaceParts['reads'];
+  readonly reads: EmbeddedReads;
+  /** DuckDB's write-ahead log. */
   readonly #walPath: string;
   readonly #snapshots: Snapshots;
   readonly #maxWalBytes: number;
 
-  constructor({ project, database, catalog, clientSql, reads, walPath, snapshots, memoryLimit }: WorkspaceParts) {
+  constructor(project: string, database: Database, dataDir: string, snapshots: Snapshots, memoryLimit: number) {
     this.project = project;
     this.database = database;
-    this.catalog = catalog;
-    this.clientSql = clientSql;
-    this.#reads = reads;
-    this.#walPath = walPath;
+    this.catalog = new EmbeddedCatalog(database, project);
+    this.clientSql = new ClientSql({ database, project });
+    this.reads = new EmbeddedReads({ database, catalog: this.catalog, clientSql: this.clientSql, snapshots });
+    this.#walPath = `${storePath(dataDir, project)}.wal`;
     this.#snapshots = snapshots;
     this.#maxWalBytes = Math.min(memoryLimit / 8, MAX_WAL_BYTES);
     database.onDrain = (graceMs) => void snapshots.release(database, graceMs).catch(() => {});
-    database.beforeUnload = () => void (reads.epoch = randomUUID());
+    database.beforeUnload = () => void (this.reads.epoch = randomUUID());
   }
 
   /** Commits the work, or rolls all of it back. */
@@ -77,7 +68,7 @@ export class WritableProject {
     session.signal = undefined;
     const logged = this.#walBytes();
     const isQuiet = effect === 'jobs' && logged < QUIET_WAL_BYTES;
-    if (!isQuiet) this.#reads.epoch = randomUUID();
+    if (!isQuiet) this.reads.epoch = randomUUID();
     try {
       await this.database.withHeadroom(session, async () => {
         await session.run('COMMIT');
@@ -86,12 +77,14 @@ export class WritableProject {
       });
     } finally {
       session.signal = signal;
-      if (!isQuiet || this.#walBytes() <= logged) this.#reads.epoch = randomUUID();
-      if (effect === 'structure') {
-        this.catalog.forget();
-        this.clientSql.forget();
-      }
+      if (!isQuiet || this.#walBytes() <= logged) this.reads.epoch = randomUUID();
+      if (effect === 'structure') this.forgetStructure();
     }
+  }
+
+  forgetStructure(): void {
+    this.catalog.forget();
+    this.clientSql.forget();
   }
 
   #walBytes(): number {
