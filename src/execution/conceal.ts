@@ -4,6 +4,7 @@ import type { CallContext, Explanation, Reader } from '../duckdb/reader/reader.t
 import type { Relation } from '../duckdb/relation.ts';
 import { GadwallError, type ErrorCode } from '../errors.ts';
 import { isEngineWorded } from './audit.ts';
+import { COST_HINTS } from './budgets/accounts.ts';
 
 /** Said instead of an engine's words, which can name hidden columns and tables, and quote hidden rows. */
 const PLAIN_WORDS: Partial<Record<ErrorCode, string>> = {
@@ -36,11 +37,8 @@ function withoutFigures(error: GadwallError): GadwallError {
   const limit = error.details.limit ?? 'maxBytesPerQuery';
   const [message, hint] =
     limit === 'bytesPerDay'
-      ? ["This needs more than is left of today's budget.", 'Budgets start afresh at midnight UTC.']
-      : [
-          'This needs more than one query may bill.',
-          'Select fewer columns, or filter on a partitioning or clustering column.',
-        ];
+      ? ["This needs more than is left of today's budget.", COST_HINTS.bytesPerDay]
+      : ['This needs more than one query may bill.', COST_HINTS.maxBytesPerQuery];
   return new GadwallError('COST_LIMIT', message, { hint, limit }, error);
 }
 

@@ -21,6 +21,8 @@ import { ownStatement, resolve } from './resolve.ts';
 import { FederatedRun } from './run.ts';
 import { Sources } from './sources.ts';
 
+type Target = Omit<Route, 'project'>;
+
 /** Runs DuckDB SQL over tables of any projects. It authorises each of them itself, and meters each that it reads. */
 export function federatedReader(
   scope: Scope,
@@ -28,66 +30,50 @@ export function federatedReader(
   planner: () => Promise<Database>,
 ): Reader<Federated> {
   /** A query over one embedded project is routed to it as a statement. Any other fetches its inputs first. */
-  const dispatch = <T>(
-    plan: Federated,
-    { signal }: CallContext,
-    inOneProject: (found: Route) => Promise<T>,
-    federated: (prepared: PreparedQuery) => Promise<T>,
-  ): Promise<T> =>
+  const routed = <T>(plan: Federated, { signal }: CallContext, work: (found: Target) => Promise<T>): Promise<T> =>
     withFreshTables(scope, async (tableOf) => {
       const resolved = await resolve(scope, await planner(), plan, tableOf, signal);
       const statement = ownStatement(scope, resolved);
-      return statement
-        ? inOneProject(await route(scope, statement, options))
-        : federated(await prepare(scope, await planner(), resolved, signal));
+      if (statement) return work(await route(scope, statement, options));
+      const prepared = await prepare(scope, await planner(), resolved, signal);
+      return work({ plan, reader: fetchingReader(scope, options, plan, prepared) });
     });
-  const start = async (prepared: PreparedQuery, context: CallContext): Promise<FederatedRun> =>
-    new FederatedRun(scope, prepared, await scope.services.engine.scratch(), options, context);
 
   return {
-    explain: (plan, context) =>
-      dispatch(
-        plan,
-        context,
-        (found) => found.reader.explain(found.plan, context),
-        (prepared) => explain(plan, prepared, new Sources(scope, options, context, 1)),
-      ),
-    page(plan, request, context) {
-      const { snapshots } = scope.services;
-      if (request.after?.kind === 'federated') return laterPage(request.after, request, context, snapshots);
-      return dispatch(
-        plan,
-        context,
-        (found) => found.reader.page(found.plan, request, context),
-        async (prepared) => {
-          // Any other cursor is from a run inside one project, and cannot be followed here.
-          expectPosition(request.after, 'federated');
-          return firstPage(await start(prepared, context), request, context, snapshots);
-        },
-      );
+    explain: (asked, context) => routed(asked, context, ({ plan, reader }) => reader.explain(plan, context)),
+    count: (asked, context) => routed(asked, context, ({ plan, reader }) => reader.count(plan, context)),
+    read: (asked, context) => routed(asked, context, ({ plan, reader }) => reader.read(plan, context)),
+    page: (asked, request, context) =>
+      request.after?.kind === 'federated'
+        ? laterPage(request.after, request, context, scope.services.snapshots)
+        : routed(asked, context, ({ plan, reader }) => reader.page(plan, request, context)),
+  };
+}
+
+/** Answers one prepared query by fetching its inputs into a workspace. */
+function fetchingReader(
+  scope: Scope,
+  options: CallOptions,
+  query: Federated,
+  prepared: PreparedQuery,
+): Reader<unknown> {
+  const { engine, snapshots } = scope.services;
+  const start = async (context: CallContext): Promise<FederatedRun> =>
+    new FederatedRun(scope, prepared, await engine.scratch(), options, context);
+  return {
+    explain: (_, context) => explain(query, prepared, new Sources(scope, options, context, 1)),
+    read: async (_, context) => ({ fields: prepared.fields, parts: partsOf(await start(context), context.signal) }),
+    async count(_, context) {
+      let total = 0;
+      for await (const part of partsOf(await start(context), context.signal))
+        total += await countOf(part, context.signal);
+      return total;
     },
-    count: (plan, context) =>
-      dispatch(
-        plan,
-        context,
-        (found) => found.reader.count(found.plan, context),
-        async (prepared) => {
-          let total = 0;
-          const parts = partsOf(await start(prepared, context), context.signal);
-          for await (const part of parts) total += await countOf(part, context.signal);
-          return total;
-        },
-      ),
-    read: (plan, context) =>
-      dispatch(
-        plan,
-        context,
-        (found) => found.reader.read(found.plan, context),
-        async (prepared) => ({
-          fields: prepared.fields,
-          parts: partsOf(await start(prepared, context), context.signal),
-        }),
-      ),
+    async page(_, request, context) {
+      // A cursor that gets here is from a run inside one project, and cannot be followed.
+      expectPosition(request.after, 'federated');
+      return firstPage(await start(context), request, context, snapshots);
+    },
   };
 }
 

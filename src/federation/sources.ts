@@ -41,15 +41,9 @@ export class Sources {
     const { plan, reader, call, end } = await this.#begin(select);
     try {
       if (limit <= MAX_PREVIEW_ROWS && select.fields.length > 0 && !select.fields.some(holdsJson)) {
-        const request = {
-          first: limit,
-          offset: 0,
-          wantsTotal: false,
-          wantsCursors: false,
-          maxBytes: MAX_PREVIEW_BYTES,
-        };
+        const request = { first: limit, offset: 0, wantsTotal: false, wantsCursors: false };
         const page = await reader
-          .page(plan, request, call)
+          .page(plan, { ...request, maxBytes: MAX_PREVIEW_BYTES }, call)
           .catch((error: unknown) => (hasCode(error, 'LIMIT_EXCEEDED') ? undefined : Promise.reject(error)));
         if (page) {
           const json = `[${page.rows.bytes.subarray(0, -1)}]`;

@@ -1,5 +1,5 @@
 import { badInput, quoted } from '../errors.ts';
-import { parseLabels } from '../execution/labels.ts';
+import { parseLabels } from '../execution/call.ts';
 import type { Partitioning } from '../plan/catalog.ts';
 import { scalar } from '../plan/field.ts';
 import { parseValue } from '../plan/values/parse.ts';

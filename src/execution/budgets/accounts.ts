@@ -11,6 +11,11 @@ const OWN = 'caller ';
 /** It takes this many callers to use up a project's day, unless their role is given more. */
 const SHARES = 10;
 
+export const COST_HINTS = {
+  bytesPerDay: 'Budgets start afresh at midnight UTC.',
+  maxBytesPerQuery: 'Select fewer columns, or filter on a partitioning or clustering column.',
+};
+
 /** The budgets that a call draws on, the caller's own first. None where the project bills nothing. */
 export function accountsOf(scope: Scope, project: string): Account[] {
   const settings = scope.services.config.projects[project];
@@ -54,7 +59,7 @@ function maySee({ access }: Scope, { id }: Account): boolean {
 
 function overBudget(scope: Scope, bytesNeeded: number, { account, left }: AccountBalance): GadwallError {
   const needs = `This needs ${formatBytes(bytesNeeded)}`;
-  const details = { hint: 'Budgets start afresh at midnight UTC.', limit: 'bytesPerDay', bytesNeeded };
+  const details = { hint: COST_HINTS.bytesPerDay, limit: 'bytesPerDay', bytesNeeded };
   if (!maySee(scope, account)) {
     const message = `${needs}, which is more than is left of the project's budget today.`;
     return new GadwallError('COST_LIMIT', message, details);

@@ -2,7 +2,7 @@ import { formatBytes } from '../../config/units.ts';
 import type { Meter, Reservation } from '../../duckdb/reader/reader.ts';
 import { GadwallError } from '../../errors.ts';
 import { today, type Account, type Budgets, type BudgetHold } from '../../state/budgets.ts';
-import { accountsOf, reserveBytes } from './accounts.ts';
+import { accountsOf, COST_HINTS, reserveBytes } from './accounts.ts';
 import type { Scope } from '../scope.ts';
 
 const MB = 2 ** 20;
@@ -121,7 +121,7 @@ export class BudgetMeter implements Meter {
 export function checkCap(bytes: number, cap: number, subject: string = 'This needs'): void {
   if (bytes <= cap) return;
   const message = `${subject} ${formatBytes(bytes)}, and one query may bill ${formatBytes(cap)}.`;
-  const hint = 'Select fewer columns, or filter on a partitioning or clustering column.';
+  const hint = COST_HINTS.maxBytesPerQuery;
   throw new GadwallError('COST_LIMIT', message, {
     hint,
     limit: 'maxBytesPerQuery',

@@ -99,19 +99,16 @@ export async function listJobs(
 
 export function cancelJob(scope: Scope, key: JobKey | undefined): Promise<Job> {
   const event = { action: 'cancelJob', target: key && encodeJobId(key) };
-  return audited(scope, 'write', event, async () => cancel(scope, await requireJob(scope, key)));
-}
-
-async function cancel(scope: Scope, job: Job): Promise<Job> {
-  if (job.info.state === 'DONE') return job;
-  if (!job.project.writable && !scope.access.ownsJob(job.info)) {
-    throw new GadwallError(
-      'READ_ONLY',
-      `The project ${job.project.id} is read-only, so only your own jobs can be cancelled.`,
-    );
-  }
-  const info = await scope.catalog.connector(job.project.id).jobs.cancel(job.info.ref);
-  return info ? concealed(scope, { ...job, info }) : job;
+  return audited(scope, 'write', event, async () => {
+    const job = await requireJob(scope, key);
+    if (job.info.state === 'DONE') return job;
+    if (!job.project.writable && !scope.access.ownsJob(job.info)) {
+      const message = `The project ${job.project.id} is read-only, so only your own jobs can be cancelled.`;
+      throw new GadwallError('READ_ONLY', message);
+    }
+    const info = await scope.catalog.connector(job.project.id).jobs.cancel(job.info.ref);
+    return info ? concealed(scope, { ...job, info }) : job;
+  });
 }
 
 export async function* watchJob(scope: Scope, { project, info }: Job): AsyncGenerator<Job> {

@@ -71,11 +71,8 @@ async function stageAndLoad(scope: Scope, load: SelectedLoad, request: JobReques
   const { engine } = scope.services;
   const upload = new Upload(engine, 'sql');
   // The request's timeout is for waiting on the job.
-  const { stream, call } = await new Read(scope, () => load.plan, {
-    ...request,
-    timeoutMs: 0,
-    location: null,
-  }).stream();
+  const options = { ...request, timeoutMs: 0, location: null };
+  const { stream, call } = await new Read(scope, () => load.plan, options).stream();
   try {
     checkColumnNames(stream.fields);
     const format = stream.fields.every(fitsParquet) ? 'PARQUET' : 'ARROW';

@@ -9,6 +9,7 @@ import { audited, type AuditEvent } from '../audit.ts';
 import { beginCall, newUsage, withCall, type Call } from '../call.ts';
 import { onlyOnce, type Idempotency } from '../writes/idempotency.ts';
 import { encodeJobId, keyOf, failureOf, findJobs, requireJob, withJobId, type Job } from './jobs.ts';
+import { SQL_WRITES } from '../reads/sql-reach.ts';
 import type { CallOptions, Scope } from '../scope.ts';
 import { projectOf, routeWrite, writableConnector, type WriteRoute } from '../writes/route.ts';
 
@@ -23,8 +24,6 @@ export interface JobRequest extends CallOptions {
 
 const REPLAYED_FAILURE = 'This is how the job of this idempotencyKey ended. Send a new key to run it again.';
 const WATCH_RETRY_MS = 5000;
-/** One statement can do all of these, and a dry run does not tell which. */
-const SQL_WRITES = ['insert', 'update', 'delete', 'ddl'] as const;
 
 /** Starts a job and, unless told otherwise, waits for it. A job goes on running when its caller leaves. */
 export function runJob(scope: Scope, asked: JobSpec, request: JobRequest): Promise<Job> {

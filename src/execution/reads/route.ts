@@ -23,16 +23,11 @@ export interface Route {
 /** The only way from a plan to something that runs it, so that no read skips authorisation. */
 export async function route(scope: Scope, asked: ReadPlan, options: CallOptions = {}): Promise<Route> {
   // Each table that it reads comes back here, and draws on its own project's budget.
-  if (asked.kind === 'federated')
-    return {
-      plan: asked,
-      reader: auditedReader(
-        scope,
-        { action: 'federatedQuery', target: '', sql: asked.sql },
-        scope.services.federatedReader({ ...scope, isFederated: true }, options),
-      ),
-      project: '',
-    };
+  if (asked.kind === 'federated') {
+    const reader = scope.services.federatedReader({ ...scope, isFederated: true }, options);
+    const event = { action: 'federatedQuery', target: '', sql: asked.sql };
+    return { plan: asked, reader: auditedReader(scope, event, reader), project: '' };
+  }
   const project = asked.kind === 'jobResult' ? asked.project : projectOf(asked);
   const connector = scope.catalog.connector(project);
   if (asked.kind === 'jobResult') {

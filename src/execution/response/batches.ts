@@ -23,13 +23,9 @@ export async function batchesOf(read: Read, batchSize: number | null | undefined
   const size = pageSize(batchSize ?? Math.min(DEFAULT_BATCH_SIZE, limits.maxPageSize), limits, 'batchSize');
   if (size === 0) throw badInput('batchSize must be at least 1.');
   // The other half is room for what else the operation selects.
+  const maxBytes = Math.min(MAX_BATCH_BYTES, limits.maxResponseBytes / 2);
   const open = await read.stream();
-  return regroup(
-    open,
-    rowsOf(open, read.scope.services.snapshots),
-    size,
-    Math.min(MAX_BATCH_BYTES, limits.maxResponseBytes / 2),
-  );
+  return regroup(open, rowsOf(open, read.scope.services.snapshots), size, maxBytes);
 }
 
 async function* rowsOf({ plan, stream, call }: OpenStream, snapshots: Snapshots): AsyncGenerator<TextRows> {

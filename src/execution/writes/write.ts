@@ -1,24 +1,29 @@
+import { rowChecks, type RowCheck } from '../../auth/row-checks.ts';
 import { nameOf } from '../../config/grant-scope.ts';
+import type { StreamWrite } from '../../connectors/writes.ts';
+import { fitRows } from '../../duckdb/fit.ts';
+import { queryOf, type RelationStream } from '../../duckdb/relation.ts';
+import type { Query } from '../../duckdb/session.ts';
 import { GadwallError, hasCode } from '../../errors.ts';
-import type { TableInfo } from '../../plan/catalog.ts';
-import { tableId, type TableRef } from '../../plan/ids.ts';
-import { checkRequired } from '../../plan/row-set.ts';
-import type { Ddl, RowWrite } from '../../plan/write.ts';
 import { writingTo } from '../admission.ts';
 import { audited } from '../audit.ts';
-import { routeWrite, writableConnector } from './route.ts';
-import { fitRows } from '../../duckdb/fit.ts';
-import type { InsertFrom } from '../../plan/federated.ts';
 import { newUsage, withCall, type Call } from '../call.ts';
 import { concealError } from '../conceal.ts';
-import { onlyOnce, type Idempotency } from './idempotency.ts';
-import { withFreshTables, Read } from '../reads/read.ts';
-import { checkRowRule } from './row-rule.ts';
+import { Read, withFreshTables } from '../reads/read.ts';
 import type { CallOptions, Scope } from '../scope.ts';
-import type { StreamWrite } from '../../connectors/writes.ts';
-import type { RelationStream } from '../../duckdb/relation.ts';
+import type { TableInfo } from '../../plan/catalog.ts';
+import type { InsertFrom } from '../../plan/federated.ts';
+import { scalar, type Field } from '../../plan/field.ts';
+import { tableId, type TableRef } from '../../plan/ids.ts';
 import { checkColumnNames, checkTableName } from '../../plan/names.ts';
+import { checkRequired } from '../../plan/row-set.ts';
 import { fitTableOptions } from '../../plan/table-options.ts';
+import type { Ddl, RowWrite } from '../../plan/write.ts';
+import { newScope } from '../../sql/compile.ts';
+import { duckDb } from '../../sql/duckdb.ts';
+import { predicateSql } from '../../sql/predicate.ts';
+import { onlyOnce, type Idempotency } from './idempotency.ts';
+import { routeWrite, writableConnector } from './route.ts';
 
 export function changeCatalog(scope: Scope, asked: Ddl): Promise<void> {
   const { ref } = asked;
@@ -124,4 +129,33 @@ function requireStored(table: TableInfo): TableInfo {
 
 function rowCountDetails(affectedRows: number): object {
   return { affectedRows };
+}
+
+/** No column of a table can have this name. */
+const PLACE: Field = { name: '_table_row', ...scalar('INT64') };
+
+/** Refuses a write, before any of it is done, unless each row that it leaves is sure to pass the caller's rule. */
+async function checkRowRule({ access, services, signal }: Scope, write: RowWrite): Promise<void> {
+  if (write.kind === 'delete') return;
+  const rule = access.rowRule(write.table);
+  if (!rule) return;
+  const database = await services.engine.scratch();
+  for (const check of rowChecks(write, rule)) {
+    const [failed] = await database.all<{ place: string }>(firstFailure(check), signal);
+    if (!failed) continue;
+    const subject = write.kind === 'update' ? 'The changed rows' : `Row ${Number(failed.place) + 1}`;
+    throw new GadwallError('FORBIDDEN', `${subject} could fall outside the rows that you may write.`, {
+      hint: "Give values that meet your role's row rule, for each column that it tests. Nothing was written.",
+    });
+  }
+}
+
+function firstFailure({ test, fields, rows }: RowCheck): Query {
+  const { scope, params } = newScope(duckDb(() => ''));
+  const structs = [...rows].map(([place, cells]) => ({ ...cells, [PLACE.name]: String(place) }));
+  const list = scope.bind(structs, { type: 'STRUCT', mode: 'REPEATED', fields: [...fields, PLACE] });
+  const from = `(SELECT unnest(given) AS ${scope.base} FROM (SELECT ${list} AS given))`;
+  const fails = predicateSql({ kind: 'fails', part: test }, scope);
+  const sql = `SELECT ${scope.base}.${PLACE.name} AS place FROM ${from} WHERE ${fails} ORDER BY place LIMIT 1`;
+  return queryOf({ sql, params });
 }

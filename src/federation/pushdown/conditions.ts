@@ -6,7 +6,7 @@ import { parseValue } from '../../plan/values/parse.ts';
 import type { ConstantNode, NativeType, Term } from './logical-plan.ts';
 
 /** Passes every row for which DuckDB finds a condition true, and where `isExact` no other. No `where` passes all. */
-export interface PushedFilter {
+interface PushedFilter {
   readonly where?: Predicate;
   readonly isExact: boolean;
 }
