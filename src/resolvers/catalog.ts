@@ -2,7 +2,7 @@ import { audited } from '../execution/audit.ts';
 import { pageSize } from '../execution/reads/read.ts';
 import type { DatasetSummary, ProjectInfo, TableSummary } from '../plan/catalog.ts';
 import type { Field } from '../plan/field.ts';
-import { datasetId, parseDatasetId, parseTableId, type DatasetRef } from '../plan/ids.ts';
+import { datasetId, type DatasetRef } from '../plan/ids.ts';
 import type { Context } from './context.ts';
 import { pageInfoOf, type Connection } from './connection.ts';
 
@@ -17,14 +17,6 @@ export interface ListArguments {
 /** A field and its dotted path from the table. */
 export interface FieldWithPath extends Field {
   readonly path: string;
-}
-
-export function datasetById(id: string, { loaders }: Context): Promise<DatasetSummary | undefined> {
-  return loaders.dataset(parseDatasetId(id));
-}
-
-export function tableById(id: string, { loaders }: Context): Promise<TableSummary | undefined> {
-  return loaders.table(parseTableId(id));
 }
 
 export async function datasetsOf(

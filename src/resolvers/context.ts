@@ -35,9 +35,8 @@ export class Loaders {
   }
 
   job(key: JobKey): Promise<Job | undefined> {
-    return (this.#jobs ??= new DataLoader((keys) => findJobs(this.#scope, keys), { cacheKeyFn: encodeJobId })).load(
-      key,
-    );
+    this.#jobs ??= new DataLoader((keys) => findJobs(this.#scope, keys), { cacheKeyFn: encodeJobId });
+    return this.#jobs.load(key);
   }
 
   /** After anything that changes the catalog. */

@@ -10,7 +10,7 @@ import type { Destination, JobSpec, LoadSource } from '../plan/job.ts';
 import { checkLoadOptions, type LoadOptions } from '../plan/load.ts';
 import { checkColumnNames, checkTableName } from '../plan/names.ts';
 import type { Context } from './context.ts';
-import { parseTableOptions, withoutNulls, type Nullable, type TableOptionsInput } from './options.ts';
+import { idempotencyOf, parseTableOptions, withoutNulls, type Nullable, type TableOptionsInput } from './options.ts';
 import { statementOf, type StatementArguments } from './plans.ts';
 
 export type JobOptionsInput = Omit<JobRequest, 'idempotency' | 'hold' | 'transport' | 'maxStalenessMs'> & {
@@ -39,11 +39,8 @@ export function execute(
       'Use insertFrom to move rows between projects.',
     );
   }
-  return run(
-    { kind: 'execute', statement: statementOf(args), destination, priority: args.priority ?? 'INTERACTIVE' },
-    args,
-    context,
-  );
+  const priority = args.priority ?? 'INTERACTIVE';
+  return run({ kind: 'execute', statement: statementOf(args), destination, priority }, args, context);
 }
 
 export function load(
@@ -64,19 +61,14 @@ export function load(
     const plan = { kind: 'federated', sql, params: [] } as const;
     const selected = { plan, destination: parseDestination(args.destination), options };
     const { idempotencyKey: key, ...request } = args.job ?? {};
-    const idempotency = typeof key === 'string' ? { key, request: selected } : undefined;
-    return loadSelected(context.scope, selected, { ...request, idempotency });
+    return loadSelected(context.scope, selected, { ...request, idempotency: idempotencyOf(key, selected) });
   }
   const { source, names, upload } = sourceOf(args.source, context);
   const [format, ...others] = new Set(names.map((name) => checkLoadOptions(name, options)));
   if (!format || others.length > 0)
     throw badInput('The names in uris tell different formats.', 'Load one format at a time.');
-  return run(
-    { kind: 'load', source, destination: parseDestination(args.destination), options: { ...options, format } },
-    args,
-    context,
-    upload,
-  );
+  const destination = parseDestination(args.destination);
+  return run({ kind: 'load', source, destination, options: { ...options, format } }, args, context, upload);
 }
 
 export function extract(
@@ -84,27 +76,17 @@ export function extract(
   context: Context,
 ): Promise<Job> {
   const { uris } = args;
-  return run(
-    {
-      kind: 'extract',
-      source: parseTableId(args.table),
-      uris,
-      options: parseExtractOptions(uris, withoutNulls(args.options)),
-    },
-    args,
-    context,
-  );
+  const source = parseTableId(args.table);
+  const options = parseExtractOptions(uris, withoutNulls(args.options));
+  return run({ kind: 'extract', source, uris, options }, args, context);
 }
 
 export function copyTable(
   args: JobArguments & { readonly source: string; readonly destination: DestinationInput },
   context: Context,
 ): Promise<Job> {
-  return run(
-    { kind: 'copy', source: parseTableId(args.source), destination: parseDestination(args.destination) },
-    args,
-    context,
-  );
+  const source = parseTableId(args.source);
+  return run({ kind: 'copy', source, destination: parseDestination(args.destination) }, args, context);
 }
 
 async function run(spec: JobSpec, { job }: JobArguments, { scope }: Context, upload?: Upload): Promise<Job> {

@@ -115,9 +115,6 @@ export function jobResult(
 ): Promise<Result> | undefined {
   const mayHaveRows = [undefined, 'SELECT', 'SCRIPT'].includes(info.statementType);
   if (info.kind !== 'QUERY' || info.state !== 'DONE' || info.error || !mayHaveRows) return undefined;
-  return resultOf(
-    new Read(scope, () => ({ kind: 'jobResult', project: project.id, job: info.ref }), {}),
-    args,
-    resolve,
-  );
+  const read = new Read(scope, () => ({ kind: 'jobResult', project: project.id, job: info.ref }), {});
+  return resultOf(read, args, resolve);
 }

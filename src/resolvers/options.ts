@@ -97,3 +97,8 @@ export function withoutNulls<T>(input: unknown): T {
     ]),
   ) as T;
 }
+
+/** A key stands for one request: sent again with another, it is refused. */
+export function idempotencyOf(key: unknown, request: unknown): { key: string; request: unknown } | undefined {
+  return typeof key === 'string' ? { key, request } : undefined;
+}

@@ -1,27 +1,32 @@
+import { LosslessNumber } from 'lossless-json';
 import { badInput, GadwallError, quoted } from '../errors.ts';
 import { audited } from '../execution/audit.ts';
 import { Read } from '../execution/reads/read.ts';
 import type { CallOptions, Scope } from '../execution/scope.ts';
+import { selectGroups, type GroupsRequest } from '../plan/aggregate.ts';
 import { nameableFields, type TableInfo } from '../plan/catalog.ts';
-import { projectFields, resolvePath, type Field } from '../plan/field.ts';
+import type { Federated } from '../plan/federated.ts';
+import { parseFields, type FieldInput } from '../plan/field-input.ts';
+import { projectFields, resolvePath, type Field, type FieldType } from '../plan/field.ts';
 import { bindFilter, bindOrder, type Filter, type Order } from '../plan/filter.ts';
 import { parseTableId, tableId } from '../plan/ids.ts';
-import type { Select, Statement } from '../plan/plan.ts';
+import type { Param, Select, Statement } from '../plan/plan.ts';
+import { parseValue } from '../plan/values/parse.ts';
 import type { Context } from './context.ts';
-import { parseParams, type ParamInput } from './params.ts';
 
 export interface ReadOptions extends CallOptions {
   readonly defaultDataset?: string | null;
 }
 
-export interface ScanArguments {
+type OptionsArgument = { readonly options?: ReadOptions | null };
+
+export interface ScanArguments extends OptionsArgument {
   readonly table: string;
   readonly columns?: readonly string[] | null;
   readonly where?: Filter | null;
   readonly rowRestriction?: string | null;
   readonly orderBy?: readonly Order[] | null;
   readonly asOf?: string | null;
-  readonly options?: ReadOptions | null;
 }
 
 export interface StatementArguments {
@@ -37,10 +42,7 @@ export function scanRead(args: ScanArguments, { scope }: Context): Read {
   return new Read(scope, async (table) => scanPlan(await table(ref), args), args.options);
 }
 
-export function queryRead(
-  args: StatementArguments & { readonly options?: ReadOptions | null },
-  { scope }: Context,
-): Read {
+export function queryRead(args: StatementArguments & OptionsArgument, { scope }: Context): Read {
   const statement = statementOf({ defaultDataset: args.options?.defaultDataset, ...args });
   return new StatementRead(scope, statement, args.options);
 }
@@ -58,6 +60,17 @@ class StatementRead extends Read {
     const { project: target, sql } = this.#statement;
     return audited(this.scope, 'sql', { action: 'dryRun', target, sql }, () => super.dryRun());
   }
+}
+
+export type FederatedArguments = Pick<StatementArguments, 'sql' | 'params'> & OptionsArgument;
+
+export function federatedOf({ sql, params, options }: FederatedArguments): Federated {
+  return { kind: 'federated', sql, params: parseParams(params), defaultDataset: options?.defaultDataset ?? undefined };
+}
+
+export function federatedRead(args: FederatedArguments, { scope }: Context): Read {
+  const plan = federatedOf(args);
+  return new Read(scope, () => plan, args.options);
 }
 
 export function statementOf(args: StatementArguments): Statement {
@@ -100,4 +113,63 @@ function namedFields(paths: readonly string[], fields: readonly Field[], owner: 
     return fieldPath;
   });
   return projectFields(fieldPaths);
+}
+
+type AggregateArguments = Omit<GroupsRequest, 'shape'> & Pick<ScanArguments, 'table' | 'options'>;
+
+export function aggregateRead(args: AggregateArguments, { scope }: Context): Read {
+  const ref = parseTableId(args.table);
+  const groupsOf = (table: TableInfo): Select => selectGroups({ source: { kind: 'table', table } }, args);
+  return new Read(scope, async (table) => groupsOf(await table(ref)), args.options);
+}
+
+export interface ParamInput {
+  readonly name?: string | null;
+  readonly value?: unknown;
+  readonly type?: FieldType | null;
+  readonly repeated?: boolean | null;
+  readonly fields?: readonly FieldInput[] | null;
+  readonly rangeOf?: FieldType | null;
+}
+
+function parseParams(inputs: readonly ParamInput[] | null | undefined): Param[] {
+  const params = (inputs ?? []).map(parseParam);
+  const names = params.flatMap(({ name }) => name?.toLowerCase() ?? []);
+  if (names.length > 0 && names.length < params.length) {
+    throw badInput('Some parameters have a name and some have none.', 'Name all of them, or none.');
+  }
+  if (new Set(names).size < names.length) throw badInput('Two parameters have the same name.');
+  return params;
+}
+
+function parseParam(input: ParamInput, index: number): Param {
+  const name = input.name ?? undefined;
+  if (name !== undefined && !/^[A-Za-z_]\w*$/.test(name)) {
+    throw badInput(`${quoted(name)} cannot be the name of a parameter.`, 'Use letters, digits and _, without @ or $.');
+  }
+  const subject = `Parameter ${name ?? index + 1}`;
+  const typeName = input.type ?? (input.fields ? 'STRUCT' : input.rangeOf ? 'RANGE' : inferredType(input.value));
+  if (!typeName)
+    throw badInput(
+      `${subject} needs a type.`,
+      'Only strings, booleans and numbers, or lists of one of them, do without.',
+    );
+  const repeated = input.repeated ?? (Array.isArray(input.value) && typeName !== 'JSON');
+  const { fields, rangeOf } = input;
+  const mode = repeated ? 'REPEATED' : 'NULLABLE';
+  const [field] = parseFields([{ name: name ?? `parameter_${index + 1}`, type: typeName, mode, fields, rangeOf }]);
+  const { name: _, ...type } = field as NonNullable<typeof field>;
+  return { name, type, value: parseValue(input.value, type, subject) };
+}
+
+function inferredType(value: unknown): FieldType | undefined {
+  if (Array.isArray(value)) {
+    const types = new Set(value.map(inferredType));
+    if (types.has('FLOAT64')) types.delete('INT64');
+    return types.size === 1 ? [...types][0] : undefined;
+  }
+  if (typeof value === 'string') return 'STRING';
+  if (typeof value === 'boolean') return 'BOOL';
+  if (typeof value !== 'number' && !(value instanceof LosslessNumber)) return undefined;
+  return /^-?\d+$/.test(String(value)) ? 'INT64' : 'FLOAT64';
 }

@@ -1,6 +1,6 @@
 import { visit, type GraphQLResolveInfo } from 'graphql';
 import { badInput } from '../errors.ts';
-import { changeRows } from '../execution/writes/write.ts';
+import { changeRows, insertSelected } from '../execution/writes/write.ts';
 import { nameableFields, type TableInfo, type TableSummary } from '../plan/catalog.ts';
 import { bindFilter, type Filter } from '../plan/filter.ts';
 import { parseTableId, tableId, type TableRef } from '../plan/ids.ts';
@@ -9,6 +9,8 @@ import type { Predicate } from '../plan/plan.ts';
 import { parseAssignments, parseKey, parseRows } from '../plan/row-set.ts';
 import type { RowWrite } from '../plan/write.ts';
 import type { Context } from './context.ts';
+import { idempotencyOf, parseTableOptions, type TableOptionsInput } from './options.ts';
+import { federatedOf, type FederatedArguments } from './plans.ts';
 
 export interface WriteResult {
   readonly affectedRows: number;
@@ -17,38 +19,39 @@ export interface WriteResult {
 
 type TableArgument = { readonly table: string };
 
-async function resultOf(ref: TableRef, affectedRows: Promise<number>): Promise<WriteResult> {
-  return { affectedRows: await affectedRows, table: { ref, kind: 'TABLE' } };
+async function write(
+  ref: TableRef,
+  { scope }: Context,
+  build: (table: TableInfo) => RowWrite,
+  idempotency?: ReturnType<typeof idempotencyOf>,
+): Promise<WriteResult> {
+  return { affectedRows: await changeRows(scope, ref, build, idempotency), table: { ref, kind: 'TABLE' } };
 }
 
 export function insertRows(
   args: TableArgument & { readonly rows?: unknown; readonly idempotencyKey?: string | null },
-  { scope }: Context,
+  context: Context,
 ): Promise<WriteResult> {
   const ref = parseTableId(args.table);
   const build = (table: TableInfo): RowWrite => ({ kind: 'insert', ref, table, rows: parseRows(args.rows, table) });
-  const key = args.idempotencyKey;
-  return resultOf(
-    ref,
-    changeRows(scope, ref, build, typeof key === 'string' ? { key, request: ['insert', ref, args.rows] } : undefined),
-  );
+  return write(ref, context, build, idempotencyOf(args.idempotencyKey, ['insert', ref, args.rows]));
 }
 
 export function upsertRows(
   args: TableArgument & { readonly rows?: unknown; readonly key: readonly string[] },
-  { scope }: Context,
+  context: Context,
 ): Promise<WriteResult> {
   const ref = parseTableId(args.table);
   const build = (table: TableInfo): RowWrite => {
     const rows = parseRows(args.rows, table);
     return { kind: 'upsert', ref, table, rows, key: parseKey(args.key, rows, table) };
   };
-  return resultOf(ref, changeRows(scope, ref, build));
+  return write(ref, context, build);
 }
 
 export function updateRows(
   args: TableArgument & { readonly where: Filter; readonly set?: unknown },
-  { scope }: Context,
+  context: Context,
   info: GraphQLResolveInfo,
 ): Promise<WriteResult> {
   const ref = parseTableId(args.table);
@@ -60,20 +63,17 @@ export function updateRows(
     where: conditionOf(args.where, table),
     set: parseAssignments(args.set, table),
   });
-  return resultOf(ref, changeRows(scope, ref, build));
+  return write(ref, context, build);
 }
 
 export function deleteRows(
   args: TableArgument & { readonly where: Filter },
-  { scope }: Context,
+  context: Context,
   info: GraphQLResolveInfo,
 ): Promise<WriteResult> {
   const ref = parseTableId(args.table);
   checkWhereVariables(info);
-  return resultOf(
-    ref,
-    changeRows(scope, ref, (table) => ({ kind: 'delete', ref, table, where: conditionOf(args.where, table) })),
-  );
+  return write(ref, context, (table) => ({ kind: 'delete', ref, table, where: conditionOf(args.where, table) }));
 }
 
 /** GraphQL drops an input member whose variable was not supplied, which would widen a write. */
@@ -113,4 +113,21 @@ function constantOf(predicate: Predicate): boolean | undefined {
   const parts = predicate.parts.map(constantOf);
   if (parts.includes(deciding)) return deciding;
   return parts.includes(undefined) ? undefined : !deciding;
+}
+
+export async function insertFrom(
+  args: FederatedArguments & {
+    readonly table: string;
+    readonly create?: TableOptionsInput | null;
+    readonly idempotencyKey?: string | null;
+  },
+  { scope }: Context,
+): Promise<WriteResult> {
+  const ref = parseTableId(args.table);
+  const insert = { ref, plan: federatedOf(args), create: args.create ? parseTableOptions(args.create) : undefined };
+  const idempotency = idempotencyOf(args.idempotencyKey, ['insertFrom', insert]);
+  return {
+    affectedRows: await insertSelected(scope, { kind: 'insertFrom', ...insert }, args.options ?? {}, idempotency),
+    table: { ref, kind: 'TABLE' },
+  };
 }

@@ -2,6 +2,7 @@ import type { FieldInput } from '../plan/field-input.ts';
 import { FIELD_TYPES } from '../plan/field.ts';
 import { withPaths, type FieldWithPath } from '../resolvers/catalog.ts';
 import { builder, inputRef } from './builder.ts';
+import { nonNull, properties } from './properties.ts';
 
 export const FieldTypeEnum = builder.enumType('FieldType', {
   description: "BigQuery's types, which both engines present.",
@@ -18,18 +19,17 @@ export const FieldObject = builder.objectRef<FieldWithPath>('Field');
 FieldObject.implement({
   description: 'A column, or a member of a struct.',
   fields: (t) => ({
-    name: t.exposeString('name', { nullable: false, description: 'Its own name.' }),
-    path: t.exposeString('path', {
-      nullable: false,
-      description: 'Its dotted path, as filters and `columns` take it.',
+    ...properties(t, {
+      name: [nonNull('String'), 'Its own name.'],
+      path: [nonNull('String'), 'Its dotted path, as filters and `columns` take it.'],
+      type: [nonNull(FieldTypeEnum), 'Its type, or that of its elements.'],
+      mode: [nonNull(FieldMode), 'Nullable, required or a list.'],
+      description: ['String', 'What its owner says of it.'],
+      precision: ['Int', "A decimal's declared digits."],
+      scale: ['Int', "A decimal's declared fraction digits."],
+      rangeOf: [FieldTypeEnum, "The type of a RANGE's bounds."],
+      defaultValue: ['String', "Its default, in the project's own SQL."],
     }),
-    type: t.expose('type', { type: FieldTypeEnum, nullable: false, description: 'Its type, or that of its elements.' }),
-    mode: t.expose('mode', { type: FieldMode, nullable: false, description: 'Nullable, required or a list.' }),
-    description: t.exposeString('description', { description: 'What its owner says of it.' }),
-    precision: t.exposeInt('precision', { description: "A decimal's declared digits." }),
-    scale: t.exposeInt('scale', { description: "A decimal's declared fraction digits." }),
-    rangeOf: t.expose('rangeOf', { type: FieldTypeEnum, description: "The type of a RANGE's bounds." }),
-    defaultValue: t.exposeString('defaultValue', { description: "Its default, in the project's own SQL." }),
     fields: t.field({
       type: [FieldObject],
       description: "A STRUCT's members.",

@@ -4,17 +4,13 @@ import { announced } from '../resolvers/tables/writes.ts';
 import { builder, CHANGES_ROWS } from './builder.ts';
 import './scalars.ts';
 import './viewer.ts';
-import './project.ts';
-import './dataset.ts';
-import './table.ts';
+import './catalog.ts';
 import './reads.ts';
-import './aggregate.ts';
 import './ddl.ts';
 import './rows.ts';
 import './job.ts';
 import './job-mutations.ts';
 import './mirror.ts';
-import './federation.ts';
 
 let built: GraphQLSchema | undefined;
 

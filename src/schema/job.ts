@@ -11,8 +11,9 @@ import {
   type Job,
 } from '../resolvers/jobs.ts';
 import { builder, idArg } from './builder.ts';
-import { ProjectType, TableType } from './catalog-refs.ts';
+import { ProjectType, TableType } from './catalog.ts';
 import { connectionOf, pageArgs } from './connection.ts';
+import { nonNull, properties, type Properties } from './properties.ts';
 import { ResultType, StatsType } from './result.ts';
 
 const JobState = builder.enumType('JobState', {
@@ -26,21 +27,40 @@ const JobKind = builder.enumType('JobKind', {
 
 const JobError = builder.objectRef<JobProblem>('JobError').implement({
   description: 'Something that went wrong in a job.',
-  fields: (t) => ({
-    reason: t.exposeString('reason', {
-      nullable: false,
-      description: "One of BigQuery's reasons, such as invalid, notFound or stopped.",
+  fields: (t) =>
+    properties(t, {
+      reason: [nonNull('String'), "One of BigQuery's reasons, such as invalid, notFound or stopped."],
+      message: [nonNull('String'), 'The cause, for people.'],
+      location: ['String', 'Where in the input, if known.'],
     }),
-    message: t.exposeString('message', { nullable: false, description: 'The cause, for people.' }),
-    location: t.exposeString('location', { description: 'Where in the input, if known.' }),
-  }),
 });
 
-function detail<Key extends keyof JobInfo>(key: Key): (job: Job) => JobInfo[Key] {
-  return ({ info }) => info[key];
-}
-
 export const JobType = builder.objectRef<Job>('Job');
+
+const JOB_DETAILS: Properties<JobInfo> = {
+  kind: [nonNull(JobKind), 'What it does.'],
+  state: [nonNull(JobState), 'How far it has come.'],
+  error: [JobError, 'Why it failed; null otherwise.'],
+  warnings: [nonNull([JobError]), 'Problems that did not stop it.'],
+  user: ['String', 'Who the engine says started it.'],
+  labels: ['JSON', 'An object of strings.'],
+  createdAt: [nonNull('Timestamp'), 'When it was accepted.'],
+  startedAt: ['Timestamp', 'When it began to run.'],
+  endedAt: ['Timestamp', 'When it was done.'],
+  progress: ['Float', 'From 0 to 1, where the engine reports it.'],
+  sql: ['String', "A query job's text."],
+  statementType: ['String', 'SELECT, INSERT, SCRIPT and so on.'],
+  cacheHit: ['Boolean', "Whether BigQuery's own cache answered."],
+  bytesProcessed: ['Count', 'What BigQuery scanned.'],
+  bytesBilled: ['Count', 'What BigQuery billed.'],
+  inputBytes: ['Count', "The size of a load's files."],
+  affectedRows: ['Count', 'The rows that DML changed.'],
+  outputRows: ['Count', 'The rows that it wrote.'],
+  badRecords: ['Count', 'The rows that a load skipped.'],
+  outputFileCounts: [['Count'], "An extract's files, for each of its URIs."],
+  configuration: ['JSON', "Its settings, in the shape of BigQuery's job resource."],
+  statistics: ['JSON', "Its figures, in the shape of BigQuery's job resource."],
+};
 
 JobType.implement({
   description: 'A statement, load, extract or copy that runs apart from the request that started it.',
@@ -53,48 +73,6 @@ JobType.implement({
     }),
     project: t.expose('project', { type: ProjectType, nullable: false, description: 'The project that runs it.' }),
     location: t.string({ description: 'Where BigQuery runs it.', resolve: ({ info }) => info.ref.location }),
-    kind: t.field({ type: JobKind, nullable: false, description: 'What it does.', resolve: detail('kind') }),
-    state: t.field({ type: JobState, nullable: false, description: 'How far it has come.', resolve: detail('state') }),
-    error: t.field({ type: JobError, description: 'Why it failed; null otherwise.', resolve: detail('error') }),
-    warnings: t.field({
-      type: [JobError],
-      nullable: false,
-      description: 'Problems that did not stop it.',
-      resolve: detail('warnings'),
-    }),
-    user: t.string({ description: 'Who the engine says started it.', resolve: detail('user') }),
-    labels: t.field({ type: 'JSON', description: 'An object of strings.', resolve: detail('labels') }),
-    createdAt: t.field({
-      type: 'Timestamp',
-      nullable: false,
-      description: 'When it was accepted.',
-      resolve: detail('createdAt'),
-    }),
-    startedAt: t.field({ type: 'Timestamp', description: 'When it began to run.', resolve: detail('startedAt') }),
-    endedAt: t.field({ type: 'Timestamp', description: 'When it was done.', resolve: detail('endedAt') }),
-    progress: t.float({ description: 'From 0 to 1, where the engine reports it.', resolve: detail('progress') }),
-    sql: t.string({ description: "A query job's text.", resolve: detail('sql') }),
-    statementType: t.string({ description: 'SELECT, INSERT, SCRIPT and so on.', resolve: detail('statementType') }),
-    cacheHit: t.boolean({ description: "Whether BigQuery's own cache answered.", resolve: detail('cacheHit') }),
-    bytesProcessed: t.field({
-      type: 'Count',
-      description: 'What BigQuery scanned.',
-      resolve: detail('bytesProcessed'),
-    }),
-    bytesBilled: t.field({ type: 'Count', description: 'What BigQuery billed.', resolve: detail('bytesBilled') }),
-    inputBytes: t.field({ type: 'Count', description: "The size of a load's files.", resolve: detail('inputBytes') }),
-    affectedRows: t.field({
-      type: 'Count',
-      description: 'The rows that DML changed.',
-      resolve: detail('affectedRows'),
-    }),
-    outputRows: t.field({ type: 'Count', description: 'The rows that it wrote.', resolve: detail('outputRows') }),
-    badRecords: t.field({ type: 'Count', description: 'The rows that a load skipped.', resolve: detail('badRecords') }),
-    outputFileCounts: t.field({
-      type: ['Count'],
-      description: "An extract's files, for each of its URIs.",
-      resolve: detail('outputFileCounts'),
-    }),
     destination: t.field({
       type: TableType,
       description: 'The table that it writes, if that exists.',
@@ -105,22 +83,13 @@ JobType.implement({
       description: 'The script that it is part of.',
       resolve: ({ project, info }, _, context) => jobByRef(project.id, info.parent, context),
     }),
-    configuration: t.field({
-      type: 'JSON',
-      description: "Its settings, in the shape of BigQuery's job resource.",
-      resolve: detail('configuration'),
-    }),
-    statistics: t.field({
-      type: 'JSON',
-      description: "Its figures, in the shape of BigQuery's job resource.",
-      resolve: detail('statistics'),
-    }),
     result: t.field({
       type: ResultType,
       description: "A finished query's rows, without running it again. Null for any other job.",
       args: pageArgs,
       resolve: jobResult,
     }),
+    ...properties<Job, JobInfo>(t, JOB_DETAILS, ({ info }) => info),
   }),
 });
 

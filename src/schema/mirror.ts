@@ -1,7 +1,8 @@
 import type { TableSummary } from '../plan/catalog.ts';
 import { followTable, mirrorOf, refreshMirror, type MirrorStatus } from '../resolvers/mirrors.ts';
 import { builder, idArg, tableArg } from './builder.ts';
-import { TableType } from './catalog-refs.ts';
+import { TableType } from './catalog.ts';
+import { nonNull, properties } from './properties.ts';
 
 const MirrorState = builder.enumType('MirrorState', {
   description: 'Whether a mirror answers reads. In any state but FRESH they go to BigQuery.',
@@ -15,19 +16,14 @@ const MirrorState = builder.enumType('MirrorState', {
 
 const MirrorType = builder.objectRef<MirrorStatus>('Mirror').implement({
   description: 'A local copy of a BigQuery table, which answers reads with no job and no bill.',
-  fields: (t) => ({
-    state: t.expose('state', { type: MirrorState, nullable: false, description: 'Whether it answers reads now.' }),
-    asOf: t.expose('asOf', { type: 'Timestamp', description: 'When the copy was last known to match the table.' }),
-    rowCount: t.expose('rowCount', {
-      type: 'Count',
-      description: 'The rows in the copy. Null for a caller with a row or column rule.',
+  fields: (t) =>
+    properties(t, {
+      state: [nonNull(MirrorState), 'Whether it answers reads now.'],
+      asOf: ['Timestamp', 'When the copy was last known to match the table.'],
+      rowCount: ['Count', 'The rows in the copy. Null for a caller with a row or column rule.'],
+      byteCount: ['Count', 'The size of the copy on disk. Null for a caller with a row or column rule.'],
+      error: ['String', 'Set where the latest refresh failed. Only admin is told why.'],
     }),
-    byteCount: t.expose('byteCount', {
-      type: 'Count',
-      description: 'The size of the copy on disk. Null for a caller with a row or column rule.',
-    }),
-    error: t.exposeString('error', { description: 'Set where the latest refresh failed. Only admin is told why.' }),
-  }),
 });
 
 builder.objectField(TableType, 'mirror', (t) =>

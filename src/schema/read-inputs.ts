@@ -1,6 +1,5 @@
 import type { Filter, Order } from '../plan/filter.ts';
-import type { ParamInput } from '../resolvers/params.ts';
-import type { ReadOptions } from '../resolvers/plans.ts';
+import type { ParamInput, ReadOptions } from '../resolvers/plans.ts';
 import { builder, inputRef, type InputRef } from './builder.ts';
 import { FieldInputType, FieldTypeEnum } from './field.ts';
 

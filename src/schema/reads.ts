@@ -1,6 +1,11 @@
-import { queryRead, scanRead } from '../resolvers/plans.ts';
-import { batchesOf, dryRun, resultOf, type RowBatch } from '../resolvers/results.ts';
-import { builder } from './builder.ts';
+import type { InputFieldMap, InputShapeFromFields } from '@pothos/core';
+import type { GroupKeyInput } from '../plan/aggregate.ts';
+import type { MeasureInput } from '../plan/measures.ts';
+import { MEASURE_FUNCTIONS, TIME_BUCKETS } from '../plan/plan.ts';
+import type { Context } from '../resolvers/context.ts';
+import { aggregateRead, federatedRead, queryRead, scanRead } from '../resolvers/plans.ts';
+import { batchesOf, dryRun, resultOf, type Result, type RowBatch } from '../resolvers/results.ts';
+import { builder, inputRef, type InputRef } from './builder.ts';
 import { pageArgs } from './connection.ts';
 import { FilterInput, OrderInput, ParamInputType, ReadOptionsInput } from './read-inputs.ts';
 import { BatchType, PlanType, ResultType } from './result.ts';
@@ -23,49 +28,113 @@ export const sqlArgs = builder.args((t) => ({
 
 export const statementArgs = builder.args((t) => ({ project: t.id({ required: true }), ...sqlArgs }));
 export const optionsArg = builder.args((t) => ({ options: t.field({ type: ReadOptionsInput }) }));
-export const batchArgs = builder.args((t) => ({
-  batchSize: t.int({ description: 'Rows in a batch: 5,000 unless given.' }),
-  ...optionsArg,
-}));
+const batchArgs = builder.args((t) => ({ batchSize: t.int({ description: 'Rows in a batch: 5,000 unless given.' }) }));
+const offsetArg = builder.args((t) => ({ offset: t.int({ description: 'Rows to skip first.' }) }));
+
+/** Offers a read twice: as a query that gives one page, and as a subscription that streams it all. */
+function readFields<Args extends InputFieldMap>(
+  name: string,
+  args: Args,
+  readOf: (args: InputShapeFromFields<Args>, context: Context) => Result['read'],
+  { page, stream, morePageArgs }: { page: string; stream: string; morePageArgs?: typeof offsetArg },
+): void {
+  const read = (given: object, context: Context): Result['read'] =>
+    readOf(given as InputShapeFromFields<Args>, context);
+  builder.queryField(name, (t) =>
+    t.field({
+      type: ResultType,
+      description: page,
+      args: { ...(args as object), ...(morePageArgs as object), ...pageArgs, ...optionsArg },
+      resolve: (_, given, context, info) => resultOf(read(given, context), given, info),
+    }),
+  );
+  builder.subscriptionField(name, (t) =>
+    t.field({
+      type: BatchType,
+      nullable: false,
+      description: `Sends ${stream} in batches, no faster than the client reads, and then completes.`,
+      args: { ...(args as object), ...batchArgs, ...optionsArg },
+      subscribe: (_, given, context) => batchesOf(read(given, context), given.batchSize),
+      resolve: (batch: RowBatch) => batch,
+    }),
+  );
+}
+
+readFields('scan', scanArgs, scanRead, {
+  page: 'Reads one table or view, in the same way on every engine.',
+  stream: 'a whole table or view',
+  morePageArgs: offsetArg,
+});
+readFields('query', statementArgs, queryRead, {
+  page: "Runs one SELECT in the project's own dialect: GoogleSQL on BigQuery, DuckDB SQL on an embedded project. It never writes.",
+  stream: 'the whole result of one SELECT',
+});
+readFields('federatedQuery', sqlArgs, federatedRead, {
+  page: 'Runs one SELECT in DuckDB SQL over tables of any projects, named project.dataset.table. It never writes, and needs the `sql` permission on each project.',
+  stream: 'the whole result of a federated SELECT',
+});
+
+const TimeBucket = builder.enumType('TimeBucket', {
+  description: 'A span of time. A WEEK starts on Sunday, and an ISOWEEK on Monday.',
+  values: TIME_BUCKETS,
+});
+
+const MeasureFunction = builder.enumType('MeasureFunction', {
+  description: "An aggregate function, with BigQuery's meaning. Each skips NULLs. STDDEV is that of a sample.",
+  values: MEASURE_FUNCTIONS,
+});
+
+const GroupKey: InputRef<GroupKeyInput> = inputRef<GroupKeyInput>('GroupKey').implement({
+  description: 'A value that the rows of a group share. NULLs make a group of their own.',
+  fields: (t) => ({
+    column: t.string({ required: true, description: 'A name, or a dotted path into structs.' }),
+    bucket: t.field({
+      type: TimeBucket,
+      description: 'Groups a DATE, DATETIME or TIMESTAMP by the start of this span, in the same type.',
+    }),
+    timeZone: t.string({
+      description:
+        "Where a TIMESTAMP's buckets start: a name such as Europe/Berlin, or an offset such as +05:30. UTC unless given.",
+    }),
+    as: t.string({ description: 'The name of the output column: the last name in `column` unless given.' }),
+  }),
+});
+
+const Measure: InputRef<MeasureInput> = inputRef<MeasureInput>('Measure').implement({
+  description: 'A value worked out over the rows of each group.',
+  fields: (t) => ({
+    as: t.string({ required: true, description: 'The name of the output column.' }),
+    function: t.field({ type: MeasureFunction, required: true, description: 'What to work out.' }),
+    column: t.string({ description: 'A name, or a dotted path into structs. Without it, COUNT counts rows.' }),
+    quantile: t.float({ description: 'For APPROX_QUANTILE: from 0 to 1, with at most four decimals.' }),
+    where: t.field({ type: FilterInput, description: 'Only these rows count towards this measure.' }),
+  }),
+});
 
 builder.queryFields((t) => ({
-  scan: t.field({
-    type: ResultType,
-    description: 'Reads one table or view, in the same way on every engine.',
-    args: { ...scanArgs, ...pageArgs, offset: t.arg.int({ description: 'Rows to skip first.' }), ...optionsArg },
-    resolve: (_, args, context, info) => resultOf(scanRead(args, context), args, info),
-  }),
-  query: t.field({
-    type: ResultType,
-    description:
-      "Runs one SELECT in the project's own dialect: GoogleSQL on BigQuery, DuckDB SQL on an embedded project. It never writes.",
-    args: { ...statementArgs, ...pageArgs, ...optionsArg },
-    resolve: (_, args, context, info) => resultOf(queryRead(args, context), args, info),
-  }),
   dryRun: t.field({
     type: PlanType,
     description: 'Checks and prices any statement without running it.',
     args: { ...statementArgs, location: t.arg.string(), defaultDataset: t.arg.string(), useLegacySql: t.arg.boolean() },
     resolve: (_, args, context) => dryRun(args, context),
   }),
-}));
-
-builder.subscriptionFields((t) => ({
-  scan: t.field({
-    type: BatchType,
-    nullable: false,
-    description: 'Sends a whole table or view in batches, no faster than the client reads, and then completes.',
-    args: { ...scanArgs, ...batchArgs },
-    subscribe: (_, args, context) => batchesOf(scanRead(args, context), args.batchSize),
-    resolve: (batch: RowBatch) => batch,
-  }),
-  query: t.field({
-    type: BatchType,
-    nullable: false,
-    description:
-      'Sends the whole result of one SELECT in batches, no faster than the client reads, and then completes.',
-    args: { ...statementArgs, ...batchArgs },
-    subscribe: (_, args, context) => batchesOf(queryRead(args, context), args.batchSize),
-    resolve: (batch: RowBatch) => batch,
+  aggregate: t.field({
+    type: ResultType,
+    description: 'Groups one table or view in the engine that holds it, with the same meaning on every engine.',
+    args: {
+      table: t.arg.id({ required: true, description: 'project.dataset.table' }),
+      unnest: t.arg.string({
+        description:
+          'A repeated column whose elements are grouped. In the other arguments, its name then stands for one element.',
+      }),
+      where: t.arg({ type: FilterInput, description: 'Which rows to group.' }),
+      groupBy: t.arg({ type: [GroupKey], description: 'With no keys, all the rows make one group.' }),
+      measures: t.arg({ type: [Measure], required: true, description: 'The output columns that follow the keys.' }),
+      having: t.arg({ type: FilterInput, description: 'Which groups to keep. It names output columns.' }),
+      orderBy: t.arg({ type: [OrderInput], description: 'Names output columns. The keys break ties.' }),
+      ...pageArgs,
+      ...optionsArg,
+    },
+    resolve: (_, args, context, info) => resultOf(aggregateRead(args, context), args, info),
   }),
 }));

@@ -11,13 +11,14 @@ import {
 import { builder } from './builder.ts';
 import { PageInfoType } from './connection.ts';
 import { FieldObject } from './field.ts';
+import { nonNull, properties } from './properties.ts';
 
 const ServedBy = builder.enumType('ServedBy', {
   description: 'Where rows came from.',
   values: ['DUCKDB', 'BIGQUERY_REST', 'BIGQUERY_STORAGE', 'MIRROR', 'CACHE'] as const,
 });
 
-export const DownloadFormatEnum = builder.enumType('DownloadFormat', {
+const DownloadFormatEnum = builder.enumType('DownloadFormat', {
   description: 'CSV is for spreadsheets: text that would be read as a formula gains a leading apostrophe.',
   values: ['CSV', 'NDJSON', 'PARQUET', 'ARROW'] as const,
 });
@@ -25,50 +26,48 @@ export const DownloadFormatEnum = builder.enumType('DownloadFormat', {
 export const StatsType = builder.objectRef<Stats>('Stats').implement({
   description: 'What a read used.',
   fields: (t) => ({
+    ...properties(t, {
+      asOf: [nonNull('Timestamp'), 'The moment whose data it shows.'],
+      elapsedMs: [nonNull('Count'), 'How long it took inside the gateway.'],
+      bytesProcessed: ['Count', 'What BigQuery scanned, where it says.'],
+      bytesBilled: ['Count', 'What BigQuery billed, where it says.'],
+    }),
     servedBy: t.field({
       type: [ServedBy],
       nullable: false,
       description: 'Each source of its rows.',
       resolve: ({ servedBy }) => [...servedBy],
     }),
-    asOf: t.expose('asOf', { type: 'Timestamp', nullable: false, description: 'The moment whose data it shows.' }),
-    elapsedMs: t.expose('elapsedMs', {
-      type: 'Count',
-      nullable: false,
-      description: 'How long it took inside the gateway.',
-    }),
-    bytesProcessed: t.expose('bytesProcessed', { type: 'Count', description: 'What BigQuery scanned, where it says.' }),
-    bytesBilled: t.expose('bytesBilled', { type: 'Count', description: 'What BigQuery billed, where it says.' }),
   }),
 });
 
 const PlanStep = builder.objectRef<Explanation['steps'][number]>('PlanStep').implement({
   description: 'One part of a read, on one engine.',
-  fields: (t) => ({
-    servedBy: t.expose('servedBy', { type: ServedBy, nullable: false, description: 'What runs it.' }),
-    table: t.exposeID('table', { description: 'The table that it reads.' }),
-    columns: t.exposeStringList('columns', { description: 'The columns that it reads.' }),
-    rowRestriction: t.exposeString('rowRestriction', { description: 'The filter handed to the source.' }),
-    sql: t.exposeString('sql', { description: 'The statement that it runs.' }),
-  }),
+  fields: (t) =>
+    properties(t, {
+      servedBy: [nonNull(ServedBy), 'What runs it.'],
+      table: ['ID', 'The table that it reads.'],
+      columns: [['String'], 'The columns that it reads.'],
+      rowRestriction: ['String', 'The filter handed to the source.'],
+      sql: ['String', 'The statement that it runs.'],
+    }),
 });
 
 export const PlanType = builder.objectRef<Explanation>('Plan').implement({
   description: 'How something would run, found without running it.',
   fields: (t) => ({
-    statementType: t.exposeString('statementType', {
-      nullable: false,
-      description: "In BigQuery's terms: SELECT, INSERT, SCRIPT and so on.",
+    ...properties(t, {
+      statementType: [nonNull('String'), "In BigQuery's terms: SELECT, INSERT, SCRIPT and so on."],
+      estimatedBytes: ['Count', 'What BigQuery would scan.'],
+      cacheHit: ['Boolean', 'Whether a cache would answer.'],
+      location: ['String', 'Where BigQuery would run it.'],
+      steps: [nonNull([PlanStep]), 'What would run where.'],
     }),
     fields: t.field({
       type: [FieldObject],
       description: "The result's columns.",
       resolve: ({ fields }) => fields && withPaths(fields),
     }),
-    estimatedBytes: t.expose('estimatedBytes', { type: 'Count', description: 'What BigQuery would scan.' }),
-    cacheHit: t.exposeBoolean('cacheHit', { description: 'Whether a cache would answer.' }),
-    location: t.exposeString('location', { description: 'Where BigQuery would run it.' }),
-    steps: t.expose('steps', { type: [PlanStep], nullable: false, description: 'What would run where.' }),
   }),
 });
 
@@ -90,11 +89,10 @@ export const ResultType = builder.objectRef<Result>('Result').implement({
       description: 'How to go on.',
       resolve: ({ pageInfo }) => pageInfo as PageInfo,
     }),
-    totalCount: t.expose('totalCount', {
-      type: 'Count',
-      description: 'The rows of the whole result. It may need a query of its own.',
+    ...properties(t, {
+      totalCount: ['Count', 'The rows of the whole result. It may need a query of its own.'],
+      stats: [nonNull(StatsType), 'What the read used.'],
     }),
-    stats: t.expose('stats', { type: StatsType, nullable: false, description: 'What the read used.' }),
     plan: t.field({
       type: PlanType,
       nullable: false,
@@ -114,6 +112,11 @@ export const ResultType = builder.objectRef<Result>('Result').implement({
 export const BatchType = builder.objectRef<RowBatch>('Batch').implement({
   description: 'One piece of a streamed result.',
   fields: (t) => ({
+    ...properties(t, {
+      offset: [nonNull('Count'), 'How many rows came before this batch.'],
+      estimatedTotal: ['Count', 'The rows of the whole result, where known; exact on the last batch.'],
+      last: [nonNull('Boolean'), 'True on the final batch. A stream that ends without one is incomplete.'],
+    }),
     fields: t.field({
       type: [FieldObject],
       nullable: false,
@@ -121,18 +124,5 @@ export const BatchType = builder.objectRef<RowBatch>('Batch').implement({
       resolve: ({ fields }) => withPaths(fields),
     }),
     rows: t.field({ type: 'Rows', nullable: false, description: "This batch's rows.", resolve: batchRows }),
-    offset: t.expose('offset', {
-      type: 'Count',
-      nullable: false,
-      description: 'How many rows came before this batch.',
-    }),
-    estimatedTotal: t.expose('estimatedTotal', {
-      type: 'Count',
-      description: 'The rows of the whole result, where known; exact on the last batch.',
-    }),
-    last: t.exposeBoolean('last', {
-      nullable: false,
-      description: 'True on the final batch. A stream that ends without one is incomplete.',
-    }),
   }),
 });

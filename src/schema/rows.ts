@@ -1,21 +1,21 @@
-import { deleteRows, insertRows, updateRows, upsertRows, type WriteResult } from '../resolvers/rows.ts';
+import { deleteRows, insertFrom, insertRows, updateRows, upsertRows, type WriteResult } from '../resolvers/rows.ts';
 import { builder, CHANGES_ROWS, tableArg } from './builder.ts';
-import { TableType } from './catalog-refs.ts';
+import { TableType } from './catalog.ts';
+import { TableOptions } from './ddl.ts';
+import { nonNull, properties } from './properties.ts';
 import { FilterInput } from './read-inputs.ts';
+import { optionsArg, sqlArgs } from './reads.ts';
 
-export const WriteResultType = builder.objectRef<WriteResult>('WriteResult').implement({
+const WriteResultType = builder.objectRef<WriteResult>('WriteResult').implement({
   description: 'What a change of rows did.',
-  fields: (t) => ({
-    affectedRows: t.expose('affectedRows', {
-      type: 'Count',
-      nullable: false,
-      description: 'The rows inserted, updated or deleted.',
+  fields: (t) =>
+    properties(t, {
+      affectedRows: [nonNull('Count'), 'The rows inserted, updated or deleted.'],
+      table: [nonNull(TableType), 'The table, after the change.'],
     }),
-    table: t.expose('table', { type: TableType, nullable: false, description: 'The table, after the change.' }),
-  }),
 });
 
-export const idempotencyArg = builder.args((t) => ({
+const idempotencyArg = builder.args((t) => ({
   idempotencyKey: t.string({ description: 'Makes sending this again, within a day, safe: it takes effect once.' }),
 }));
 const rowsArg = builder.args((t) => ({ rows: t.field({ type: 'Rows', required: true }) }));
@@ -55,5 +55,20 @@ builder.mutationFields((t) => ({
     description: 'Deletes the rows that match.',
     args: { ...tableArg, ...whereArg },
     resolve: (_, args, context, info) => deleteRows(args, context, info),
+  }),
+  insertFrom: t.field({
+    type: WriteResultType,
+    description: 'Adds the rows of a federated SELECT, all or none, matching columns by name.',
+    args: {
+      ...tableArg,
+      ...sqlArgs,
+      create: t.arg({
+        type: TableOptions,
+        description: "Makes the table first, with the SELECT's columns. It must not exist yet.",
+      }),
+      ...idempotencyArg,
+      ...optionsArg,
+    },
+    resolve: (_, args, context) => insertFrom(args, context),
   }),
 }));

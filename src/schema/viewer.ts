@@ -1,16 +1,19 @@
 import { bytesLeftToday, bytesPerDay, clearCache } from '../resolvers/catalog.ts';
 import type { Context } from '../resolvers/context.ts';
 import { builder } from './builder.ts';
+import { nonNull, properties } from './properties.ts';
 
 type CallerAccess = Context['scope']['access'];
 
 const ViewerType = builder.objectRef<CallerAccess['caller'] & CallerAccess['limits']>('Viewer').implement({
   description: 'The caller, and their limits.',
   fields: (t) => ({
-    subject: t.exposeString('subject', { description: 'Who the caller is; null without credentials.' }),
-    role: t.exposeString('role', { nullable: false, description: 'The role whose permissions apply.' }),
-    maxPageSize: t.exposeInt('maxPageSize', { nullable: false, description: 'The largest `first` allowed.' }),
-    maxBytesPerQuery: t.expose('maxBytesPerQuery', { type: 'Count', description: 'The most that one query may bill.' }),
+    ...properties(t, {
+      subject: ['String', 'Who the caller is; null without credentials.'],
+      role: [nonNull('String'), 'The role whose permissions apply.'],
+      maxPageSize: [nonNull('Int'), 'The largest `first` allowed.'],
+      maxBytesPerQuery: ['Count', 'The most that one query may bill.'],
+    }),
     bytesPerDay: t.field({
       type: 'Count',
       description: "The caller's own daily budget; null where only the projects' apply.",

@@ -1,8 +1,8 @@
-import type { ProjectInfo } from '../plan/catalog.ts';
+import type { ProjectInfo, TableInfo } from '../plan/catalog.ts';
 import { tableId, type TableRef } from '../plan/ids.ts';
+import type { Statement } from '../plan/plan.ts';
 import { quoteName } from './duckdb-types.ts';
-import { withoutLiterals } from './googlesql-parameters.ts';
-import { googleSql } from './googlesql.ts';
+import { googleSql, withoutLiterals } from './googlesql.ts';
 
 /** How an engine and its own SQL behave. Code above the connectors reads this rather than ask which engine it has. */
 export interface EngineTraits {
@@ -50,4 +50,22 @@ const TRAITS: Record<ProjectInfo['engine'], EngineTraits> = {
 
 export function traitsOf({ engine }: ProjectInfo): EngineTraits {
   return TRAITS[engine];
+}
+
+/**
+ * A statement to give to `explain`, which bills nothing. Its fields are the types of the expressions, in order, for
+ * `ComputedColumn.field`. It fails unless each is an expression over one row: no aggregate and no window function.
+ */
+export function computedStatement(project: ProjectInfo, table: TableInfo, expressions: readonly string[]): Statement {
+  const { ref, partitioning } = table;
+  const traits = traitsOf(project);
+  // The line break ends any comment that an expression closes with.
+  const values = expressions.map((sql) => `(${sql}\n)`);
+  const tested =
+    partitioning?.requireFilter && traits.enforcesPartitionFilter
+      ? [traits.quoteName(partitioning.column ?? '_PARTITIONTIME'), ...values]
+      : values;
+  const outputs = values.map((value, index) => `${value} AS _computed${index}`);
+  const sql = `SELECT ${outputs.join(', ')} FROM ${traits.quoteTable(ref)} AS _t WHERE ${tested.map((value) => `${value} IS NULL`).join(' AND ')}`;
+  return { kind: 'statement', project: project.id, sql, params: [] };
 }

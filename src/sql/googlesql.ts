@@ -1,7 +1,8 @@
-import { tableId } from '../plan/ids.ts';
+import { badInput, quoted } from '../errors.ts';
 import { scalar, type ValueType } from '../plan/field.ts';
-import { withBoundParameters } from './googlesql-parameters.ts';
-import { spelledOutList, type Dialect } from './dialect.ts';
+import { tableId } from '../plan/ids.ts';
+import type { SqlSource } from '../plan/plan.ts';
+import { spelledOutList, type Bind, type Dialect } from './dialect.ts';
 
 /** Short lists are spelled out, a form that BigQuery prunes partitions by. */
 const MAX_SPELLED_OUT_VALUES = 100;
@@ -99,4 +100,38 @@ function isEncodable({ type, fields = [] }: ValueType): boolean {
 
 export function parameterName(position: number): string {
   return `_p${position}`;
+}
+
+const inQuotes = (quote: string): string => String.raw`${quote}(?:\\[^]|[^\\])*?${quote}`;
+const TOKEN = new RegExp(
+  [
+    String.raw`(?:--|#)[^\r\n]*|/\*[^]*?\*/|@@\w+|;`,
+    ...["'''", '"""', "'", '"', '`'].map(inQuotes),
+    '@(`?)(\\w+)\\1',
+  ].join('|'),
+  'g',
+);
+
+/**
+ * An operator's SELECT, fit to stand in brackets, with each @name bound anew. So one statement can hold several
+ * SELECTs that give one name different values.
+ */
+function withBoundParameters({ name: source, sql, params }: SqlSource, bind: Bind): string {
+  const bound = new Map<string, string>();
+  return sql.replace(TOKEN, (token, _quote, given: string | undefined) => {
+    if (given === undefined) return token === ';' ? ' ' : token;
+    const name = given.toLowerCase();
+    const param = params.find((each) => each.name?.toLowerCase() === name);
+    if (!param) throw badInput(`Parameter ${quoted(given)} of ${source} has no value.`);
+    if (!bound.has(name)) bound.set(name, bind(param.value, param.type));
+    return bound.get(name) as string;
+  });
+}
+
+/** The text with no comments, strings or parameters, and names in double quotes, so that any SQL lexer can take it. */
+export function withoutLiterals(sql: string): string {
+  return sql.replace(TOKEN, (token) => {
+    if (token.startsWith('`')) return `"${token.slice(1, -1).replaceAll('"', '""')}"`;
+    return /^['"@]/.test(token) ? " '' " : ' ';
+  });
 }

@@ -7,7 +7,7 @@ import { Read } from '../../src/execution/reads/read.ts';
 import { openScope } from '../../src/execution/scope.ts';
 import { selectGroups } from '../../src/plan/aggregate.ts';
 import { parseTableId } from '../../src/plan/ids.ts';
-import { bindLink, nest, relatedTo } from '../../src/plan/relations.ts';
+import { bindLink, nest, relatedTo } from '../../src/plan/rows.ts';
 import { startServices } from '../../src/services.ts';
 import { parsed, select } from '../plan/plan-target.ts';
 import { shop } from '../plan/shop.ts';

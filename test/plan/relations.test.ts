@@ -4,8 +4,7 @@ import { columnsRead } from '../../src/plan/coverage.ts';
 import { bindFilter } from '../../src/plan/filter.ts';
 import { mapTableReads, plainTable, tablesOf } from '../../src/plan/inspect.ts';
 import { allOf } from '../../src/plan/plan.ts';
-import { bindLink, nest, relatedTo } from '../../src/plan/relations.ts';
-import { columnsOf } from '../../src/plan/rows.ts';
+import { bindLink, columnsOf, nest, relatedTo } from '../../src/plan/rows.ts';
 import { describePlans, select } from './plan-target.ts';
 import { customers, idsOf, items, orders, ordersOf, shop } from './shop.ts';
 

@@ -7,10 +7,9 @@ import { badInput, GadwallError, hasCode, messageOf, quoted } from '../../errors
 import type { TableInfo } from '../../plan/catalog.ts';
 import { findField, type Field } from '../../plan/field.ts';
 import { parseDatasetId, parseTableId, tableId } from '../../plan/ids.ts';
-import { computedStatement } from '../../sql/computed-columns.ts';
+import { computedStatement } from '../../sql/engines.ts';
 import type { ComputedColumn, Statement } from '../../plan/plan.ts';
-import { bindLink } from '../../plan/relations.ts';
-import { columnsOf } from '../../plan/rows.ts';
+import { bindLink, columnsOf } from '../../plan/rows.ts';
 import { parseValue } from '../../plan/values/parse.ts';
 import type { Watcher, WatcherContext } from '../watcher.ts';
 import { define, parametersOf, relationsOf, type ExposedTable } from './definition.ts';

@@ -4,7 +4,7 @@ import type { JsonPage } from '../json-rows.ts';
 import type { KeyedRows } from '../keyed-rows.ts';
 import { digestOf } from '../../plan/digest.ts';
 import { tableId } from '../../plan/ids.ts';
-import { keyRangeOf } from '../../plan/key-range.ts';
+import { keyRangeOf } from '../../plan/keyset.ts';
 import { allOf, type Column, type Predicate, type Select, type SortKey } from '../../plan/plan.ts';
 import type { Window } from '../../sql/compile.ts';
 import { cellText, type Cell } from '../../plan/values/cell.ts';

@@ -1,7 +1,7 @@
 import { badInput, GadwallError } from '../../errors.ts';
 import { bindFilter, MAX_FILTER_DEPTH, type Filter, type Maybe, type Order } from '../../plan/filter.ts';
 import { allOf, columnOf, type Predicate } from '../../plan/plan.ts';
-import { relatedTo } from '../../plan/relations.ts';
+import { relatedTo } from '../../plan/rows.ts';
 import { parseValue } from '../../plan/values/parse.ts';
 import type { InputValue, TypedColumn, TypedColumns, TypedRelation, TypedTable } from './model.ts';
 

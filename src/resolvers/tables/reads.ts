@@ -1,21 +1,25 @@
 import type { GraphQLFieldConfig, GraphQLFieldResolver, GraphQLResolveInfo } from 'graphql';
+import { paramOf } from '../../catalog/exposed/definition.ts';
+import { Read, type PlanBuilder, type SealedPage } from '../../execution/reads/read.ts';
 import { batchesOf, type RowBatch } from '../../execution/response/batches.ts';
-import { RowLists } from '../../execution/response/row-lists.ts';
 import { placeAt, RawJson } from '../../execution/response/raw-json.ts';
-import type { Read, SealedPage } from '../../execution/reads/read.ts';
+import { RowLists } from '../../execution/response/row-lists.ts';
+import type { CallOptions, Scope } from '../../execution/scope.ts';
+import type { TableInfo } from '../../plan/catalog.ts';
 import type { Maybe } from '../../plan/filter.ts';
+import { tableId } from '../../plan/ids.ts';
+import { mapBaseReads, mapTableReads, sourceName, tablesOf } from '../../plan/inspect.ts';
+import type { Select, SqlSource } from '../../plan/plan.ts';
 import { repeatedKey } from '../../plan/repeated-keys.ts';
 import type { Shape } from '../../plan/shape.ts';
 import type { Context } from '../context.ts';
 import { runRead } from '../results.ts';
+import { SelectedField } from '../selection.ts';
 import { keyPredicate } from './filters.ts';
 import { GroupSelection } from './group-selection.ts';
-import { layoutOf, type ResponseLayout } from './layout.ts';
-import type { InputValue, TypedTable } from './model.ts';
-import { SelectedField } from '../selection.ts';
+import { layoutOf, SelectionCache, type ResponseLayout } from './layout.ts';
+import type { ExposedTable, InputValue, TypedTable } from './model.ts';
 import { RowSelection } from './row-selection.ts';
-import { SelectionCache } from './selection-cache.ts';
-import type { TypedReads } from './typed-read.ts';
 
 // Rows never pass through the executor: a resolver leaves their place empty, and books the engine's JSON for it.
 
@@ -116,4 +120,54 @@ function placeLists(
   const rows = new RowLists(source.rows, layout.shapes);
   const cursorAt = 'cursorAt' in source ? source.cursorAt : undefined;
   for (const [key, pieces] of layout.lists) placeAt(context, [path.key as string, key], rows.list(pieces, cursorAt));
+}
+
+/** Makes the reads of one role's typed tables. */
+export class TypedReads {
+  /** The operator's SELECTs, by name. */
+  readonly #selects: ReadonlyMap<string, ExposedTable>;
+
+  constructor(tables: readonly TypedTable[]) {
+    this.#selects = new Map(
+      tables.flatMap(({ exposed }) => (exposed.source.kind === 'sql' ? [[exposed.id, exposed]] : [])),
+    );
+  }
+
+  /** A schema outlives changes of rows, so its tables' statistics are old. A stream tells them, and BigQuery's reads go by them. */
+  of(table: TypedTable, asked: Select, args: InputValue, scope: Scope, isStream: boolean = false): Read {
+    const plan = this.#selects.size > 0 ? this.#withWholeSelects(asked, args, scope) : asked;
+    const needsStatistics = isStream || scope.catalog.connector(table.exposed.project.id).capabilities.changesOutside;
+    return new Read(
+      scope,
+      needsStatistics ? withCurrentTables(plan) : () => plan,
+      args.options as CallOptions | undefined,
+    );
+  }
+
+  /**
+   * Gives each SELECT all its columns, which rules may name, and its parameters. Arguments go to the SELECT of the
+   * root field: one that is reached by a relation takes its defaults.
+   */
+  #withWholeSelects(plan: Select, args: InputValue, { access }: Scope): Select {
+    const root = sourceName(plan.from);
+    return mapBaseReads(plan, (read, source) => {
+      const exposed = source.kind === 'sql' && this.#selects.get(source.name);
+      if (!exposed) return read;
+      const params = exposed.parameters.map((parameter) =>
+        paramOf(parameter, exposed.id === root ? args : {}, access.caller),
+      );
+      return { ...read, from: { ...(exposed.source as SqlSource), params } };
+    });
+  }
+}
+
+function withCurrentTables(plan: Select): PlanBuilder {
+  return async (tableOf) => {
+    const found = await Promise.all(tablesOf(plan).map(({ table }) => tableOf(table.ref)));
+    const tables = new Map(found.map((table) => [tableId(table.ref), table]));
+    return mapTableReads(plan, (read, source) => ({
+      ...read,
+      from: { ...source, table: tables.get(tableId(source.table.ref)) as TableInfo },
+    }));
+  };
 }

@@ -10,7 +10,7 @@ import {
 } from 'graphql';
 import { scalar, type FieldType, type ValueType } from '../../plan/field.ts';
 import { measureType } from '../../plan/measures.ts';
-import { MEASURE_FIELDS, styleOf, type MeasureField } from '../../resolvers/tables/measures.ts';
+import { MEASURE_FIELDS, styleOf, type MeasureField } from '../../resolvers/tables/group-selection.ts';
 import type { FlatColumn, TypedTable } from '../../resolvers/tables/model.ts';
 import { rowFilter } from './inputs.ts';
 import { fieldsFor, type TypeRegistry } from './registry.ts';

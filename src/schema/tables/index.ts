@@ -1,10 +1,10 @@
-import { GraphQLObjectType, GraphQLSchema } from 'graphql';
+import { GraphQLObjectType, GraphQLSchema, Kind, parse, type DocumentNode, type SelectionSetNode } from 'graphql';
 import type { Access } from '../../auth/access.ts';
 import type { ExposeConfig } from '../../config/expose.ts';
 import type { ExposedTable, TypedTable } from '../../resolvers/tables/model.ts';
 import { rootFieldNames } from '../../resolvers/tables/names.ts';
+import { TypedReads } from '../../resolvers/tables/reads.ts';
 import { checkGivenName, typedTables, type BuiltIn } from '../../resolvers/tables/role-view.ts';
-import { TypedReads } from '../../resolvers/tables/typed-read.ts';
 import { catalogSchema } from '../index.ts';
 import { TypeRegistry } from './registry.ts';
 import { mutationFields, queryFields, subscriptionFields } from './roots.ts';
@@ -99,4 +99,30 @@ export class RoleSchema {
     // Checking a large schema takes longer than making it. The tests check what this makes.
     return new GraphQLSchema({ query, mutation, subscription, assumeValid: true });
   }
+}
+
+/** The root fields that a document's operations name, whatever their directives. None where it does not parse. */
+export function rootFieldsOf(query: string): string[] {
+  let document: DocumentNode;
+  try {
+    document = parse(query, { noLocation: true });
+  } catch {
+    return [];
+  }
+  const fragments = new Map<string, SelectionSetNode>();
+  // A set's iterator also visits what is added on the way.
+  const roots = new Set<SelectionSetNode | undefined>();
+  for (const node of document.definitions) {
+    if (node.kind === Kind.FRAGMENT_DEFINITION) fragments.set(node.name.value, node.selectionSet);
+    if (node.kind === Kind.OPERATION_DEFINITION) roots.add(node.selectionSet);
+  }
+  const names = new Set<string>();
+  for (const root of roots) {
+    for (const node of root?.selections ?? []) {
+      if (node.kind === Kind.FIELD) names.add(node.name.value);
+      else roots.add(node.kind === Kind.FRAGMENT_SPREAD ? fragments.get(node.name.value) : node.selectionSet);
+    }
+  }
+  names.delete('__typename');
+  return [...names];
 }

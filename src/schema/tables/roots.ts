@@ -8,8 +8,13 @@ import {
 import { isOrdered } from '../../plan/field.ts';
 import { inOrder } from '../../resolvers/mutation-order.ts';
 import type { TypedTable } from '../../resolvers/tables/model.ts';
-import { byKeyResolver, groupsResolver, rowsResolver, streamResolvers } from '../../resolvers/tables/reads.ts';
-import type { TypedReads } from '../../resolvers/tables/typed-read.ts';
+import {
+  byKeyResolver,
+  groupsResolver,
+  rowsResolver,
+  streamResolvers,
+  type TypedReads,
+} from '../../resolvers/tables/reads.ts';
 import { writeResolvers } from '../../resolvers/tables/writes.ts';
 import { groupArguments } from './groups.ts';
 import { rowArguments, storedColumns, valuesInput, writeFilter } from './inputs.ts';

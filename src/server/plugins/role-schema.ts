@@ -6,8 +6,7 @@ import { schemaUnavailable } from '../../catalog/exposed/index.ts';
 import { fillPlaces } from '../../execution/response/raw-json.ts';
 import type { Services } from '../../services.ts';
 import { catalogSchema } from '../../schema/index.ts';
-import { checkExposedNames, isCatalogField, RoleSchema } from '../../schema/tables/index.ts';
-import { rootFieldsOf } from '../../schema/tables/root-fields.ts';
+import { checkExposedNames, isCatalogField, RoleSchema, rootFieldsOf } from '../../schema/tables/index.ts';
 import type { Exchange } from '../exchange.ts';
 
 /** A longer operation is not looked into before the limits have checked it, and gets its role's whole schema. */
