@@ -5,13 +5,11 @@ import type { Writer } from '../../writes.ts';
 import type { CatalogName } from '../details.ts';
 import { alterTable } from './alter.ts';
 import { alterDataset, createDataset, createTable, createView, deleteDataset, deleteTable } from './ddl.ts';
-import { Receipts } from './receipts.ts';
 import { explainWrite } from '../../../duckdb/errors.ts';
 import { writeRows, writeStream } from './rows.ts';
 import type { WritableProject } from './workspace.ts';
 
 export function createWriter(workspace: WritableProject): Writer {
-  const receipts = new Receipts(workspace.database);
   const explain = (error: unknown): Promise<never> => Promise.reject(explainWrite(error));
   return {
     ddl: (change, { signal }) =>
@@ -22,9 +20,9 @@ export function createWriter(workspace: WritableProject): Writer {
         .catch(explain),
     rows: (write, context) =>
       workspace.database
-        .retrying(() => writeRows(workspace, receipts, write, context))
+        .retrying(() => writeRows(workspace, write, context))
         .catch((error: unknown) => explain(repeatedKeyIn(error, write) ?? error)),
-    stream: (write, context) => writeStream(workspace, receipts, write, context).catch(explain),
+    stream: (write, context) => writeStream(workspace, write, context).catch(explain),
   };
 }
 

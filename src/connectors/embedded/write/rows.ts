@@ -22,21 +22,13 @@ import { saveDetails } from '../details.ts';
 import type { TableDefinition } from '../structure.ts';
 import { alreadyExists, currentColumn, occupantOf, requireWritable } from './checks.ts';
 import { storageOf } from './native.ts';
-import type { Receipts } from './receipts.ts';
 import type { WritableProject } from './workspace.ts';
 
 /** Gives the number of rows affected. */
-export function writeRows(
-  workspace: WritableProject,
-  receipts: Receipts,
-  write: RowWrite,
-  { signal, attempt }: WriteContext,
-): Promise<number> {
-  const { catalog, locks } = workspace;
-  return locks.hold([write.ref], signal, async () => {
-    const earlier = await receipts.find(attempt, signal);
-    if (earlier !== undefined) return earlier;
-
+export function writeRows(workspace: WritableProject, write: RowWrite, context: WriteContext): Promise<number> {
+  const { catalog, receipts } = workspace;
+  const { signal, attempt } = context;
+  return workspace.writeOnce(write.ref, context, async () => {
     const query = queryOf(compile(write, requireWritable(await catalog.stored(write.ref))));
     const { affected, modifiedAt } = await workspace.transaction('rows', signal, async (session) => {
       const changed = await session.run(query);
@@ -96,13 +88,10 @@ function jsonOf(cells: readonly (Cell | undefined)[], { type, mode }: Field): st
 }
 
 /** One transaction makes the table and takes the rows, a part at a time. Gives their number. */
-export function writeStream(
-  workspace: WritableProject,
-  receipts: Receipts,
-  { ref, rows, create, engine }: StreamWrite,
-  { signal, attempt }: WriteContext,
-): Promise<number> {
-  const { catalog, locks } = workspace;
+export function writeStream(workspace: WritableProject, write: StreamWrite, context: WriteContext): Promise<number> {
+  const { ref, rows, create, engine } = write;
+  const { catalog, receipts } = workspace;
+  const { signal, attempt } = context;
   const { fields } = rows;
   const destination: Destination = {
     ref,
@@ -112,9 +101,7 @@ export function writeStream(
     options: create ?? {},
   };
 
-  return locks.hold([ref], signal, async () => {
-    const earlier = await receipts.find(attempt, signal);
-    if (earlier !== undefined) return earlier;
+  return workspace.writeOnce(ref, context, async () => {
     if (create && (await occupantOf(catalog, ref)))
       throw alreadyExists(tableId(ref), 'Leave out create, to add to it.');
     return workspace.transaction('structure', signal, async (session) => {

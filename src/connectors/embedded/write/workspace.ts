@@ -6,10 +6,12 @@ import { folded } from '../../../duckdb/guard/tokens.ts';
 import type { Snapshots } from '../../../duckdb/reader/snapshots.ts';
 import type { Session } from '../../../duckdb/session.ts';
 import { untilAborted } from '../../../until-aborted.ts';
+import type { WriteContext } from '../../writes.ts';
 import { EmbeddedCatalog } from '../catalog.ts';
 import type { CatalogName } from '../details.ts';
 import { EmbeddedReads } from '../reads.ts';
 import { storePath } from '../store.ts';
+import { Receipts } from './receipts.ts';
 
 /** What a transaction may change: the records of jobs alone, also rows, or also what the catalog reports. */
 type WriteEffect = 'jobs' | 'rows' | 'structure';
@@ -25,6 +27,7 @@ export class WritableProject {
   readonly catalog: EmbeddedCatalog;
   readonly clientSql: ClientSql;
   readonly locks = new Locks();
+  readonly receipts: Receipts;
   readonly reads: EmbeddedReads;
   /** DuckDB's write-ahead log. */
   readonly #walPath: string;
@@ -37,11 +40,17 @@ export class WritableProject {
     this.catalog = new EmbeddedCatalog(database, project);
     this.clientSql = new ClientSql({ database, project });
     this.reads = new EmbeddedReads({ database, catalog: this.catalog, clientSql: this.clientSql, snapshots });
+    this.receipts = new Receipts(database);
     this.#walPath = `${storePath(dataDir, project)}.wal`;
     this.#snapshots = snapshots;
     this.#maxWalBytes = Math.min(memoryLimit / 8, MAX_WAL_BYTES);
     database.onDrain = (graceMs) => void snapshots.release(database, graceMs).catch(() => {});
     database.beforeUnload = () => void (this.reads.epoch = randomUUID());
+  }
+
+  /** Writes rows under the table's lock, unless an earlier try took effect. Gives the number of rows affected. */
+  writeOnce(table: CatalogName, { signal, attempt }: WriteContext, write: () => Promise<number>): Promise<number> {
+    return this.locks.hold([table], signal, async () => (await this.receipts.find(attempt, signal)) ?? write());
   }
 
   /** Commits the work, or rolls all of it back. */
