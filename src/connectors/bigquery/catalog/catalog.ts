@@ -6,7 +6,7 @@ import { checkTableName } from '../../../plan/names.ts';
 import { numberOf } from '../wire/api.ts';
 import type { ApiDataset, ApiDatasetList, ApiPolicyList, ApiTable, ApiTableList } from '../wire/api.ts';
 import { unlessAbsent } from '../wire/errors.ts';
-import type { RestClient } from '../wire/rest.ts';
+import type { RestCall, RestClient } from '../wire/rest.ts';
 import { isWildcard, kindOf, tableInfoOf, wildcardOf } from './table-info.ts';
 
 /** Listing policies takes a permission that readers often lack. */
@@ -15,7 +15,6 @@ type RowPolicies = 'none' | 'some' | 'unknown';
 // Nothing else can exist, and nothing else may become part of a URL.
 const DATASET_NAME = /^\w{1,1024}$/;
 const TABLE_NAME = /^(?!$)[\p{L}\p{M}\p{N}\p{Pc}\p{Pd}\p{Zs}]{0,1024}\*?$/u;
-const LIST_PAGE_SIZE = 1000;
 const POLICIES_TTL_MS = 60_000;
 
 export function datasetNotFound(ref: DatasetRef): GadwallError {
@@ -40,7 +39,7 @@ export class BigQueryCatalog {
       const found = await Promise.all([...this.#scope].sort().map((dataset) => this.getDataset(dataset)));
       return found.flatMap((info) => (info ? [{ ref: info.ref, location: info.location }] : []));
     }
-    const pages = await this.#list<ApiDatasetList>('datasets.list', []);
+    const pages = await this.#rest.pages<ApiDatasetList>(this.#call('datasets.list'));
     return pages
       .flatMap((page) => page.datasets ?? [])
       .map(({ datasetReference, location }) => ({
@@ -51,7 +50,7 @@ export class BigQueryCatalog {
 
   async getDataset(dataset: string): Promise<DatasetInfo | undefined> {
     if (!this.#covers(dataset)) return undefined;
-    const found = await unlessAbsent(this.#get<ApiDataset>('datasets.get', [dataset]));
+    const found = await unlessAbsent(this.#rest.json<ApiDataset>(this.#call('datasets.get', dataset)));
     return (
       found && {
         ref: { project: this.#project, dataset },
@@ -71,7 +70,8 @@ export class BigQueryCatalog {
   async getTable(ref: TableRef, signal?: AbortSignal): Promise<TableInfo | undefined> {
     if (ref.project !== this.#project || !this.#covers(ref.dataset) || !TABLE_NAME.test(ref.table)) return undefined;
     if (isWildcard(ref)) return this.#getWildcard(ref);
-    const found = await unlessAbsent(this.#get<ApiTable>('tables.get', [ref.dataset, 'tables', ref.table], {}, signal));
+    const call = this.#call('tables.get', ref.dataset, 'tables', ref.table);
+    const found = await unlessAbsent(this.#rest.json<ApiTable>({ ...call, signal }));
     // A dataset can take names in any case, but grants and rules on _TABLE_SUFFIX tell orders_a from orders_A.
     return found?.tableReference?.tableId === ref.table ? tableInfoOf(ref, found) : undefined;
   }
@@ -96,8 +96,8 @@ export class BigQueryCatalog {
   rowPolicies(ref: TableRef): Promise<RowPolicies> {
     let known = this.#policies.get(tableId(ref));
     if (!known) {
-      const path = [this.#project, 'datasets', ref.dataset, 'tables', ref.table, 'rowAccessPolicies'];
-      known = this.#rest.jsonOnce<ApiPolicyList>({ path, rateLimit: 'rowAccessPolicies.list' }).then(
+      const call = this.#call('rowAccessPolicies.list', ref.dataset, 'tables', ref.table, 'rowAccessPolicies');
+      known = this.#rest.jsonOnce<ApiPolicyList>(call).then(
         (list) => (list.rowAccessPolicies?.length ? 'some' : 'none'),
         () => 'unknown',
       );
@@ -122,7 +122,7 @@ export class BigQueryCatalog {
 
   async #tablesIn(dataset: string): Promise<(TableSummary & { createdAt: number })[] | undefined> {
     if (!this.#covers(dataset)) return undefined;
-    const pages = await unlessAbsent(this.#list<ApiTableList>('tables.list', [dataset, 'tables']));
+    const pages = await unlessAbsent(this.#rest.pages<ApiTableList>(this.#call('tables.list', dataset, 'tables')));
     return pages
       ?.flatMap((page) => page.tables ?? [])
       .map((table) => ({
@@ -132,17 +132,7 @@ export class BigQueryCatalog {
       }));
   }
 
-  #get<T>(method: string, path: readonly string[], query: object = {}, signal?: AbortSignal): Promise<T> {
-    const call = { path: [this.#project, 'datasets', ...path], query: { ...query }, rateLimit: method, signal };
-    return this.#rest.json<T>(call);
-  }
-
-  async #list<Page extends { nextPageToken?: string }>(method: string, path: readonly string[]): Promise<Page[]> {
-    const pages: Page[] = [];
-    do {
-      const pageToken = pages.at(-1)?.nextPageToken;
-      pages.push(await this.#get<Page>(method, path, { maxResults: LIST_PAGE_SIZE, pageToken }));
-    } while (pages.at(-1)?.nextPageToken);
-    return pages;
+  #call(method: string, ...path: string[]): RestCall {
+    return { path: [this.#project, 'datasets', ...path], rateLimit: method };
   }
 }

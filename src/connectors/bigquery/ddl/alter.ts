@@ -23,36 +23,56 @@ export async function runDdl(
   await services.queries.write(writeRequest(services.project, table, { sql, params: [] }), context);
 }
 
-function alterBySql(services: BigQueryClients, table: TableInfo, action: string, context: CallContext): Promise<void> {
-  return runDdl(services, table, `ALTER TABLE ${quote(tableId(table.ref))} ${action}`, context);
-}
-
-export async function renameTable(
-  services: BigQueryClients,
-  table: TableInfo,
-  name: string,
-  context: CallContext,
-): Promise<void> {
-  const ref = { ...table.ref, table: name };
-  if (await services.catalog.getTable(ref, context.signal)) {
-    throw new GadwallError('ALREADY_EXISTS', `${tableId(ref)} already exists.`);
-  }
-  await alterBySql(services, table, `RENAME TO ${quote(name)}`, context);
-}
-
 /** By a patch where REST allows the change, which needs no job, and otherwise by SQL. */
-export function alterTable(
+export async function alterTable(
   services: BigQueryClients,
   table: TableInfo,
   change: TableChange,
   context: CallContext,
 ): Promise<void> {
-  const bySql = (action: string): Promise<void> => alterBySql(services, table, action, context);
+  const { ref } = table;
+  const path = tablePathOf(ref);
+  const bySql = (action: string): Promise<void> =>
+    runDdl(services, table, `ALTER TABLE ${quote(tableId(ref))} ${action}`, context);
+
+  /** Sends the schema back as it came, so that what Gadwall does not model, such as policy tags, stays. */
+  function patchField(fieldPath: readonly { name: string }[], patch: ApiField): Promise<void> {
+    const patched = (fields: ApiField[] = [], depth: number): ApiField[] => {
+      const name = fieldPath[depth]?.name ?? '';
+      const field = fields.find((candidate) => isNamed(candidate, name));
+      if (!field) throw staleMetadata('NOT_FOUND', `${tableId(ref)} has no column ${quoted(name)}.`);
+      const changes = depth === fieldPath.length - 1 ? patch : { fields: patched(field.fields, depth + 1) };
+      return fields.with(fields.indexOf(field), { ...field, ...changes });
+    };
+    return patchResource<ApiTable>(services, path, ({ schema }) => ({
+      schema: { fields: patched(schema?.fields, 0) },
+    }));
+  }
+
+  /** BigQuery takes a new column's default only as a second step. */
+  async function addColumn(field: FieldDefinition): Promise<void> {
+    const { defaultValueExpression, ...column } = apiField(field);
+    await patchResource<ApiTable>(services, path, ({ schema }, mayHaveLanded) => {
+      const fields = schema?.fields ?? [];
+      if (!fields.some((other) => isNamed(other, field.name))) return { schema: { fields: [...fields, column] } };
+      if (mayHaveLanded) return {};
+      throw new GadwallError('ALREADY_EXISTS', `${tableId(ref)} already has a column ${quoted(field.name)}.`);
+    });
+    if (defaultValueExpression === undefined) return;
+    await patchField([field], { defaultValueExpression }).catch(async (error: unknown) => {
+      if (hasReason(error, 'invalid', 'invalidQuery')) await bySql(`DROP COLUMN ${quote(field.name)}`);
+      throw error;
+    });
+  }
+
   switch (change.kind) {
-    case 'renameTo':
-      return renameTable(services, table, change.name, context);
+    case 'renameTo': {
+      const renamed = { ...ref, table: change.name };
+      if (!(await services.catalog.getTable(renamed, context.signal))) return bySql(`RENAME TO ${quote(change.name)}`);
+      throw new GadwallError('ALREADY_EXISTS', `${tableId(renamed)} already exists.`);
+    }
     case 'addColumn':
-      return addColumn(services, table, change.field, context);
+      return addColumn(change.field);
     case 'dropColumn':
       return bySql(`DROP COLUMN ${quote(change.column.name)}`);
     case 'renameColumn':
@@ -60,60 +80,17 @@ export function alterTable(
     case 'setColumnType':
       return bySql(`ALTER COLUMN ${quote(change.column.name)} SET DATA TYPE ${change.type}`);
     case 'dropNotNull':
-      return patchField(services, table, [change.column], {
-        mode: change.column.mode === 'REPEATED' ? 'REPEATED' : 'NULLABLE',
-      });
+      return patchField([change.column], { mode: change.column.mode === 'REPEATED' ? 'REPEATED' : 'NULLABLE' });
     case 'setColumnDefault': {
       const { column, value } = change;
       if (value === null) return bySql(`ALTER COLUMN ${quote(column.name)} DROP DEFAULT`);
-      return patchField(services, table, [column], { defaultValueExpression: googleSqlLiteral(value, column) });
+      return patchField([column], { defaultValueExpression: googleSqlLiteral(value, column) });
     }
     case 'setColumnDescription':
-      return patchField(services, table, change.fieldPath, { description: change.description });
+      return patchField(change.fieldPath, { description: change.description });
     case 'setOptions':
-      return patchResource<ApiTable>(services, tablePathOf(table.ref), (now) => optionsPatch(change.options, now));
+      return patchResource<ApiTable>(services, path, (now) => optionsPatch(change.options, now));
   }
-}
-
-/** BigQuery takes a new column's default only as a second step. */
-async function addColumn(
-  services: BigQueryClients,
-  table: TableInfo,
-  field: FieldDefinition,
-  context: CallContext,
-): Promise<void> {
-  const { defaultValueExpression, ...column } = apiField(field);
-  await patchResource<ApiTable>(services, tablePathOf(table.ref), ({ schema }, mayHaveLanded) => {
-    const fields = schema?.fields ?? [];
-    if (!fields.some((other) => isNamed(other, field.name))) return { schema: { fields: [...fields, column] } };
-    if (mayHaveLanded) return {};
-    throw new GadwallError('ALREADY_EXISTS', `${tableId(table.ref)} already has a column ${quoted(field.name)}.`);
-  });
-  if (defaultValueExpression === undefined) return;
-  await patchField(services, table, [field], { defaultValueExpression }).catch(async (error: unknown) => {
-    if (hasReason(error, 'invalid', 'invalidQuery'))
-      await alterBySql(services, table, `DROP COLUMN ${quote(field.name)}`, context);
-    throw error;
-  });
-}
-
-/** Sends the schema back as it came, so that what Gadwall does not model, such as policy tags, stays. */
-function patchField(
-  services: BigQueryClients,
-  { ref }: TableInfo,
-  fieldPath: readonly { name: string }[],
-  patch: ApiField,
-): Promise<void> {
-  const patched = (fields: ApiField[] = [], depth: number): ApiField[] => {
-    const name = fieldPath[depth]?.name ?? '';
-    const field = fields.find((candidate) => isNamed(candidate, name));
-    if (!field) throw staleMetadata('NOT_FOUND', `${tableId(ref)} has no column ${quoted(name)}.`);
-    const changes = depth === fieldPath.length - 1 ? patch : { fields: patched(field.fields, depth + 1) };
-    return fields.with(fields.indexOf(field), { ...field, ...changes });
-  };
-  return patchResource<ApiTable>(services, tablePathOf(ref), ({ schema }) => ({
-    schema: { fields: patched(schema?.fields, 0) },
-  }));
 }
 
 export function isNamed(field: ApiField, name: string): boolean {

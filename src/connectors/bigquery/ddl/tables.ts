@@ -6,10 +6,10 @@ import { tableId } from '../../../plan/ids.ts';
 import { googleSql } from '../../../sql/googlesql.ts';
 import type { Ddl, TableOptions } from '../../../plan/write.ts';
 import type { CallContext } from '../../../duckdb/reader/reader.ts';
-import { statementRequest } from '../jobs/sql-request.ts';
+import { statementRequest, type SqlRequest } from '../jobs/sql-request.ts';
 import type { BigQueryClients } from '../services.ts';
 import { hasReason } from '../wire/errors.ts';
-import { alterTable, renameTable, runDdl } from './alter.ts';
+import { alterTable, runDdl } from './alter.ts';
 import { insertResource, removeResource, replaceResource } from './resources.ts';
 import { tablePathOf, tableReference, tableResource } from './table-resource.ts';
 import { replaceTableSql } from './table-sql.ts';
@@ -57,11 +57,11 @@ async function createTable(
   // BigQuery will not replace a table by one that is laid out differently, so the old one waits under another name.
   const aside = { ...old, ref: { ...ref, table: `_gadwall_replaced_${randomUUID().replaceAll('-', '')}` } };
   const toTheEnd = { ...context, signal: new AbortController().signal };
-  await renameTable(services, old, aside.ref.table, toTheEnd);
+  await alterTable(services, old, { kind: 'renameTo', name: aside.ref.table }, toTheEnd);
   try {
     await insert();
   } catch (error) {
-    await renameTable(services, aside, ref.table, toTheEnd).catch(() => {
+    await alterTable(services, aside, { kind: 'renameTo', name: ref.table }, toTheEnd).catch(() => {
       throw new GadwallError('UNAVAILABLE', `${messageOf(error)} The old table is kept as ${tableId(aside.ref)}.`);
     });
     throw error;
@@ -85,8 +85,7 @@ async function createView(
   const { project, catalog, queries } = services;
   if (old) checkReplaceable(old, materialized ? 'MATERIALIZED_VIEW' : 'VIEW', replace);
   const { location } = await catalog.requireDataset(ref);
-  const requestOf = (text: string): ReturnType<typeof statementRequest> =>
-    statementRequest(project, { kind: 'statement', project: project.id, sql: text, params: [] }, { location });
+  const requestOf = (text: string): SqlRequest => statementRequest(project, { sql: text, params: [] }, { location });
   const estimate = await queries.dryRun(requestOf(sql), context.signal).catch((error: unknown) => {
     // Such a filter is needed to read the view, not to define it.
     if (!materialized && /partition elimination/.test(messageOf(error))) return undefined;

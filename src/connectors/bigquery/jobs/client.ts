@@ -14,7 +14,6 @@ const MIN_PAUSE_MS = 50;
 const MAX_PAUSE_MS = 2000;
 /** A pause is this share of the time waited so far, which is also the most that it adds to the wait. */
 const PAUSE_SHARE = 0.25;
-const LIST_PAGE_SIZE = 1000;
 
 export function isDone(job: ApiJob): boolean {
   return job.status?.state === 'DONE';
@@ -100,22 +99,14 @@ export class Jobs {
   }
 
   /** One page, newest first. */
-  async list(filter: RestCall['query']): Promise<{ jobs: ApiJob[]; next?: string }> {
-    const call = { path: [this.#project.billingProject, 'jobs'], query: { ...filter, projection: 'full' } };
-    const page = await this.#rest.json<ApiJobList>({ ...call, rateLimit: 'jobs.list' });
-    return { jobs: page.jobs ?? [], next: page.nextPageToken || undefined };
+  list(filter: RestCall['query']): Promise<ApiJobList> {
+    return this.#rest.json(this.#listCall(filter));
   }
 
   /** The statements of a script that have started. */
   async childrenOf({ jobId }: JobRef): Promise<ApiJob[]> {
-    const children: ApiJob[] = [];
-    let pageToken: string | undefined;
-    do {
-      const page = await this.list({ parentJobId: jobId, maxResults: LIST_PAGE_SIZE, pageToken });
-      children.push(...page.jobs);
-      pageToken = page.next;
-    } while (pageToken);
-    return children;
+    const pages = await this.#rest.pages<ApiJobList>(this.#listCall({ parentJobId: jobId }));
+    return pages.flatMap((page) => page.jobs ?? []);
   }
 
   /** Asks for the job to stop, and returns at once. */
@@ -128,6 +119,11 @@ export class Jobs {
     return this.cancel(ref).catch((err: unknown) => {
       if (!hasReason(err, 'notFound')) this.#project.logger.warn({ err, ...ref }, 'A job could not be cancelled');
     });
+  }
+
+  #listCall(filter: RestCall['query']): RestCall {
+    const query = { ...filter, projection: 'full' };
+    return { path: [this.#project.billingProject, 'jobs'], query, rateLimit: 'jobs.list' };
   }
 
   /** An earlier attempt created the job, which can take a moment to show. */

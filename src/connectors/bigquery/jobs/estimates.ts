@@ -1,12 +1,10 @@
 import { createHash } from 'node:crypto';
-import { LRUCache } from 'lru-cache';
 import { GadwallError } from '../../../errors.ts';
 import type { Explanation, SqlReach } from '../../../duckdb/reader/reader.ts';
 import { fieldsOf } from '../catalog/fields.ts';
-import type { Project } from '../project.ts';
 import { numberOf, type ApiJob, type ApiTable, type ApiTableReference } from '../wire/api.ts';
 import type { RestClient } from '../wire/rest.ts';
-import type { Jobs } from './client.ts';
+import type { JobServices } from './select.ts';
 import { reachOf } from './reach.ts';
 import type { SqlRequest } from './sql-request.ts';
 import { isWildcard, refOf } from '../catalog/table-info.ts';
@@ -30,7 +28,6 @@ export interface DryRunEstimate extends Estimate {
 const MB = 2 ** 20;
 const MINIMUM_PER_TABLE = 10 * MB;
 const FIRST_HIDDEN_BILL_LIMIT = 64 * MB;
-const ESTIMATE_TTL_MS = 60_000;
 
 export function requireSelect({ statementType }: Estimate): void {
   if (statementType === 'SELECT') return;
@@ -44,58 +41,38 @@ export function bytesToReserve({ billable, isUpperBound }: Estimate, cap: number
   return isUpperBound && (billable ?? 0) > cap ? undefined : billable;
 }
 
-/** Dry runs, remembered by text. Other parameter values can change the price, so a remembered one is a guess. */
-export class Estimates {
-  readonly #project: Project;
-  readonly #jobs: Jobs;
-  readonly #rest: RestClient;
-  readonly #known = new LRUCache<string, Estimate>({ max: 5000, ttl: ESTIMATE_TTL_MS });
-
-  constructor(project: Project, jobs: Jobs, rest: RestClient) {
-    this.#rest = rest;
-    this.#project = project;
-    this.#jobs = jobs;
-  }
-
-  remembered(request: SqlRequest): Estimate | undefined {
-    return this.#known.get(keyOf(request));
-  }
-
-  async dryRun(request: SqlRequest, signal: AbortSignal): Promise<DryRunEstimate> {
-    this.#project.logger.debug({ sql: request.query.query }, 'BigQuery dry run');
-    const job = await this.#jobs.dryRun({ query: request.query }, request.location, signal);
-    const statistics = job.statistics?.query ?? {};
-    const statementType = statistics.statementType ?? 'UNKNOWN';
-    const isHidden = hidesBill(job);
-    const billable = isHidden ? await wholeTablesBill(this.#rest, job, signal) : billableBytes(job);
-    const estimate = {
-      statementType,
-      billable,
-      isUpperBound: isHidden || statistics.totalBytesProcessedAccuracy === 'UPPER_BOUND',
-      reach: reachOf(await this.#withTables(job, request, signal), request.query.query ?? ''),
-      hiddenBill: isHidden ? { limit: Math.min(billable ?? Infinity, FIRST_HIDDEN_BILL_LIMIT) } : undefined,
-    };
-    // Only the price ages: text that writes always will.
-    this.#known.set(keyOf(request), estimate, statementType === 'SELECT' ? {} : { ttl: 0 });
-    const explanation = {
+export async function estimateOf(
+  { project, jobs, rest }: JobServices,
+  request: SqlRequest,
+  signal: AbortSignal,
+): Promise<DryRunEstimate> {
+  const { query, location, isRaw } = request;
+  project.logger.debug({ sql: query.query }, 'BigQuery dry run');
+  const job = await jobs.dryRun({ query }, location, signal);
+  const statistics = job.statistics?.query ?? {};
+  const { statementType = 'UNKNOWN', cacheHit } = statistics;
+  const isHidden = hidesBill(job);
+  const billable = isHidden ? await wholeTablesBill(rest, job, signal) : billableBytes(job);
+  // A result that is in BigQuery's cache comes with no list of tables.
+  const lacksTables = isRaw && cacheHit && !statistics.referencedTables;
+  const listed = lacksTables ? await jobs.dryRun({ query: { ...query, useQueryCache: false } }, location, signal) : job;
+  return {
+    statementType,
+    billable,
+    isUpperBound: isHidden || statistics.totalBytesProcessedAccuracy === 'UPPER_BOUND',
+    reach: reachOf(listed, query.query ?? ''),
+    hiddenBill: isHidden ? { limit: Math.min(billable ?? Infinity, FIRST_HIDDEN_BILL_LIMIT) } : undefined,
+    explanation: {
       statementType,
       fields: statistics.schema && fieldsOf(statistics.schema),
       estimatedBytes: numberOf(statistics.totalBytesProcessed),
-      cacheHit: statistics.cacheHit,
+      cacheHit,
       location: job.jobReference?.location,
-    };
-    return { ...estimate, explanation };
-  }
-
-  /** A result that is in BigQuery's cache comes with no list of tables. */
-  async #withTables(job: ApiJob, { query, location, isRaw }: SqlRequest, signal: AbortSignal): Promise<ApiJob> {
-    const { cacheHit, referencedTables } = job.statistics?.query ?? {};
-    if (!isRaw || !cacheHit || referencedTables) return job;
-    return this.#jobs.dryRun({ query: { ...query, useQueryCache: false } }, location, signal);
-  }
+    },
+  };
 }
 
-function keyOf({ query, location, isRaw }: SqlRequest): string {
+export function estimateKey({ query, location, isRaw }: SqlRequest): string {
   const text = JSON.stringify([{ ...query, queryParameters: undefined }, location, isRaw]);
   return createHash('sha256').update(text).digest('base64');
 }

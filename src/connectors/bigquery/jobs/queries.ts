@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import { hasCode } from '../../../errors.ts';
 import type { CallContext, Reservation } from '../../../duckdb/reader/reader.ts';
 import { addBytes } from '../project.ts';
@@ -5,7 +6,14 @@ import type { QueryReply } from '../results/replies.ts';
 import { numberOf, type ApiJob, type ApiJobConfiguration } from '../wire/api.ts';
 import { BigQueryError, hasReason, jobFailure, outcomeUnknown, retrying } from '../wire/errors.ts';
 import { untilAborted } from '../../../until-aborted.ts';
-import { bytesToReserve, Estimates, requireSelect, type DryRunEstimate, type Estimate } from './estimates.ts';
+import {
+  bytesToReserve,
+  estimateKey,
+  estimateOf,
+  requireSelect,
+  type DryRunEstimate,
+  type Estimate,
+} from './estimates.ts';
 import { runSelect, byteLimitOf, isRefusal, jobSettings, type JobServices, type RunOptions } from './select.ts';
 import type { Supervisor, JobObligations } from './supervisor.ts';
 import type { SqlRequest } from './sql-request.ts';
@@ -26,6 +34,7 @@ export interface JobSubmission extends Omit<JobObligations, 'reservation'> {
 }
 
 const HIDDEN_BILL_STEP = 4;
+const ESTIMATE_TTL_MS = 60_000;
 
 /**
  * Starts everything that BigQuery can bill. A statement is priced by a dry run, that price is reserved from the caller's
@@ -34,16 +43,16 @@ const HIDDEN_BILL_STEP = 4;
 export class Queries {
   readonly #services: JobServices;
   readonly #supervisor: Supervisor;
-  readonly #estimates: Estimates;
+  /** Dry runs, by text. Other parameter values can change the price, so a remembered one is a guess. */
+  readonly #estimates = new LRUCache<string, Estimate>({ max: 5000, ttl: ESTIMATE_TTL_MS });
 
   constructor(services: JobServices, supervisor: Supervisor) {
     this.#services = services;
     this.#supervisor = supervisor;
-    this.#estimates = new Estimates(services.project, services.jobs, services.rest);
   }
 
   dryRun(request: SqlRequest, signal: AbortSignal): Promise<DryRunEstimate> {
-    return explained(request, this.#estimates.dryRun(request, signal));
+    return explained(request, this.#estimate(request, signal));
   }
 
   /** Runs a SELECT. Rejects as soon as the signal aborts, while cancelling and settling go on behind it. */
@@ -110,6 +119,13 @@ export class Queries {
     }
   }
 
+  async #estimate(request: SqlRequest, signal: AbortSignal): Promise<DryRunEstimate> {
+    const { explanation, ...estimate } = await estimateOf(this.#services, request, signal);
+    // Only the price ages: text that writes always will.
+    this.#estimates.set(estimateKey(request), estimate, estimate.statementType === 'SELECT' ? {} : { ttl: 0 });
+    return { ...estimate, explanation };
+  }
+
   async #select(request: SqlRequest, options: RunOptions, context: CallContext): Promise<QueryReply> {
     const { meter, signal } = context;
     const run = (bytes: number | undefined): Promise<QueryReply> =>
@@ -122,14 +138,14 @@ export class Queries {
       return estimate;
     };
 
-    const remembered = this.#estimates.remembered(request);
+    const remembered = this.#estimates.get(estimateKey(request));
     if (remembered?.hiddenBill) return withByteLimit(check(remembered), meter.cap, run);
     try {
       if (remembered) return await run(bytesToReserve(check(remembered), meter.cap));
     } catch (error) {
       if (!hasCode(error, 'COST_LIMIT')) throw error;
     }
-    return withByteLimit(check(await this.#estimates.dryRun(request, signal)), meter.cap, run);
+    return withByteLimit(check(await this.#estimate(request, signal)), meter.cap, run);
   }
 
   /** The job of an earlier attempt, if it has succeeded or goes on to succeed. */

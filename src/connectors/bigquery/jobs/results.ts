@@ -1,13 +1,11 @@
 import { GadwallError, hasCode } from '../../../errors.ts';
-import type { TableRef } from '../../../plan/ids.ts';
 import type { JobInfo, JobRef, JobResult } from '../../../plan/job.ts';
 import type { CallContext, Reader } from '../../../duckdb/reader/reader.ts';
 import { tablesRead } from './reach.ts';
 import { PROJECT_LABEL } from '../project.ts';
 import type { QueryReply } from '../results/replies.ts';
 import { jobResultPage } from '../results/result-page.ts';
-import { firstReplyRows } from '../results/result-rows.ts';
-import { resultStream } from '../results/result-stream.ts';
+import { firstReplyRows, resultStream } from '../results/result-rows.ts';
 import type { BigQueryClients } from '../services.ts';
 import type { ApiJob } from '../wire/api.ts';
 import { hasReason } from '../wire/errors.ts';
@@ -23,17 +21,13 @@ export function createJobResults(
 ): Reader<JobResult> {
   const { project, catalog, jobs, replies } = services;
 
-  async function tablesOf(job: JobInfo): Promise<TableRef[]> {
-    const children = job.statementType === 'SCRIPT' ? await jobs.childrenOf(job.ref) : [];
-    return [job as Pick<ApiJob, 'statistics'>, ...children].flatMap(tablesRead);
-  }
-
   async function readable(ref: JobRef, context: CallContext): Promise<JobInfo> {
     const job = await findJob(ref);
     if (!job?.labels[PROJECT_LABEL]) throw noRows(ref, `the gateway did not run it for ${project.id}`);
     const selects = job.statementType === 'SELECT' || job.statementType === 'SCRIPT';
     if (job.state !== 'DONE' || job.error || !selects) throw noRows(ref, 'it is not a query that succeeded');
-    const reads = await tablesOf(job);
+    const children = job.statementType === 'SCRIPT' ? await jobs.childrenOf(job.ref) : [];
+    const reads = [job as Pick<ApiJob, 'statistics'>, ...children].flatMap(tablesRead);
     const own = [
       ...reads.filter((table) => table.project === project.id),
       ...(job.destination ? [job.destination] : []),

@@ -87,8 +87,8 @@ export function createJobRunner(services: BigQueryClients): JobRunner {
         maxResults: limit,
         pageToken,
       });
-      const infos = await Promise.all(page.jobs.map(describe));
-      return { jobs: infos.filter((info) => info !== undefined), next: page.next };
+      const infos = await Promise.all((page.jobs ?? []).map(describe));
+      return { jobs: infos.filter((info) => info !== undefined), next: page.nextPageToken || undefined };
     },
     async cancel(ref) {
       const job = await find(ref);

@@ -1,4 +1,5 @@
 import type { TableInfo } from '../../../plan/catalog.ts';
+import { holdsProjectSql } from '../../../plan/coverage.ts';
 import { parseDatasetId, tableId, type TableRef } from '../../../plan/ids.ts';
 import { tablesOf, sourceName } from '../../../plan/inspect.ts';
 import type { Param, Select, Statement } from '../../../plan/plan.ts';
@@ -31,18 +32,16 @@ const NON_FINITE: Readonly<Record<string, string>> = { NaN: 'nan', Infinity: 'in
 
 export function statementRequest(
   project: Project,
-  statement: Statement,
+  statement: Omit<Statement, 'kind' | 'project'>,
   context: Pick<CallContext, 'location'>,
 ): SqlRequest {
   const { sql, params, defaultDataset, useLegacySql = false } = statement;
-  // Otherwise dataset.table would be looked for in the project that pays.
-  const namesProject = project.billingProject !== project.id && !useLegacySql;
   return {
     query: {
       ...queryOf(sql, params),
       useLegacySql,
       defaultDataset: defaultDataset ? datasetReference(defaultDataset, project.id) : undefined,
-      connectionProperties: namesProject ? [{ key: 'dataset_project_id', value: project.id }] : undefined,
+      connectionProperties: useLegacySql ? undefined : homeProject(project),
     },
     location: context.location ?? project.config.location,
     isRaw: true,
@@ -52,11 +51,17 @@ export function statementRequest(
 
 export function compiledRequest(project: Project, plan: Select, compiled: Compiled, context: CallContext): SqlRequest {
   return {
-    query: compiledQuery(compiled),
+    // An operator's SQL inside the plan finds its tables in the same project as it would on its own.
+    query: { ...compiledQuery(compiled), ...(holdsProjectSql(plan) && { connectionProperties: homeProject(project) }) },
     location: context.location ?? tablesOf(plan)[0]?.table.location ?? project.config.location,
     isRaw: tablesOf(plan).some(({ restriction = '' }) => canNameTables(restriction)),
     explainError: (error) => generatedSqlError(error, plan, compiled.sql),
   };
+}
+
+/** Otherwise `dataset.table` would be looked for in the project that pays. */
+function homeProject({ id, billingProject }: Project): ApiQuery['connectionProperties'] {
+  return billingProject === id ? undefined : [{ key: 'dataset_project_id', value: id }];
 }
 
 /** That takes a subquery, or a call of a dataset's function. */

@@ -6,11 +6,9 @@ import { hasCode, messageOf } from '../../../errors.ts';
 import type { JobProblem, JobRef } from '../../../plan/job.ts';
 import type { Reservation } from '../../../duckdb/reader/reader.ts';
 import { hidesBill, wholeTablesBill } from './estimates.ts';
-import { isDone, type Jobs } from './client.ts';
+import { isDone } from './client.ts';
 import type { JobServices } from './select.ts';
-import type { Project } from '../project.ts';
 import { numberOf, type ApiJob } from '../wire/api.ts';
-import type { RestClient } from '../wire/rest.ts';
 
 /** What the gateway has to do for a job that it started, while it runs and when it ends. */
 export interface JobObligations {
@@ -34,9 +32,7 @@ const JOBS_REMEMBERED = 10_000;
 
 /** Follows each job that this process starts to its end, whether or not anyone waits for it. */
 export class Supervisor {
-  readonly #project: Project;
-  readonly #jobs: Jobs;
-  readonly #rest: RestClient;
+  readonly #services: JobServices;
   /** By the id of a script's statement, so that each poll does not measure its tables again. */
   readonly #hiddenBills = new LRUCache<string, number>({ max: JOBS_REMEMBERED });
   readonly #open = new Map<string, { ref: JobRef; obligations: JobObligations; conclusion?: Promise<void> }>();
@@ -44,10 +40,8 @@ export class Supervisor {
   readonly #background = new Set<Promise<unknown>>();
   readonly #closing = new AbortController();
 
-  constructor({ project, jobs, rest }: JobServices) {
-    this.#rest = rest;
-    this.#project = project;
-    this.#jobs = jobs;
+  constructor(services: JobServices) {
+    this.#services = services;
     setMaxListeners(0, this.#closing.signal);
   }
 
@@ -84,17 +78,17 @@ export class Supervisor {
 
   async #follow(ref: JobRef, { isScript, reservation }: JobObligations): Promise<void> {
     const { signal } = this.#closing;
-    const { retries } = this.#project.config;
+    const { retries } = this.#services.project.config;
     for (let misses = 0; !signal.aborted && misses < retries.attempts;) {
       try {
-        for await (const job of this.#jobs.follow(ref, signal)) {
+        for await (const job of this.#services.jobs.follow(ref, signal)) {
           if (isDone(job)) return await this.conclude(job);
           if (isScript && reservation) await this.#enforceLimit(ref, job, reservation.bytes);
         }
       } catch (err) {
         if (signal.aborted) return;
         if (hasCode(err, 'NOT_FOUND')) misses++;
-        this.#project.logger.warn({ err, ...ref }, 'A job could not be followed');
+        this.#services.project.logger.warn({ err, ...ref }, 'A job could not be followed');
         await sleep(retries.maxDelay, undefined, { ref: false });
       }
     }
@@ -106,11 +100,11 @@ export class Supervisor {
     if (billed <= limit) return;
     const message = `The script was stopped after billing ${formatBytes(billed)}, since one job may bill ${formatBytes(limit)}.`;
     this.#annotations.set(ref.jobId, { warnings: [], stoppedFor: { reason: 'bytesBilledLimitExceeded', message } });
-    await this.#jobs.cancel(ref);
+    await this.#services.jobs.cancel(ref);
   }
 
   async #scriptBill(ref: JobRef, script: ApiJob, limit: number): Promise<number> {
-    const children = await this.#jobs.childrenOf(ref);
+    const children = await this.#services.jobs.childrenOf(ref);
     const bills = await Promise.all(children.map((child) => billOf(child) ?? this.#hiddenBill(child, limit)));
     return Math.max(
       bills.reduce((sum, bill) => sum + bill, 0),
@@ -122,7 +116,8 @@ export class Supervisor {
   async #hiddenBill(statement: ApiJob, limit: number): Promise<number> {
     if (!hidesBill(statement) || !isDone(statement) || statement.status?.errorResult) return 0;
     const id = statement.jobReference?.jobId ?? '';
-    const bill = this.#hiddenBills.get(id) ?? Math.min(limit, (await wholeTablesBill(this.#rest, statement)) ?? limit);
+    const bill =
+      this.#hiddenBills.get(id) ?? Math.min(limit, (await wholeTablesBill(this.#services.rest, statement)) ?? limit);
     this.#hiddenBills.set(id, bill);
     return bill;
   }
@@ -143,7 +138,7 @@ export class Supervisor {
       const isStopped = reason === 'stopped' || reason === 'timeout';
       if (billed !== undefined && (!isStopped || billed > reservation.bytes)) await reservation.settle(billed);
     } catch (err) {
-      this.#project.logger.warn({ err, ...ref }, 'A job keeps its whole reservation');
+      this.#services.project.logger.warn({ err, ...ref }, 'A job keeps its whole reservation');
     }
   }
 }

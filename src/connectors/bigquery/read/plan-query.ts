@@ -1,9 +1,9 @@
 import type { CallContext } from '../../../duckdb/reader/reader.ts';
-import { holdsProjectSql, projectSqlOf } from '../../../plan/coverage.ts';
+import { projectSqlOf } from '../../../plan/coverage.ts';
 import { tablesOf } from '../../../plan/inspect.ts';
-import type { Plan, Select } from '../../../plan/plan.ts';
+import type { Plan } from '../../../plan/plan.ts';
 import { plainShape } from '../../../plan/shape.ts';
-import { compileSelect, type Compiled, type Window } from '../../../sql/compile.ts';
+import { compileSelect, type Window } from '../../../sql/compile.ts';
 import { googleSql } from '../../../sql/googlesql.ts';
 import { compiledRequest, statementRequest, type SqlRequest } from '../jobs/sql-request.ts';
 import type { Project } from '../project.ts';
@@ -19,7 +19,7 @@ export function planQuery(
   if (plan.kind === 'statement') return { sql: statementRequest(project, plan, context), view: {} };
   const compiled = compileSelect(plan, googleSql, window);
   return {
-    sql: generatedRequest(project, plan, compiled, context),
+    sql: compiledRequest(project, plan, compiled, context),
     view: {
       planned: compiled.fields,
       shape: plan.shape ?? plainShape(plan.fields),
@@ -28,14 +28,6 @@ export function planQuery(
       order: plan.from.kind === 'aggregate' ? undefined : plan.orderBy,
     },
   };
-}
-
-/** An operator's SQL inside the plan finds `dataset.table` in the same project as it would on its own. */
-export function generatedRequest(project: Project, plan: Select, compiled: Compiled, context: CallContext): SqlRequest {
-  const request = compiledRequest(project, plan, compiled, context);
-  if (!holdsProjectSql(plan)) return request;
-  const alone = statementRequest(project, { kind: 'statement', project: project.id, sql: '', params: [] }, context);
-  return { ...request, query: { ...request.query, connectionProperties: alone.query.connectionProperties } };
 }
 
 const VOLATILE =

@@ -1,4 +1,4 @@
-import type { CallContext, Explanation, Page, PageRequest } from '../../../duckdb/reader/reader.ts';
+import type { CallContext, Explanation, Page } from '../../../duckdb/reader/reader.ts';
 import type { RelationStream } from '../../../duckdb/relation.ts';
 import { TextRows } from '../../../duckdb/text-rows.ts';
 import { tableId } from '../../../plan/ids.ts';
@@ -11,16 +11,14 @@ import type { Connector } from '../../connector.ts';
 import { isStored } from '../catalog/table-info.ts';
 import { requireSelect } from '../jobs/estimates.ts';
 import { described } from '../jobs/reach.ts';
-import { statementRequest } from '../jobs/sql-request.ts';
+import { compiledRequest, statementRequest } from '../jobs/sql-request.ts';
 import { replyPage } from '../results/result-page.ts';
-import { firstReplyRows, resultFields } from '../results/result-rows.ts';
-import { resultStream } from '../results/result-stream.ts';
+import { firstReplyRows, resultFields, resultStream } from '../results/result-rows.ts';
 import type { BigQueryClients } from '../services.ts';
 import { checkPlan } from './guards.ts';
-import { generatedRequest, planQuery } from './plan-query.ts';
+import { planQuery } from './plan-query.ts';
 import { queryPage } from './query-page.ts';
-import { openScan } from './routing.ts';
-import { firstScanPage, laterScanPage, scanStream } from './scan.ts';
+import { openScan, scanPage, scanStream } from './scan.ts';
 
 type Reads = Pick<Connector, 'dryRun' | 'explain' | 'page' | 'count' | 'read'>;
 
@@ -29,10 +27,8 @@ export function createReads(services: BigQueryClients): Reads {
   const { project, queries } = services;
   return {
     async dryRun(statement, context) {
-      const { explanation, reach } = await queries.dryRun(
-        statementRequest(project, statement, context),
-        context.signal,
-      );
+      const request = statementRequest(project, statement, context);
+      const { explanation, reach } = await queries.dryRun(request, context.signal);
       context.checkReach?.(described(reach));
       return { ...explanation, steps: [{ servedBy: 'BIGQUERY_REST', sql: statement.sql }] };
     },
@@ -43,7 +39,8 @@ export function createReads(services: BigQueryClients): Reads {
     async page(plan, request, context) {
       begin(plan, context);
       if (hasNoSchema(plan)) return NO_ROWS;
-      const page = await pageOf(services, plan, request, context);
+      const page =
+        (await scanPage(services, plan, request, context)) ?? (await queryPage(services, plan, request, context));
       if (!request.wantsTotal || page.total !== undefined) return page;
       return { ...page, total: await countRows(services, plan, context) };
     },
@@ -79,19 +76,6 @@ function begin(plan: Plan, { signal, usage }: CallContext): void {
 function hasNoSchema(plan: Plan): boolean {
   const table = plainTable(plan)?.table;
   return table !== undefined && isStored(table) && table.fields.length === 0;
-}
-
-async function pageOf(
-  services: BigQueryClients,
-  plan: Plan,
-  request: PageRequest,
-  context: CallContext,
-): Promise<Page> {
-  const { after } = request;
-  if (plan.kind === 'select' && after?.kind === 'bigQueryScan')
-    return laterScanPage(services, plan, after, request, context);
-  const scan = after ? undefined : await openScan(services, plan, 1, context);
-  return scan ? firstScanPage(services, scan, request, context) : queryPage(services, plan, request, context);
 }
 
 async function explain(services: BigQueryClients, plan: Plan, context: CallContext): Promise<Explanation> {
@@ -146,7 +130,7 @@ async function countRows(services: BigQueryClients, plan: Plan, context: CallCon
     if (context.usage.servedBy.size === 0) context.usage.servedBy.add('BIGQUERY_REST');
     return known;
   }
-  const sql = generatedRequest(project, plan, compileCount(plan, googleSql), context);
+  const sql = compiledRequest(project, plan, compileCount(plan, googleSql), context);
   const reply = await queries.select(sql, { maxResults: 1, needsJob: false }, context);
   const { rows } = await replyPage(services, reply, { row: 0 }, ONE_ROW, {}, { ...context, transport: 'REST' });
   return Number((JSON.parse(rows.text(0)) as { total: string }).total);

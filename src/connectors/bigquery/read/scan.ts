@@ -1,53 +1,115 @@
+import { findField, projectionPaths, type Field } from '../../../plan/field.ts';
+import { tableId } from '../../../plan/ids.ts';
+import { plainTable, predicatePaths, testsOf } from '../../../plan/inspect.ts';
+import type { Plan, Select, TableSource } from '../../../plan/plan.ts';
+import type { Bind } from '../../../sql/dialect.ts';
+import { rowRestrictionSql } from '../../../sql/googlesql-literal.ts';
+import type { CallContext, Page, PageRequest } from '../../../duckdb/reader/reader.ts';
+import { needsRest } from '../catalog/fields.ts';
+import { isStored } from '../catalog/table-info.ts';
+import { storageUnsupported } from '../results/result-rows.ts';
+import type { BigQueryClients } from '../services.ts';
+import { loadArrow } from '../storage/load-arrow.ts';
+import type { ReadSession, SessionRequest, ReadBlock } from '../storage/read-api.ts';
+import { hasReason, staleMetadata, cursorExpired } from '../wire/errors.ts';
+import { untilAborted } from '../../../until-aborted.ts';
 import { formatBytes } from '../../../config/units.ts';
 import type { BigQueryScanPosition } from '../../../duckdb/reader/position.ts';
-import type { CallContext, Page, PageRequest } from '../../../duckdb/reader/reader.ts';
 import type { RelationStream } from '../../../duckdb/relation.ts';
 import { TextRows } from '../../../duckdb/text-rows.ts';
 import { GadwallError } from '../../../errors.ts';
-import { tableId } from '../../../plan/ids.ts';
-import type { Select } from '../../../plan/plan.ts';
 import { addBytes } from '../project.ts';
 import { encodePage } from '../results/result-page.ts';
-import type { BigQueryClients } from '../services.ts';
-import { loadArrow } from '../storage/load-arrow.ts';
-import type { ReadBlock } from '../storage/read-api.ts';
-import { cursorExpired, hasReason } from '../wire/errors.ts';
-import type { StorageScan } from './routing.ts';
 
-export function firstScanPage(
-  services: BigQueryClients,
-  scan: StorageScan,
-  request: PageRequest,
-  context: CallContext,
-): Promise<Page> {
-  const { streams, estimatedBytes, schema } = scan.session;
-  const from = {
-    kind: 'bigQueryScan',
-    stream: streams[0],
-    row: 0,
-    bytes: estimatedBytes,
-    progress: 0,
-    asOf: Date.now(),
-  } as const;
-  return scanPage(services, scan.plan, { from, schema }, request, context);
+/** A plan that is read straight from its table, with no query job. */
+interface StorageScan {
+  readonly plan: Select;
+  readonly request: SessionRequest;
+  readonly session: ReadSession;
 }
 
-export async function laterScanPage(
-  services: BigQueryClients,
-  plan: Select,
-  from: BigQueryScanPosition,
-  request: PageRequest,
-  context: CallContext,
-): Promise<Page> {
-  context.usage.asOf ??= from.asOf;
+const MAX_RESTRICTION_BYTES = 2 ** 20;
+
+/** Opens a read session for the plan, which is free. Undefined where the plan needs a query. */
+export async function openScan(
+  { project, catalog, storage }: BigQueryClients,
+  plan: Plan,
+  streams: number,
+  { transport, signal, meter }: CallContext,
+): Promise<StorageScan | undefined> {
+  if (transport === 'STORAGE' && storage.obstacle) throw storageUnsupported(storage.obstacle);
+  const source = plainTable(plan);
+  if (plan.kind !== 'select' || !source || !canPushDown(plan, source)) return undefined;
+  if (transport === 'REST' || needsRest(plan.fields, transport)) return undefined;
+  if (storage.obstacle || !project.config.read.pushdown) return undefined;
+
+  const { ref, fields } = source.table;
+  const columns = projectionPaths(plan.fields, fields).map((path) => path.join('.'));
+  const rowRestriction = restrictionOf(plan, source);
+  if (Buffer.byteLength(rowRestriction ?? '') > MAX_RESTRICTION_BYTES) return undefined;
+  const [policies, { checkSchema }] = await untilAborted(Promise.all([catalog.rowPolicies(ref), loadArrow()]), signal);
+  if (policies === 'some') return undefined;
+
+  const request = { table: ref, columns, rowRestriction, asOf: source.asOf, streams };
+  const filter = restrictionOf(plan, source, () => '?');
+  project.logger.debug({ table: tableId(ref), columns, filter }, 'BigQuery read session');
+  let session: ReadSession;
   try {
-    return await scanPage(services, plan, { from }, request, context);
+    session = await storage.createSession(request, signal);
   } catch (error) {
-    throw hasReason(error, 'notFound', 'expired', 'invalid') ? cursorExpired() : error;
+    if (hasReason(error, 'notFound')) throw staleMetadata('NOT_FOUND', `${tableId(ref)} was not found.`);
+    if (transport === 'STORAGE' && storage.obstacle) throw storageUnsupported(storage.obstacle);
+    // A query either manages, or says more exactly what is wrong.
+    if (hasReason(error, 'invalid', 'expired', 'accessDenied', 'notImplemented')) return undefined;
+    throw error;
   }
+  if (session.schema) checkSchema(session.schema, plan.fields);
+  // While a filter matches nothing, a stream reports no progress to stop it by. Only a query has a hard limit.
+  if (rowRestriction !== undefined && session.estimatedBytes > meter.cap) return undefined;
+  return { plan, request, session };
 }
 
-async function scanPage(
+function canPushDown(plan: Select, { table }: TableSource): boolean {
+  // To a read session, no columns means all of them.
+  if (!isStored(table) || plan.orderBy.length > 0 || plan.fields.length === 0) return false;
+  const isPseudo = (field: Field | undefined): boolean => !findField(table.fields, field?.name ?? '');
+  const filtered = predicatePaths(plan.where);
+  return !(
+    plan.fields.some(isPseudo) ||
+    filtered.some((fieldPath) => isPseudo(fieldPath[0]) || fieldPath.some((field) => field.collation)) ||
+    // A test of a list needs a subquery.
+    (plan.where && testsOf(plan.where).some(({ kind }) => kind === 'any' || kind === 'all'))
+  );
+}
+
+function restrictionOf({ where }: Select, { restriction }: TableSource, bind?: Bind): string | undefined {
+  // The line break ends any comment that the restriction closes with.
+  const parts = [restriction && `(${restriction}\n)`, where && rowRestrictionSql(where, bind)];
+  return parts.filter(Boolean).join(' AND ') || undefined;
+}
+
+/** Undefined where the plan needs a query, or the cursor is into a query's result. */
+export async function scanPage(
+  services: BigQueryClients,
+  plan: Plan,
+  request: PageRequest,
+  context: CallContext,
+): Promise<Page | undefined> {
+  const { after } = request;
+  if (plan.kind === 'select' && after?.kind === 'bigQueryScan') {
+    context.usage.asOf ??= after.asOf;
+    return readPage(services, plan, { from: after }, request, context).catch((error: unknown) => {
+      throw hasReason(error, 'notFound', 'expired', 'invalid') ? cursorExpired() : error;
+    });
+  }
+  const scan = after ? undefined : await openScan(services, plan, 1, context);
+  if (!scan) return undefined;
+  const { streams, estimatedBytes: bytes, schema } = scan.session;
+  const from = { kind: 'bigQueryScan', stream: streams[0], row: 0, bytes, progress: 0, asOf: Date.now() } as const;
+  return readPage(services, scan.plan, { from, schema }, request, context);
+}
+
+async function readPage(
   { project, storage }: BigQueryClients,
   { fields, shape }: Select,
   { from, schema }: { from: BigQueryScanPosition; schema?: Uint8Array },

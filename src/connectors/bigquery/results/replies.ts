@@ -62,7 +62,7 @@ export class QueryReplies {
   }
 
   async once(call: RestCall): Promise<QueryReply> {
-    const [body, database] = await Promise.all([this.#rest.textOnce(call), this.#engine.scratch()]);
+    const [{ text: body }, database] = await Promise.all([this.#rest.exchange(call), this.#engine.scratch()]);
     const query = { sql: ALL_BUT_ROWS, values: [body], types: [VARCHAR] };
     const [parsed] = await database.all<{ head: string; count: string | null }>(query);
     if (!parsed) throw connectionFailure('BigQuery', 'the answer was not JSON');

@@ -2,7 +2,13 @@ import { on } from 'node:events';
 import { createRequire } from 'node:module';
 import type { SecureContext } from 'node:tls';
 import { Client, credentials, Metadata, status, type ServiceError } from '@grpc/grpc-js';
-import { fromJSON, type MethodDefinition, type ServiceDefinition } from '@grpc/proto-loader';
+import {
+  fromJSON,
+  type Deserialize,
+  type MethodDefinition,
+  type Serialize,
+  type ServiceDefinition,
+} from '@grpc/proto-loader';
 import { BigQueryError, connectionFailure, failureOf } from '../wire/errors.ts';
 import type { AuthHeaders } from '../wire/tokens.ts';
 
@@ -74,8 +80,7 @@ export class Channel {
   }
 
   unary<Response>(call: GrpcCall): Promise<Response> {
-    const { path, requestSerialize, responseDeserialize } = methodOf<Response>(call);
-    const { signal } = call;
+    const { signal, request = {} } = call;
     signal.throwIfAborted();
     return new Promise((resolve, reject) => {
       const options = { deadline: Date.now() + UNARY_DEADLINE_MS };
@@ -86,10 +91,8 @@ export class Channel {
         else resolve(response as Response);
       };
       const running = this.#client.makeUnaryRequest(
-        path,
-        requestSerialize,
-        responseDeserialize,
-        call.request ?? {},
+        ...methodOf<Response>(call),
+        request,
         metadataOf(call),
         options,
         done,
@@ -100,16 +103,9 @@ export class Channel {
 
   /** Leaving the loop cancels the call. */
   async *serverStream<Response>(call: GrpcCall): AsyncGenerator<Response, void> {
-    const { path, requestSerialize, responseDeserialize } = methodOf<Response>(call);
     const { signal, request = {} } = call;
     signal.throwIfAborted();
-    const running = this.#client.makeServerStreamRequest(
-      path,
-      requestSerialize,
-      responseDeserialize,
-      request,
-      metadataOf(call),
-    );
+    const running = this.#client.makeServerStreamRequest(...methodOf<Response>(call), request, metadataOf(call));
     // grpc-js has no option for this, and would hold 16 messages of up to 128 MB each for a slow reader.
     (running as unknown as { _readableState: { highWaterMark: number } })._readableState.highWaterMark = 1;
     // Cancelling raises an error after the loop has stopped listening.
@@ -128,10 +124,9 @@ export class Channel {
   }
 
   duplex<Response>(call: GrpcCall): Duplex<Response> {
-    const { path, requestSerialize, responseDeserialize } = methodOf<Response>(call);
     const { signal } = call;
     signal.throwIfAborted();
-    const running = this.#client.makeBidiStreamRequest(path, requestSerialize, responseDeserialize, metadataOf(call));
+    const running = this.#client.makeBidiStreamRequest(...methodOf<Response>(call), metadataOf(call));
     // Unlike the stream's own iterator, this keeps the answers that came before an error.
     const answers = on(running, 'data', { close: ['status'] });
     running.on('error', () => undefined);
@@ -170,10 +165,11 @@ export class Channel {
   }
 }
 
-function methodOf<Response>({ method }: GrpcCall): MethodDefinition<object, Response> {
+function methodOf<Response>({ method }: GrpcCall): [path: string, Serialize<object>, Deserialize<Response>] {
   const [service, name = ''] = method.split('/');
   const methods = protocol[`google.cloud.bigquery.storage.v1.${service}`] as ServiceDefinition;
-  return methods[name] as unknown as MethodDefinition<object, Response>;
+  const found = methods[name] as unknown as MethodDefinition<object, Response>;
+  return [found.path, found.requestSerialize, found.responseDeserialize];
 }
 
 function metadataOf({ headers, routing: [name, value] }: GrpcCall): Metadata {

@@ -35,6 +35,7 @@ const GOOGLE_ENDPOINT = 'https://bigquery.googleapis.com';
 const RATE_LIMIT = { interval: 1050, strict: true };
 /** Well above the longest poll, so that only a dead connection meets it. */
 const STALL_MS = 60_000;
+const LIST_PAGE_SIZE = 1000;
 
 /** BigQuery's REST API. Bodies are sent exactly as given. */
 export class RestClient {
@@ -58,12 +59,18 @@ export class RestClient {
     return retrying(this.retries, 'resend', call.signal, () => this.jsonOnce<T>(call));
   }
 
-  async jsonOnce<T>(call: RestCall): Promise<T> {
-    return parseAnswer(await this.textOnce(call));
+  /** Every page of a list. */
+  async pages<Page extends { nextPageToken?: string }>(call: RestCall): Promise<Page[]> {
+    const pages: Page[] = [];
+    do {
+      const query = { ...call.query, maxResults: LIST_PAGE_SIZE, pageToken: pages.at(-1)?.nextPageToken };
+      pages.push(await this.json<Page>({ ...call, query }));
+    } while (pages.at(-1)?.nextPageToken);
+    return pages;
   }
 
-  async textOnce(call: RestCall): Promise<string> {
-    return (await this.exchange(call)).text;
+  async jsonOnce<T>(call: RestCall): Promise<T> {
+    return parseAnswer((await this.exchange(call)).text);
   }
 
   exchange(call: RestCall): Promise<HttpResponse> {

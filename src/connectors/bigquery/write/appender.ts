@@ -20,6 +20,7 @@ interface PendingAppend {
 }
 
 interface AppendOptions {
+  readonly connection: StorageConnection;
   readonly stream: string;
   /** How many rows the stream holds. */
   readonly offset: number;
@@ -32,13 +33,11 @@ interface AppendOptions {
 export class Appender {
   /** Whether a request may have landed without its answer being seen. */
   isInDoubt = false;
-  readonly #connection: StorageConnection;
   readonly #options: AppendOptions;
   readonly #unanswered: PendingAppend[] = [];
   #call: Duplex<AppendReply> | undefined;
 
-  constructor(connection: StorageConnection, options: AppendOptions) {
-    this.#connection = connection;
+  constructor(options: AppendOptions) {
     this.#options = options;
   }
 
@@ -62,16 +61,16 @@ export class Appender {
   }
 
   #awaitOldest(): Promise<void> {
-    const { stream, retryWhileLagging, signal } = this.#options;
+    const { connection, stream, retryWhileLagging, signal } = this.#options;
     const call = { method: 'BigQueryWrite/AppendRows', routing: ['write_stream', stream], signal } as const;
     return retryWhileLagging(() =>
-      this.#connection.call(call, async (channel, authorised) => {
+      connection.call(call, async (channel, authorised) => {
         try {
           if (!this.#call) {
             this.#call = channel.duplex(authorised);
             for (const [index, append] of this.#unanswered.entries()) this.#send(append, index === 0);
           }
-          checkReply(await this.#call.next(), this.#unanswered[0] as PendingAppend, this.#call);
+          await checkNextReply(this.#call, this.#unanswered[0] as PendingAppend);
           this.#unanswered.shift();
         } catch (error) {
           // What follows a failed request fails too, so all are sent again on a new call.
@@ -101,14 +100,11 @@ export class Appender {
   }
 }
 
-function checkReply(
-  { error, rowErrors }: AppendReply,
-  { batch, sends }: PendingAppend,
-  call: Duplex<AppendReply>,
-): void {
+async function checkNextReply(call: Duplex<AppendReply>, { batch, sends }: PendingAppend): Promise<void> {
+  const { error, rowErrors } = await call.next();
   const [first] = rowErrors ?? [];
   if (first) {
-    const message = `Row ${(batch.places[first.index ?? 0] ?? 0) + 1}: ${first.message}`;
+    const message = `Row ${batch.placeOf(first.index ?? 0) + 1}: ${first.message}`;
     throw new BigQueryError('BAD_INPUT', message, { reason: 'badRow' }, { hint: 'No row was written.' });
   }
   if (!error?.code) return;

@@ -8,8 +8,8 @@ import { descriptorOf, rowEncoder } from './proto-rows.ts';
 export interface AppendBatch {
   readonly descriptor: object;
   readonly rows: readonly Uint8Array[];
-  /** Where each row stands among the client's, from 0. */
-  readonly places: readonly number[];
+  /** Where one of `rows` stands among the client's, from 0. */
+  placeOf(index: number): number;
   /** What a missing cell means, by column. In a column that is not named it means the default. */
   readonly missing: Readonly<Record<string, 'NULL_VALUE' | 'DEFAULT_VALUE'>>;
 }
@@ -23,76 +23,58 @@ function isBlank(cell: Cell | undefined): boolean {
   return cell === null || (Array.isArray(cell) && cell.length === 0);
 }
 
-/** Gathers rows into requests of at most `requestBytes`. A larger row goes alone. */
-class BatchBuilder {
-  readonly #common: Pick<AppendBatch, 'descriptor' | 'missing'>;
-  readonly #overhead: number;
-  readonly #requestBytes: number;
-  #rows: Uint8Array[] = [];
-  #places: number[] = [];
-  #size = 0;
-
-  constructor(descriptor: object, missing: AppendBatch['missing'], requestBytes: number) {
-    this.#common = { descriptor, missing };
-    this.#overhead = REQUEST_OVERHEAD + Buffer.byteLength(JSON.stringify([descriptor, missing]));
-    this.#requestBytes = requestBytes;
-  }
-
-  /** Gives the batch that had no room for the row, if any. */
-  add(row: Uint8Array, place: number): AppendBatch | undefined {
-    if (this.#overhead + row.length > MAX_REQUEST_BYTES) {
-      throw new GadwallError('LIMIT_EXCEEDED', `Row ${place + 1} is larger than the 10 MB that one write holds.`, {
-        hint: 'Upload it with load, which takes rows of up to 100 MB.',
-      });
+/** Gathers encoded rows into requests of at most `requestBytes`. A larger row goes alone. */
+async function* packed(
+  common: Pick<AppendBatch, 'descriptor' | 'missing'>,
+  encoded: Iterable<Iterable<Uint8Array>> | AsyncIterable<Iterable<Uint8Array>>,
+  placeOf: (index: number) => number,
+  requestBytes: number,
+): AsyncGenerator<AppendBatch, void> {
+  const overhead = REQUEST_OVERHEAD + Buffer.byteLength(JSON.stringify([common.descriptor, common.missing]));
+  let rows: Uint8Array[] = [];
+  let size = overhead;
+  let sent = 0;
+  const batchFrom = (start: number): AppendBatch => ({ ...common, rows, placeOf: (index) => placeOf(start + index) });
+  for await (const some of encoded) {
+    for (const row of some) {
+      if (overhead + row.length > MAX_REQUEST_BYTES) {
+        const place = placeOf(sent + rows.length);
+        throw new GadwallError('LIMIT_EXCEEDED', `Row ${place + 1} is larger than the 10 MB that one write holds.`, {
+          hint: 'Upload it with load, which takes rows of up to 100 MB.',
+        });
+      }
+      if (rows.length > 0 && size + row.length + ROW_OVERHEAD > requestBytes) {
+        yield batchFrom(sent);
+        [sent, rows, size] = [sent + rows.length, [], overhead];
+      }
+      rows.push(row);
+      size += row.length + ROW_OVERHEAD;
     }
-    const size = row.length + ROW_OVERHEAD;
-    const full = this.#overhead + this.#size + size > this.#requestBytes ? this.take() : undefined;
-    this.#rows.push(row);
-    this.#places.push(place);
-    this.#size += size;
-    return full;
   }
-
-  take(): AppendBatch | undefined {
-    const batch = { ...this.#common, rows: this.#rows, places: this.#places };
-    [this.#rows, this.#places, this.#size] = [[], [], 0];
-    return batch.rows.length > 0 ? batch : undefined;
-  }
+  if (rows.length > 0) yield batchFrom(sent);
 }
 
 /** Encodes rows as they are asked for. */
-export function* batchesOf(rowSet: RowSet, requestBytes: number): Generator<AppendBatch, void> {
+export async function* batchesOf(rowSet: RowSet, requestBytes: number): AsyncGenerator<AppendBatch, void> {
   const { fields, columns } = rowSet;
   const descriptor = descriptorOf(fields);
   const encode = rowEncoder(fields);
+  function* encoded(places: readonly number[]): Generator<Uint8Array> {
+    for (const place of places) yield encode((column) => columns[column]?.[place]);
+  }
   for (const { members, missing } of groupsOf(rowSet)) {
-    const packer = new BatchBuilder(descriptor, missing, requestBytes);
-    for (const place of members) {
-      const row = encode((column) => columns[column]?.[place]);
-      const full = packer.add(row, place);
-      if (full) yield full;
-    }
-    yield packer.take() as AppendBatch;
+    yield* packed({ descriptor, missing }, [encoded(members)], (index) => members[index] ?? 0, requestBytes);
   }
 }
 
 /** For rows that are encoded already, and in which a missing cell is NULL. */
-export async function* streamedBatches(
+export function streamedBatches(
   fields: readonly Field[],
   encoded: AsyncIterable<readonly Uint8Array[]>,
   requestBytes: number,
 ): AsyncGenerator<AppendBatch> {
   const missing = Object.fromEntries(fields.map(({ name }) => [name, 'NULL_VALUE' as const]));
-  const packer = new BatchBuilder(descriptorOf(fields), missing, requestBytes);
-  let place = 0;
-  for await (const rows of encoded) {
-    for (const row of rows) {
-      const full = packer.add(row, place++);
-      if (full) yield full;
-    }
-  }
-  const last = packer.take();
-  if (last) yield last;
+  return packed({ descriptor: descriptorOf(fields), missing }, encoded, (index) => index, requestBytes);
 }
 
 /**

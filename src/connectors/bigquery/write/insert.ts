@@ -35,29 +35,20 @@ export async function insertRows(
   rows: RowSet,
   context: WriteContext,
 ): Promise<void> {
-  const insert = startInsert(services, table, rows.fields, context);
+  const retryWhileLagging = lagRetrier(services, table, rows.fields, context.signal);
+  const insert = { ...context, services, table, retryWhileLagging };
   if (await wasWrittenEarlier(insert)) return;
   const batches = batchesOf(rows, services.project.config.write.requestBytes);
-  const first = batches.next().value;
+  const first = (await batches.next()).value;
   if (!first) return;
   if (first.rows.length === rows.count) return services.streams.use(table, (idle) => appendOne(insert, first, idle));
   await appendAndCommit(
     insert,
-    (function* () {
+    (async function* () {
       yield first;
       yield* batches;
     })(),
   );
-}
-
-function startInsert(
-  services: BigQueryClients,
-  table: TableInfo,
-  fields: readonly Field[],
-  context: WriteContext,
-): Insert {
-  const { signal, attempt } = context;
-  return { services, table, signal, attempt, retryWhileLagging: lagRetrier(services, table, fields, signal) };
 }
 
 function checkpointOf(attempt: Attempt | undefined): InsertCheckpoint {
@@ -96,7 +87,7 @@ async function appendOne(insert: Insert, batch: AppendBatch, idle: IdleStream[])
   };
   // Waiting would not revive an old stream.
   const retryWhileLagging: RetryWhileLagging = reused ? (call) => call() : insert.retryWhileLagging;
-  const appender = new Appender(connection, { stream, offset, inFlight: 1, retryWhileLagging, signal });
+  const appender = new Appender({ connection, stream, offset, inFlight: 1, retryWhileLagging, signal });
   await saveCheckpoint(insert, { stream, offset });
   try {
     idle.push({ stream, offset: await appender.appendAll([batch]) });
@@ -116,17 +107,13 @@ async function appendOne(insert: Insert, batch: AppendBatch, idle: IdleStream[])
 }
 
 /** Any number of rows, in flat memory. None shows before the commit. */
-async function appendAndCommit(
-  insert: Insert,
-  batches: Iterable<AppendBatch> | AsyncIterable<AppendBatch>,
-): Promise<number> {
+async function appendAndCommit(insert: Insert, batches: AsyncIterable<AppendBatch>): Promise<number> {
   const { services, table, retryWhileLagging, signal } = insert;
   const { connection, writeApi, project } = services;
   const { inFlight } = project.config.write;
   const stream = await retryWhileLagging(() => writeApi.createStream(table.ref, 'PENDING', signal));
-  const sent = await new Appender(connection, { stream, offset: 0, inFlight, retryWhileLagging, signal }).appendAll(
-    batches,
-  );
+  const appender = new Appender({ connection, stream, offset: 0, inFlight, retryWhileLagging, signal });
+  const sent = await appender.appendAll(batches);
   const held = await writeApi.finalize(stream, signal);
   if (held !== sent) throw new GadwallError('UNAVAILABLE', `BigQuery took ${held} of ${sent} rows. None was written.`);
   if (sent === 0) return 0;
@@ -193,7 +180,8 @@ async function insertStream(
     }
   }
   const batches = streamedBatches(rows.fields, encoded(), services.project.config.write.requestBytes);
-  const insert = startInsert(services, table, rows.fields, context);
+  const retryWhileLagging = lagRetrier(services, table, rows.fields, context.signal);
+  const insert = { ...context, services, table, retryWhileLagging };
   return (await wasWrittenEarlier(insert))
     ? (checkpointOf(context.attempt).rows ?? 0)
     : appendAndCommit(insert, batches);
