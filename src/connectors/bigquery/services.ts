@@ -1,13 +1,11 @@
 import { BigQueryCatalog } from './catalog/catalog.ts';
-import { Jobs } from './jobs/client.ts';
+import { Jobs, type JobServices } from './jobs/client.ts';
 import { Queries } from './jobs/queries.ts';
-import type { JobServices } from './jobs/select.ts';
 import type { Project } from './project.ts';
-import { QueryReplies } from './results/replies.ts';
 import { Supervisor } from './jobs/supervisor.ts';
 import { StorageConnection } from './storage/connection.ts';
 import { ReadApi } from './storage/read-api.ts';
-import { StreamPool, WriteApi } from './storage/write-api.ts';
+import { StreamPool } from './storage/write-api.ts';
 import { Network } from './wire/network.ts';
 import { RestClient } from './wire/rest.ts';
 import { AccessTokens } from './wire/tokens.ts';
@@ -20,18 +18,17 @@ export interface BigQueryClients extends JobServices {
   readonly supervisor: Supervisor;
   readonly connection: StorageConnection;
   readonly storage: ReadApi;
-  readonly writeApi: WriteApi;
   readonly streams: StreamPool;
   close(): Promise<void>;
 }
 
 /** Reads the credential and CA files, and makes no network call. */
 export function createServices(project: Project): BigQueryClients {
-  const { id, config, engine } = project;
+  const { id, config } = project;
   const network = new Network(id, config.caBundlePath);
   const tokens = new AccessTokens(id, config, network);
   const rest = new RestClient(config, network, tokens);
-  const jobServices = { project, rest, jobs: new Jobs(project, rest), replies: new QueryReplies(rest, engine) };
+  const jobServices = { project, rest, jobs: new Jobs(project, rest) };
   const supervisor = new Supervisor(jobServices);
   const connection = new StorageConnection(project, network, tokens);
   return {
@@ -42,7 +39,6 @@ export function createServices(project: Project): BigQueryClients {
     supervisor,
     connection,
     storage: new ReadApi(project, connection),
-    writeApi: new WriteApi(connection),
     streams: new StreamPool(config.write.streams),
     async close() {
       await supervisor.close();

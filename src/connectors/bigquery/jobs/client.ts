@@ -8,6 +8,12 @@ import { GadwallError } from '../../../errors.ts';
 import type { JobRef } from '../../../plan/job.ts';
 import { untilAborted } from '../../../until-aborted.ts';
 
+export interface JobServices {
+  readonly project: Project;
+  readonly rest: RestClient;
+  readonly jobs: Jobs;
+}
+
 type JobPoll = Promise<ApiJob | undefined>;
 
 const MIN_PAUSE_MS = 50;

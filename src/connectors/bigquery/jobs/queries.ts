@@ -14,11 +14,11 @@ import {
   type DryRunEstimate,
   type Estimate,
 } from './estimates.ts';
-import { runSelect, byteLimitOf, isRefusal, jobSettings, type JobServices, type RunOptions } from './select.ts';
+import { runSelect, byteLimitOf, isRefusal, jobSettings, type RunOptions } from './select.ts';
 import type { Supervisor, JobObligations } from './supervisor.ts';
 import type { SqlRequest } from './sql-request.ts';
 import type { JobRef } from '../../../plan/job.ts';
-import { jobRefOf } from './client.ts';
+import { jobRefOf, type JobServices } from './client.ts';
 import { uploadJob } from './upload.ts';
 import type { WriteContext } from '../../writes.ts';
 

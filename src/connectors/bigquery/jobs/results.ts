@@ -1,9 +1,9 @@
 import { GadwallError, hasCode } from '../../../errors.ts';
 import type { JobInfo, JobRef, JobResult } from '../../../plan/job.ts';
 import type { CallContext, Reader } from '../../../duckdb/reader/reader.ts';
-import { tablesRead } from './reach.ts';
+import { tablesRead } from './estimates.ts';
 import { PROJECT_LABEL } from '../project.ts';
-import type { QueryReply } from '../results/replies.ts';
+import { getResults, type QueryReply } from '../results/replies.ts';
 import { jobResultPage } from '../results/result-page.ts';
 import { firstReplyRows, resultStream } from '../results/result-rows.ts';
 import type { BigQueryClients } from '../services.ts';
@@ -19,7 +19,7 @@ export function createJobResults(
   services: BigQueryClients,
   findJob: (ref: JobRef) => Promise<JobInfo | undefined>,
 ): Reader<JobResult> {
-  const { project, catalog, jobs, replies } = services;
+  const { project, catalog, jobs } = services;
 
   async function readable(ref: JobRef, context: CallContext): Promise<JobInfo> {
     const job = await findJob(ref);
@@ -44,7 +44,7 @@ export function createJobResults(
     context: CallContext,
   ): Promise<{ job: JobInfo; reply: QueryReply }> {
     const job = await readable(ref, context);
-    const reply = await replies.results(job.ref, { maxResults }, context.signal).catch((error: unknown) => {
+    const reply = await getResults(services, job.ref, { maxResults }, context.signal).catch((error: unknown) => {
       throw hasReason(error, 'notFound') ? noRows(ref, 'BigQuery no longer holds them') : error;
     });
     if (reply.fields.length === 0) throw noRows(ref, 'it selected nothing');

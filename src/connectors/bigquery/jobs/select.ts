@@ -4,10 +4,9 @@ import type { JobRef } from '../../connector.ts';
 import { numberOf } from '../wire/api.ts';
 import { addBytes, PROJECT_LABEL, projectLabel, type Project } from '../project.ts';
 import type { CallContext, Reservation } from '../../../duckdb/reader/reader.ts';
-import { FORMAT_OPTIONS, type QueryReplies, type QueryReply } from '../results/replies.ts';
+import { fetchReply, FORMAT_OPTIONS, getResultsOnce, type QueryReply } from '../results/replies.ts';
 import { BigQueryError, jobFailure, retrying } from '../wire/errors.ts';
-import type { RestClient } from '../wire/rest.ts';
-import { jobRefOf, type Jobs } from './client.ts';
+import { jobRefOf, type Jobs, type JobServices } from './client.ts';
 import type { SqlRequest } from './sql-request.ts';
 
 export interface RunOptions {
@@ -15,13 +14,6 @@ export interface RunOptions {
   readonly maxResults: number;
   /** Otherwise BigQuery may answer a short query with no job, and so with no stored result. */
   readonly needsJob: boolean;
-}
-
-export interface JobServices {
-  readonly project: Project;
-  readonly rest: RestClient;
-  readonly jobs: Jobs;
-  readonly replies: QueryReplies;
 }
 
 /** Until jobs.query answers, there is no id to cancel. */
@@ -47,12 +39,13 @@ export function jobSettings(
 
 /** Runs a SELECT to its end and settles its bill. Cancels it if the signal aborts or contact is lost. */
 export async function runSelect(
-  { project, rest, jobs, replies }: JobServices,
+  services: JobServices,
   { query, location }: SqlRequest,
   { maxResults, needsJob }: RunOptions,
   reservation: Reservation,
   { signal, timeoutMs, labels, usage }: CallContext,
 ): Promise<QueryReply> {
+  const { project, rest, jobs } = services;
   const maximumBytesBilled = byteLimitOf(reservation.bytes);
   const settings = jobSettings(project, timeoutMs, labels);
   let job: JobRef | undefined;
@@ -80,14 +73,14 @@ export async function runSelect(
     };
     return retrying(rest.retries, 'resend', signal, async () => {
       // The call itself is not aborted, since its answer names the job to cancel.
-      reply = await replies.once({ method: 'POST', path: [project.billingProject, 'queries'], body });
+      reply = await fetchReply(services, { method: 'POST', path: [project.billingProject, 'queries'], body });
       job = reply.job;
     });
   }
 
   async function poll(running: JobRef): Promise<void> {
     try {
-      reply = await replies.resultsOnce(running, { maxResults, timeoutMs: POLL_MS }, signal);
+      reply = await getResultsOnce(services, running, { maxResults, timeoutMs: POLL_MS }, signal);
     } catch (error) {
       if (!(error instanceof BigQueryError) || error.reason === 'connection') throw error;
       // The error may be the call's or the job's.

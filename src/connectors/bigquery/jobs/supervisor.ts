@@ -6,8 +6,7 @@ import { hasCode, messageOf } from '../../../errors.ts';
 import type { JobProblem, JobRef } from '../../../plan/job.ts';
 import type { Reservation } from '../../../duckdb/reader/reader.ts';
 import { hidesBill, wholeTablesBill } from './estimates.ts';
-import { isDone } from './client.ts';
-import type { JobServices } from './select.ts';
+import { isDone, type JobServices } from './client.ts';
 import { numberOf, type ApiJob } from '../wire/api.ts';
 
 /** What the gateway has to do for a job that it started, while it runs and when it ends. */

@@ -1,7 +1,6 @@
 import { open, type FileHandle } from 'node:fs/promises';
 import type { JobRef } from '../../../plan/job.ts';
-import { insertCall } from './client.ts';
-import type { JobServices } from './select.ts';
+import { insertCall, type JobServices } from './client.ts';
 import type { ApiJob, ApiJobConfiguration } from '../wire/api.ts';
 import { connectionFailure, failureOf, hasReason, retrying } from '../wire/errors.ts';
 import { parseAnswer, RESUME_INCOMPLETE, type RestClient, type RestCall } from '../wire/rest.ts';

@@ -18,7 +18,7 @@ import type { JobRef } from '../../connector.ts';
 import type { BigQueryClients } from '../services.ts';
 import { loadArrow } from '../storage/load-arrow.ts';
 import { cursorExpired, hasReason } from '../wire/errors.ts';
-import type { QueryReply } from './replies.ts';
+import { getResults, type QueryReply } from './replies.ts';
 import { restParts, resultFields, resultSession } from './result-rows.ts';
 
 /** How a result's columns are presented. By default, as BigQuery names them. */
@@ -56,7 +56,7 @@ export async function jobResultPage(
   const query =
     stream || isFresh ? { maxResults: 0 } : { startIndex: start, maxResults: rowsToRead(request.first, view) };
   try {
-    const reply = await services.replies.results(job, query, context.signal);
+    const reply = await getResults(services, job, query, context.signal);
     context.usage.job ??= job;
     return await replyPage(services, reply, from, request, view, context);
   } catch (error) {

@@ -7,7 +7,7 @@ import { refOf } from '../catalog/table-info.ts';
 import type { BigQueryClients } from '../services.ts';
 import type { ReadSession, ReadBlock } from '../storage/read-api.ts';
 import { hasReason, staleMetadata } from '../wire/errors.ts';
-import type { QueryReply } from './replies.ts';
+import { getResults, type QueryReply } from './replies.ts';
 import { restRelation } from './rest-cells.ts';
 import { loadArrow } from '../storage/load-arrow.ts';
 
@@ -43,20 +43,20 @@ function isSameType(planned: Field, found: Field | undefined): boolean {
 
 /** At least `wanted` rows, from those of `first` on. The next reply is fetched while one is in use. */
 export async function* restParts(
-  { project, replies }: BigQueryClients,
+  services: BigQueryClients,
   first: QueryReply,
   fields: readonly Field[],
   wanted: number,
   signal: AbortSignal,
 ): AsyncGenerator<Relation> {
-  const database = await project.engine.scratch();
+  const database = await services.project.engine.scratch();
   for (let reply: QueryReply | undefined = first, left = wanted; reply && left > 0;) {
     const { job, pageToken, rowCount, body }: QueryReply = reply;
     left -= rowCount;
     let next: Promise<QueryReply> | undefined;
     if (left > 0) {
       if (!job || !pageToken) throw new GadwallError('UNAVAILABLE', 'BigQuery ended a result before its last row.');
-      next = replies.results(job, { pageToken, maxResults: Math.min(left, MAX_REPLY_ROWS) }, signal);
+      next = getResults(services, job, { pageToken, maxResults: Math.min(left, MAX_REPLY_ROWS) }, signal);
       // Its failure is thrown below, unless the reader has left by then.
       next.catch(() => undefined);
     }

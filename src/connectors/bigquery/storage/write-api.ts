@@ -10,39 +10,37 @@ interface CommitReply {
   readonly streamErrors?: readonly { readonly code?: string; readonly errorMessage?: string }[];
 }
 
-/** The calls of the Storage Write API other than appends. Each is safe to repeat. */
-export class WriteApi {
-  readonly #connection: StorageConnection;
+/** The table that rows go to. Each of the calls below is safe to repeat. */
+export interface WriteTarget {
+  readonly connection: StorageConnection;
+  readonly table: TableInfo;
+  readonly signal: AbortSignal;
+}
 
-  constructor(connection: StorageConnection) {
-    this.#connection = connection;
-  }
+/** Rows show when they are appended to a committed stream, and when a pending stream is committed. */
+export async function createStream(target: WriteTarget, type: 'COMMITTED' | 'PENDING'): Promise<string> {
+  const request = { parent: tablePath(target.table.ref), writeStream: { type } };
+  return (await call<{ name: string }>(target, 'CreateWriteStream', request, 'parent')).name;
+}
 
-  /** Rows show when they are appended to a committed stream, and when a pending stream is committed. */
-  async createStream(table: TableRef, type: 'COMMITTED' | 'PENDING', signal: AbortSignal): Promise<string> {
-    const request = { parent: tablePath(table), writeStream: { type } };
-    return (await this.#call<{ name: string }>('CreateWriteStream', request, 'parent', signal)).name;
-  }
+/** Gives the number of rows in the stream. No append lands afterwards, not even one already on its way. */
+export async function finalizeStream(target: WriteTarget, name: string): Promise<number> {
+  return (await call<{ rowCount?: number }>(target, 'FinalizeWriteStream', { name }, 'name')).rowCount ?? 0;
+}
 
-  /** Gives the number of rows in the stream. No append lands afterwards, not even one already on its way. */
-  async finalize(name: string, signal: AbortSignal): Promise<number> {
-    return (await this.#call<{ rowCount?: number }>('FinalizeWriteStream', { name }, 'name', signal)).rowCount ?? 0;
-  }
+/** A refusal has the reason `commitRefused`, and means that no row was written. */
+export async function commitStream(target: WriteTarget, stream: string): Promise<void> {
+  const request = { parent: tablePath(target.table.ref), writeStreams: [stream] };
+  const reply = await call<CommitReply>(target, 'BatchCommitWriteStreams', request, 'parent');
+  const [problem] = reply.streamErrors ?? [];
+  if (problem ? problem.code === 'STREAM_ALREADY_COMMITTED' : reply.commitTime) return;
+  const reason = problem?.code?.endsWith('NOT_FOUND') ? 'notFound' : 'commitRefused';
+  throw failureOf(reason, `BigQuery did not commit the rows: ${problem?.errorMessage ?? 'it gave no reason'}`);
+}
 
-  /** A refusal has the reason `commitRefused`, and means that no row was written. */
-  async commit(table: TableRef, stream: string, signal: AbortSignal): Promise<void> {
-    const request = { parent: tablePath(table), writeStreams: [stream] };
-    const reply = await this.#call<CommitReply>('BatchCommitWriteStreams', request, 'parent', signal);
-    const [problem] = reply.streamErrors ?? [];
-    if (problem ? problem.code === 'STREAM_ALREADY_COMMITTED' : reply.commitTime) return;
-    const reason = problem?.code?.endsWith('NOT_FOUND') ? 'notFound' : 'commitRefused';
-    throw failureOf(reason, `BigQuery did not commit the rows: ${problem?.errorMessage ?? 'it gave no reason'}`);
-  }
-
-  #call<T>(method: string, request: Record<string, unknown>, routedBy: string, signal: AbortSignal): Promise<T> {
-    const routing = [routedBy, String(request[routedBy])] as const;
-    return this.#connection.unary({ method: `BigQueryWrite/${method}`, request, routing, signal });
-  }
+function call<T>(target: WriteTarget, method: string, request: Record<string, unknown>, routedBy: string): Promise<T> {
+  const routing = [routedBy, String(request[routedBy])] as const;
+  return target.connection.unary({ method: `BigQueryWrite/${method}`, request, routing, signal: target.signal });
 }
 
 /** A committed stream that no request is on its way to, and the number of rows in it. */

@@ -4,7 +4,7 @@ import { findField, type Field } from '../../../plan/field.ts';
 import { tableId } from '../../../plan/ids.ts';
 import type { BigQueryClients } from '../services.ts';
 import type { Duplex } from '../storage/channel.ts';
-import type { StorageConnection } from '../storage/connection.ts';
+import type { WriteTarget } from '../storage/write-api.ts';
 import { BigQueryError, failureOf, hasReason, hasRemedy, staleMetadata } from '../wire/errors.ts';
 import type { AppendBatch } from './batches.ts';
 
@@ -19,14 +19,12 @@ interface PendingAppend {
   sends: number;
 }
 
-interface AppendOptions {
-  readonly connection: StorageConnection;
+interface AppendOptions extends WriteTarget {
   readonly stream: string;
   /** How many rows the stream holds. */
   readonly offset: number;
   readonly inFlight: number;
   readonly retryWhileLagging: RetryWhileLagging;
-  readonly signal: AbortSignal;
 }
 
 /** Appends to one write stream, each row once: every request has an offset, so a resent one cannot land twice. */

@@ -1,6 +1,5 @@
 import { GadwallError } from '../../../errors.ts';
 import type { TableInfo } from '../../../plan/catalog.ts';
-import type { Field } from '../../../plan/field.ts';
 import { tableId } from '../../../plan/ids.ts';
 import type { RowSet } from '../../../plan/write.ts';
 import type { Attempt, StreamWrite, WriteContext, Writer } from '../../writes.ts';
@@ -9,13 +8,10 @@ import { hasReason, outcomeUnknown } from '../wire/errors.ts';
 import { Appender, lagRetrier, type RetryWhileLagging } from './appender.ts';
 import { batchesOf, streamedBatches, type AppendBatch } from './batches.ts';
 import { protoRows } from './proto-columns.ts';
-import type { IdleStream } from '../storage/write-api.ts';
+import { commitStream, createStream, finalizeStream, type IdleStream, type WriteTarget } from '../storage/write-api.ts';
 
-interface Insert {
-  readonly services: BigQueryClients;
-  readonly table: TableInfo;
+interface Insert extends WriteTarget {
   readonly retryWhileLagging: RetryWhileLagging;
-  readonly signal: AbortSignal;
   readonly attempt?: Attempt;
 }
 
@@ -36,31 +32,30 @@ export async function insertRows(
   context: WriteContext,
 ): Promise<void> {
   const retryWhileLagging = lagRetrier(services, table, rows.fields, context.signal);
-  const insert = { ...context, services, table, retryWhileLagging };
+  const insert = { ...context, connection: services.connection, table, retryWhileLagging };
   if (await wasWrittenEarlier(insert)) return;
-  const batches = batchesOf(rows, services.project.config.write.requestBytes);
+  const { requestBytes, inFlight } = services.project.config.write;
+  const batches = batchesOf(rows, requestBytes);
   const first = (await batches.next()).value;
   if (!first) return;
   if (first.rows.length === rows.count) return services.streams.use(table, (idle) => appendOne(insert, first, idle));
-  await appendAndCommit(
-    insert,
-    (async function* () {
-      yield first;
-      yield* batches;
-    })(),
-  );
+  async function* all(head: AppendBatch): AsyncGenerator<AppendBatch> {
+    yield head;
+    yield* batches;
+  }
+  await appendAndCommit(insert, all(first), inFlight);
 }
 
 function checkpointOf(attempt: Attempt | undefined): InsertCheckpoint {
   return JSON.parse(attempt?.note ?? '{}') as InsertCheckpoint;
 }
 
-async function wasWrittenEarlier({ services: { writeApi }, table, signal, attempt }: Insert): Promise<boolean> {
-  const { stream, offset } = checkpointOf(attempt);
+async function wasWrittenEarlier(insert: Insert): Promise<boolean> {
+  const { stream, offset } = checkpointOf(insert.attempt);
   if (!stream) return false;
   try {
-    if (offset !== undefined) return (await writeApi.finalize(stream, signal)) > offset;
-    await writeApi.commit(table.ref, stream, signal);
+    if (offset !== undefined) return (await finalizeStream(insert, stream)) > offset;
+    await commitStream(insert, stream);
     return true;
   } catch (error) {
     if (hasReason(error, 'commitRefused')) return false;
@@ -77,24 +72,22 @@ function saveCheckpoint({ attempt }: Insert, note: InsertCheckpoint): Promise<vo
 
 /** One request is atomic by itself, so it needs no stream of its own. */
 async function appendOne(insert: Insert, batch: AppendBatch, idle: IdleStream[]): Promise<void> {
-  const { services, table, signal } = insert;
-  const { connection, writeApi } = services;
-  signal.throwIfAborted();
+  insert.signal.throwIfAborted();
   const reused = idle.pop();
   const { stream, offset } = reused ?? {
-    stream: await insert.retryWhileLagging(() => writeApi.createStream(table.ref, 'COMMITTED', signal)),
+    stream: await insert.retryWhileLagging(() => createStream(insert, 'COMMITTED')),
     offset: 0,
   };
   // Waiting would not revive an old stream.
   const retryWhileLagging: RetryWhileLagging = reused ? (call) => call() : insert.retryWhileLagging;
-  const appender = new Appender({ connection, stream, offset, inFlight: 1, retryWhileLagging, signal });
+  const appender = new Appender({ ...insert, stream, offset, inFlight: 1, retryWhileLagging });
   await saveCheckpoint(insert, { stream, offset });
   try {
     idle.push({ stream, offset: await appender.appendAll([batch]) });
   } catch (error) {
-    if (signal.aborted) throw outcomeUnknown(error);
+    if (insert.signal.aborted) throw outcomeUnknown(error);
     if (appender.isInDoubt) {
-      const end = await writeApi.finalize(stream, signal).catch(() => Promise.reject(outcomeUnknown(error)));
+      const end = await finalizeStream(insert, stream).catch(() => Promise.reject(outcomeUnknown(error)));
       if (end > offset) return;
     }
     // Another insert's rows may come to lie at this offset.
@@ -107,19 +100,15 @@ async function appendOne(insert: Insert, batch: AppendBatch, idle: IdleStream[])
 }
 
 /** Any number of rows, in flat memory. None shows before the commit. */
-async function appendAndCommit(insert: Insert, batches: AsyncIterable<AppendBatch>): Promise<number> {
-  const { services, table, retryWhileLagging, signal } = insert;
-  const { connection, writeApi, project } = services;
-  const { inFlight } = project.config.write;
-  const stream = await retryWhileLagging(() => writeApi.createStream(table.ref, 'PENDING', signal));
-  const appender = new Appender({ connection, stream, offset: 0, inFlight, retryWhileLagging, signal });
-  const sent = await appender.appendAll(batches);
-  const held = await writeApi.finalize(stream, signal);
+async function appendAndCommit(insert: Insert, batches: AsyncIterable<AppendBatch>, inFlight: number): Promise<number> {
+  const stream = await insert.retryWhileLagging(() => createStream(insert, 'PENDING'));
+  const sent = await new Appender({ ...insert, stream, offset: 0, inFlight }).appendAll(batches);
+  const held = await finalizeStream(insert, stream);
   if (held !== sent) throw new GadwallError('UNAVAILABLE', `BigQuery took ${held} of ${sent} rows. None was written.`);
   if (sent === 0) return 0;
   await saveCheckpoint(insert, { stream, rows: sent });
   try {
-    await writeApi.commit(table.ref, stream, signal);
+    await commitStream(insert, stream);
     return sent;
   } catch (error) {
     if (!hasReason(error, 'commitRefused', 'notFound', 'accessDenied', 'invalid')) throw outcomeUnknown(error);
@@ -179,10 +168,11 @@ async function insertStream(
       }
     }
   }
-  const batches = streamedBatches(rows.fields, encoded(), services.project.config.write.requestBytes);
+  const { requestBytes, inFlight } = services.project.config.write;
+  const batches = streamedBatches(rows.fields, encoded(), requestBytes);
   const retryWhileLagging = lagRetrier(services, table, rows.fields, context.signal);
-  const insert = { ...context, services, table, retryWhileLagging };
+  const insert = { ...context, connection: services.connection, table, retryWhileLagging };
   return (await wasWrittenEarlier(insert))
     ? (checkpointOf(context.attempt).rows ?? 0)
-    : appendAndCommit(insert, batches);
+    : appendAndCommit(insert, batches, inFlight);
 }
