@@ -25,6 +25,11 @@ test.each([
   'range(n)',
   'main.range(n)',
   'n.range()',
+  'system.main.range(n)',
+  `"system".lpad('x', n, 'y')`,
+  `list_reduce(list_transform(range(22), lambda x: 'x'), lambda a, b: a || a)`,
+  `list_transform(range(22), lambda x: 'x').reduce(lambda a, b: hex(a), 'y')`,
+  `array_reduce(list_transform(range(20), lambda x: [x]), lambda a, b: list_concat(a, a))`,
   'range(-n, 0)',
   'generate_series(n, 0, -1)',
   `range(DATE '2020-01-01', DATE '2020-01-01' + n, '1 day')`,
@@ -52,9 +57,46 @@ test.each([
   expect(await outcome(query(`SELECT len(CAST(${call} AS VARCHAR)) AS size FROM d.t`))).toBe('LIMIT_EXCEEDED');
 });
 
-test('the refusal names the function and its limit, and the function cannot be reached by another name', async () => {
+test('the refusal names the function and its limit', async () => {
   await expect(query('SELECT len(range(n)) FROM d.t')).rejects.toThrow('range cannot make a list of more than 32,768');
-  expect(await outcome(query('SELECT len(system.main.range(n)) FROM d.t'))).toBe('FORBIDDEN');
+  await expect(query('SELECT range(2.5)')).rejects.toThrow('range takes integers');
+});
+
+test.each(['len(system.main.range(n)) > 0', `list_reduce(['a', 'b'], lambda a, b: a || a) > ''`])(
+  'a rowRestriction cannot pass the limits with %s',
+  async (rowRestriction) =>
+    expect(await outcome(gateway.rows({ table: 'local.d.t', rowRestriction }))).toBe('UNSUPPORTED'),
+);
+
+const DAYS = `(SELECT 2 AS i, DATE '2020-01-01' AS d, DATE '2020-01-03' AS e FROM range(1)) AS t`;
+test.each([
+  `x FROM ${DAYS}, unnest(generate_series(d, e, INTERVAL 1 DAY)) AS r(x)`,
+  `x FROM ${DAYS}, unnest(range(i)) AS r(x)`,
+  `x FROM ${DAYS}, unnest(range(0, i, 1)) AS r(x)`,
+  `x FROM ${DAYS}, LATERAL (SELECT unnest(range(i)) AS x)`,
+  ...[
+    'generate_series(min(d), max(e), INTERVAL 1 DAY)',
+    `range(min(d)::TIMESTAMPTZ, max(e), '1 day')`,
+    `range(min(d), '2020-01-02 12:00', '1 day')`,
+    `range(0, '4', max(i))`,
+    'range(NULL, max(i), 1)',
+    `system.main.lpad('7', max(i), '0')`,
+    `list_reduce([1, 5, 2], lambda a, b: CASE WHEN a > b THEN a ELSE b END, max(i))`,
+    `list_reduce(['a', NULL, 'c'], lambda a, b: upper(a) || b)`,
+  ].map((call) => `${call} AS x FROM ${DAYS}`),
+])('SELECT %s gives what plain DuckDB does', async (select) => {
+  const sql = `SELECT CAST(x AS VARCHAR) AS x, typeof(x) AS type FROM (SELECT ${select}) ORDER BY 1`;
+  const plain = await DuckDBInstance.create(':memory:', { autoinstall_known_extensions: 'false' });
+  onTestFinished(() => plain.closeSync());
+  const connection = await plain.connect();
+  await connection.run(`SET TimeZone = 'UTC'`);
+  expect(await query(sql)).toEqual((await connection.runAndReadAll(sql)).getRowObjectsJson());
+});
+
+test("a column's new type can be computed with a function that has a limit", async () => {
+  await execute(`CREATE TABLE d.retyped AS SELECT 'a' AS s;
+    ALTER TABLE d.retyped ALTER s TYPE VARCHAR USING upper(repeat(s, 2))`);
+  expect(await gateway.rows({ table: 'local.d.retyped' })).toEqual([{ s: 'AA' }]);
 });
 
 const BIG = `SELECT len(repeat('x', n)) AS size FROM local.d.t`;
@@ -122,12 +164,17 @@ test('a CHECK or generated column can replace text, also in a table that was sto
   await (await startGateway({ dataDir })).stop();
   const stored = await DuckDBInstance.create(storePath(dataDir, 'local'), { autoinstall_known_extensions: 'false' });
   const connection = await stored.connect();
-  await connection.run(`CREATE SCHEMA d; ${table}`);
+  await connection.run(`CREATE SCHEMA d; ${table}; CREATE TABLE d.stars (n INTEGER, size AS (len(repeat('*', n))));
+    CREATE VIEW d.padded AS SELECT system.main.lpad('7', 3, '0') AS code`);
   connection.closeSync();
   stored.closeSync();
   const reopened = await startGateway({ dataDir });
   const insert = (code) => outcome(execute(`INSERT INTO d.checked (code) VALUES ('${code}')`, reopened));
   await insert('a b');
   expect([await insert(' '), await reopened.rows({ table: 'local.d.checked' })]).toEqual(['BAD_INPUT', rows]);
+  await execute('INSERT INTO d.stars VALUES (2)', reopened);
+  const read = (sql) => reopened.rows({ project: 'local', sql });
+  expect(await read('FROM d.stars, d.padded')).toEqual([{ n: '2', size: '2', code: '007' }]);
+  expect(await outcome(read(`SELECT len(repeat('x', 100000000))`))).toBe('LIMIT_EXCEEDED');
   await reopened.stop();
 });

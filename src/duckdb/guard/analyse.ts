@@ -3,6 +3,7 @@ import type { TableRef } from '../../plan/ids.ts';
 import type { Statement } from '../../plan/plan.ts';
 import { quoteName } from '../../sql/duckdb-types.ts';
 import type { Session } from '../session.ts';
+import { multiplyingReduces, namesSystem, withBounds } from './bounds.ts';
 import { builtinsOf } from './functions.ts';
 import { guard, leastStable, type Findings } from './guard.ts';
 import { isQuery, isWrite, outline, verbOf } from './outline-statement.ts';
@@ -32,7 +33,7 @@ export async function analyseScript(
 ): Promise<Analysis[]> {
   const analyses: Analysis[] = [];
   for (const statement of numberParameters(submitted.sql, statements, submitted.params)) {
-    analyses.push(await analyse(session, submitted.sql, statement));
+    analyses.push(await analyse(session, submitted.sql, { ...statement, tokens: withBounds(statement.tokens) }));
   }
   return analyses;
 }
@@ -122,6 +123,21 @@ export async function checkRestriction(session: Session, sql: string, ref: Table
   const parameter = tokens.find(({ kind }) => kind === 'parameter');
   if (parameter) {
     throw errorAt(sql, parameter.at, 'BAD_INPUT', 'A rowRestriction cannot have parameters.', 'Use where for values.');
+  }
+  // A restriction runs as it is written, so `withBounds` cannot mend it.
+  if (namesSystem(tokens)) {
+    throw errorAt(
+      sql,
+      0,
+      'UNSUPPORTED',
+      'A rowRestriction cannot call this function through system.',
+      'Use its bare name.',
+    );
+  }
+  const [[step] = []] = multiplyingReduces(tokens);
+  if (step) {
+    const message = 'A rowRestriction cannot reduce a list with a lambda that could multiply its value.';
+    throw errorAt(sql, step.at, 'UNSUPPORTED', message, 'Use query, or a view.');
   }
   const select = `SELECT 1 FROM ${[ref.project, ref.dataset, ref.table].map(quoteName).join('.')} WHERE`;
   const inBrackets = new SqlText(sql, [`${select} (\n`, { text: sql, at: 0 }, '\n)']);

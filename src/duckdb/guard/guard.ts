@@ -1,6 +1,5 @@
 import { GadwallError, quoted, type ErrorCode } from '../../errors.ts';
 import { MAX_NESTED_LAMBDAS } from '../../sql/duckdb-types.ts';
-import { isBounded } from './bounds.ts';
 import { CLOCK_WORDS, TABLE_FUNCTIONS, TIE_BLIND_WINDOWS, type Builtins, type Stability } from './functions.ts';
 import { tooDeep, type SyntaxNode } from './syntax.ts';
 import type { SqlText } from './text.ts';
@@ -192,9 +191,7 @@ class SyntaxWalker {
       this.#refuse(node, 'INVALID_QUERY', `There is no function ${quoted(name)}.`, hint);
     }
     // A qualifier is a schema, or the first argument as in name.lower().
-    const hidden = node.qualified_name?.path?.some(
-      (part) => part.startsWith('$') || (isBounded(name) && folded(part) === 'system'),
-    );
+    const hidden = node.qualified_name?.path?.some((part) => part.startsWith('$'));
     const stability =
       builtin === 'refused' ? undefined : 'bodies' in builtin ? this.#expand(name, builtin.bodies) : builtin.stability;
     if (!stability || hidden || node.export_state) {
