@@ -69,6 +69,8 @@ export class Database {
         if (await indexes?.isLarge(session)) await indexes?.unload(session);
         await indexes?.lower(session);
         await session.run(`SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'`);
+        // Its work grows with the square of a row's width, and takes seconds for a few thousand columns.
+        await session.run(`SET disabled_optimizers = 'projection_placement'`);
         // DuckDB ignores this limit when it is given at creation.
         await session.run(`SET max_temp_directory_size = '${options.maxSpillBytes}B'`);
         await options.setUp?.(session);

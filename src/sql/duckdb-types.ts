@@ -38,27 +38,95 @@ export function unlessNull(sql: string, value: string): string {
 
 /** DuckDB's work to plan a lambda doubles with each lambda around it. */
 export const MAX_NESTED_LAMBDAS = 10;
-/** Those whose bodies are being written. */
-let openLambdas = 0;
+/** A list whose lambdas nest this deeply is converted beside the list that holds it, and not inside its lambda. */
+const LIFTED_FROM = 5;
 
-export function lambdaOf(depth: number, body: (element: string) => string): string {
-  const element = quoteName(`$e${depth}`);
-  try {
-    if (++openLambdas <= MAX_NESTED_LAMBDAS) return `lambda ${element}: ${body(element)}`;
-  } finally {
-    openLambdas--;
-  }
-  throw new GadwallError(
-    'LIMIT_EXCEEDED',
-    `A column's lists nest too deeply to be converted: the limit is ${MAX_NESTED_LAMBDAS} levels.`,
-    {
-      hint: 'Leave the column out, or select it as JSON.',
-    },
-  );
+/** One use of `mapList`. */
+interface Mapping {
+  readonly list: string;
+  readonly body: string;
+  readonly sql: string;
+  /** The same conversion of another list. */
+  readonly of: (list: string) => string;
 }
 
-export function mapList(sql: string, depth: number, map: (element: string) => string): string {
-  return `list_transform(${sql}, ${lambdaOf(depth, map)})`;
+/** Those made directly in the lambda whose body is being written. */
+let mappings: Mapping[] | undefined;
+
+function bodyOf(element: string, write: (element: string) => string): [body: string, inner: Mapping[]] {
+  const outer = mappings;
+  const inner: Mapping[] = (mappings = []);
+  try {
+    return [write(element), inner];
+  } finally {
+    mappings = outer;
+  }
+}
+
+/** How many lambdas lie inside one another. */
+function lambdaDepth(sql: string): number {
+  if (!sql.includes('lambda ')) return 0;
+  const depths = [0];
+  let most = 0;
+  for (const [token] of sql.matchAll(/'[^']*'|"[^"]*"|[()[\]{},]|lambda [^:]*/g)) {
+    const outer = depths.at(-2) ?? 0;
+    if ('([{'.includes(token)) depths.push(depths.at(-1) ?? 0);
+    else if (')]}'.includes(token)) depths.pop();
+    else if (token === ',') depths[depths.length - 1] = outer;
+    else if (token.startsWith('lambda')) most = Math.max(most, (depths[depths.length - 1] = outer + 1));
+  }
+  return most;
+}
+
+function lambda(parameters: string, body: string): string {
+  if (lambdaDepth(body) < MAX_NESTED_LAMBDAS) return `lambda ${parameters}: ${body}`;
+  throw new GadwallError('LIMIT_EXCEEDED', "A column's lists nest too deeply to be converted.", {
+    hint: 'Leave the column out, or select it as JSON.',
+  });
+}
+
+export function lambdaOf(depth: number, write: (element: string) => string): string {
+  const element = quoteName(`$e${depth}`);
+  return lambda(element, bodyOf(element, write)[0]);
+}
+
+export function mapList(list: string, depth: number, map: (element: string) => string): string {
+  const [element, own, place] = ['e', 'own', 'at'].map((name) => quoteName(`$${name}${depth}`)) as [
+    string,
+    string,
+    string,
+  ];
+  const [body, inner] = bodyOf(element, map);
+  const lifted = new Map<string, Mapping>();
+  let rest = body;
+  for (const mapping of inner.toReversed()) {
+    if (lambdaDepth(mapping.body) + 1 < LIFTED_FROM || mapping.body.includes(element) || !rest.includes(mapping.sql))
+      continue;
+    const name = quoteName(`$lifted${depth}_${lifted.size}`);
+    lifted.set(name, mapping);
+    rest = rest.replaceAll(mapping.sql, () => `${name}[${place}]`);
+  }
+  const each = lambda(lifted.size === 0 ? element : `${element}, ${place}`, rest);
+  const of = (sql: string): string => {
+    if (lifted.size === 0) return `list_transform(${sql}, ${each})`;
+    const lists = [...lifted.values()].map((mapping) =>
+      mapEach(`list_transform(${sql}, ${lambda(element, mapping.list)})`, mapping),
+    );
+    return `invoke(lambda ${[own, ...lifted.keys()].join(', ')}: list_transform(${own}, ${each}), ${sql}, ${lists.join(', ')})`;
+  };
+  const sql = of(list);
+  mappings?.push({ list, body, sql, of });
+  return sql;
+}
+
+/** Converts the items of a list of lists all at once, and cuts them into their lists again. */
+function mapEach(lists: string, mapping: Mapping): string {
+  // With a mark before each list's items, the places of the marks tell where the lists start.
+  const marks = `flatten(list_transform("$lists", lambda "$l": list_concat([true], list_transform("$l", lambda "$x": false))))`;
+  const starts = `list_where(list_transform(${marks}, lambda "$x", "$i": "$i"), ${marks})`;
+  const slice = unlessNull('"$l"', `"$items"["$starts"["$i"] - "$i" + 1 : "$starts"["$i"] - "$i" + len("$l")]`);
+  const cut = `invoke(lambda "$starts": list_transform("$lists", lambda "$l", "$i": ${slice}), ${starts})`;
+  return `invoke(lambda "$lists", "$items": ${cut}, ${lists}, ${mapping.of(`flatten(${lists})`)})`;
 }
 
 const SIMPLE_TYPES: Record<Exclude<FieldType, 'NUMERIC' | 'RANGE' | 'STRUCT'>, string> = {

@@ -3,6 +3,7 @@ import { restRelation } from '../../src/connectors/bigquery/results/rest-cells.t
 import { jsonPage } from '../../src/duckdb/json-rows.ts';
 import { plainShape } from '../../src/plan/shape.ts';
 import { objectJson } from '../../src/sql/duckdb-encode.ts';
+import { mapList } from '../../src/sql/duckdb-types.ts';
 import { collect } from '../support/client.ts';
 import { rowsOf, startEngine } from '../support/engine.ts';
 import { startGateway } from '../support/gateway.ts';
@@ -23,9 +24,10 @@ const field = (name, type, more = {}) => ({ name, type, mode: 'NULLABLE', ...mor
 function lambdaDepth(sql) {
   const open = [];
   let most = 0;
-  for (const [token] of sql.replace(/'(?:[^']|'')*'/g, '').matchAll(/[()]|lambda /g)) {
+  for (const [token] of sql.replace(/'(?:[^']|'')*'/g, '').matchAll(/[(),]|lambda [^:]*/g)) {
     if (token === '(') open.push(false);
     else if (token === ')') open.pop();
+    else if (token === ',') open.fill(false, -1);
     else most = Math.max(most, open.fill(true, -1).filter(Boolean).length);
   }
   return most;
@@ -105,10 +107,34 @@ test("BigQuery's REST rows need no lambda for each level of a deep record", asyn
   expect(await rowsOf([relation])).toEqual([{ a: nest(14, ['7'], (a) => ({ a, none: null })) }, { a: null }]);
 });
 
-test('a value that would need more than ten nested lambdas is refused', async () => {
-  expect(await outcome(query(`SELECT ${nest(11, '1::HUGEINT', (inner) => `[{a: ${inner}}]`)} AS v`))).toBe(
-    'LIMIT_EXCEEDED',
-  );
+test('lists of structs nested 15 deep are converted, with their NULLs and empty lists', async () => {
+  const value = nest(14, '[{a: 1::HUGEINT}, {a: 2}]', (inner) => `[{a: []}, NULL, {a: ${inner}}, {a: NULL}]`);
+  const v = nest(14, [{ a: '1' }, { a: '2' }], (a) => [{ a: [] }, null, { a }, { a: [] }]);
+  expect(await query(`SELECT ${value} AS v UNION ALL SELECT []`)).toEqual([{ v }, { v: [] }]);
+});
+
+test('converting deep lists keeps each item in its place, with no more lambdas inside one another', async () => {
+  const doubled = (sql, levels) =>
+    levels === 0 ? `${sql} * 2` : mapList(sql, levels, (item) => doubled(item, levels - 1));
+  const tree = (levels, n, factor) =>
+    levels === 0
+      ? n * factor
+      : [tree(levels - 1, n * 2, factor), null, ...(levels > 1 ? [[]] : []), tree(levels - 1, n * 2 + 1, factor)];
+  const listOf = (factor) => `CAST(CAST('${JSON.stringify(tree(8, 1, factor))}' AS JSON) AS INTEGER${'[]'.repeat(8)})`;
+  const sql = `SELECT CAST(to_json(${doubled('v', 8)}) AS VARCHAR) AS v FROM (VALUES (${listOf(1)}), (NULL), (${listOf(3)})) AS t(v)`;
+  expect((await database.all(sql)).map(({ v }) => JSON.parse(v))).toEqual([tree(8, 1, 2), null, tree(8, 1, 6)]);
+  expect(lambdaDepth(doubled('v', 15))).toBe(lambdaDepth(doubled('v', 8)));
+});
+
+test.each(['PARQUET', 'ARROW'])('lists of structs nested 15 deep download as %s', async (format) => {
+  const sql = `SELECT ${nest(15, `'innermost'`, (inner) => `[{a: ${inner}}]`)} AS v`;
+  const { downloadUrl } = await gateway.read({ project: 'local', sql }, `downloadUrl(format: ${format})`);
+  expect(await (await fetch(downloadUrl)).text()).toContain('innermost');
+});
+
+test("the optimizer whose work is the square of a row's width is off", async () => {
+  const [{ off }] = await database.all(`SELECT current_setting('disabled_optimizers') AS off`);
+  expect(off).toContain('projection_placement');
 });
 
 test('a wide row has the values of a narrow one, from little SQL for each column', async () => {
