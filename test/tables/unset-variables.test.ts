@@ -54,6 +54,14 @@ describeTyped(
       ['query($status: Int64)', 'later(id: $status) { totalCount }'],
       ['query($status: Filter)', 'scan(table: "ORDERS", where: $status) { downloadUrl(format: CSV) }'],
       ['query($status: String)', 'scan(table: "ORDERS", rowRestriction: $status) { rows }'],
+      [
+        'query($status: Filter)',
+        'aggregate(table: "ORDERS", measures: [{ as: "n", function: COUNT, where: $status }]) { rows }',
+      ],
+      [
+        'query($status: Value)',
+        'query(project: "any", sql: "SELECT 1", params: [{ name: "q", type: INT64, value: $status }]) { rows }',
+      ],
       ['subscription($status: String)', 'orders_stream(where: { status: { eq: $status } }) { nodes { id } }'],
     ])('is taken for misspelt beside one that is not declared, in %s { %s }', async (head, field) => {
       const query = `${head} { ${field.replace('ORDERS', t.id('orders'))} }`;

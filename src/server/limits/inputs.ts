@@ -25,8 +25,8 @@ interface VariableUse {
   readonly filterDepth: number;
 }
 
-/** The arguments that decide which rows a read gives. An exposed SELECT's parameters are marked as such. */
-const CONDITIONS = new Set(['where', 'having', 'rowRestriction', 'asOf']);
+/** The arguments and input fields that decide which rows count. An exposed SELECT's parameters are marked as such. */
+const CONDITIONS = new Set(['where', 'having', 'rowRestriction', 'asOf', 'params']);
 
 /** Filters of `scan` and of typed tables alike are the inputs that combine with `and`, `or` and `not`. */
 function isFilter(type: GraphQLType | undefined): boolean {
@@ -89,7 +89,8 @@ export class Inputs {
     const fields = isInputObjectType(named) ? named.getFields() : undefined;
     const depth = fields ? this.#countObject(named, filterDepth) : filterDepth;
     return node.fields.reduce(
-      (sum, { name, value }) => sum + this.#addLiteral(value, fields?.[name.value]?.type, depth, isCondition),
+      (sum, { name, value }) =>
+        sum + this.#addLiteral(value, fields?.[name.value]?.type, depth, isCondition || CONDITIONS.has(name.value)),
       1,
     );
   }
