@@ -6,13 +6,16 @@ import { JOBS_TABLE, RECEIPT_LIFETIME_MS } from '../store.ts';
 import type { JobRecord } from './record.ts';
 
 const CHILD_JOBS_KEPT = 20_000;
+/** All callers together keep this many times what one may, so the jobs of those who never return go too. */
+const SHARES_KEPT = 20;
 
 /** A project's jobs, in its own file, so that an outcome can be committed with its data. */
 export class JobHistory {
   readonly #database: Database;
   readonly #jobsKept: number;
   #lastPosition = 0;
-  /** A share holder's jobs up to this position are too old for the history. It only ever rises. */
+  #trims = 0;
+  /** The jobs that meet a condition are too old for the history up to this position. It only ever rises. */
   readonly #cutoffs = new LRUCache<string, string>({ max: 10_000 });
 
   constructor(database: Database, jobsKept: number) {
@@ -38,24 +41,34 @@ export class JobHistory {
     return (await session.run({ sql, values: [record.ref.jobId, JSON.stringify(record)] })) > 0;
   }
 
-  /** Forgets the oldest finished jobs of one share holder, which is a digest. Two transactions must not do this at once. */
+  /** Forgets the oldest finished jobs of one share holder, which is a digest, and of all. Two transactions must not do this at once. */
   async trim(session: Session, shareHolder: string): Promise<void> {
     // Far quicker than parsing each record. No label can have this key, and quotes within a text are escaped.
-    const isOwn = `contains(record, '"shareHolder":"${shareHolder}"')`;
-    let cutoff = this.#cutoffs.get(shareHolder) ?? '-1';
+    // A job that was stored with no share holder counts as everyone's.
+    await this.#trim(
+      session,
+      `(contains(record, '"shareHolder":"${shareHolder}"') OR NOT contains(record, '"shareHolder":"'))`,
+      1,
+    );
+    // This sorts far more jobs, so it is done only now and then.
+    if (this.#trims++ % Math.min(this.#jobsKept, 100) === 0) await this.#trim(session, 'true', SHARES_KEPT);
+  }
+
+  async #trim(session: Session, isOwn: string, shares: number): Promise<void> {
+    let cutoff = this.#cutoffs.get(isOwn) ?? '-1';
     // A week of keyed jobs can be millions, so only those past the last cutoff are sorted.
     const newest = (where: string, offset: number): string =>
       `SELECT position FROM ${JOBS_TABLE} WHERE ${where} AND ${isOwn} ORDER BY position DESC LIMIT 1 OFFSET ${offset}`;
     const [last] = await session.all<{ position: string }>(
-      newest(`parent IS NULL AND done AND position > ${cutoff}`, this.#jobsKept - 1),
+      newest(`parent IS NULL AND done AND position > ${cutoff}`, shares * this.#jobsKept - 1),
     );
     cutoff = last?.position ?? cutoff;
-    this.#cutoffs.set(shareHolder, cutoff);
+    this.#cutoffs.set(isOwn, cutoff);
     const isOld = `parent IS NULL AND done AND (NOT keyed OR created_at < ${Date.now() - RECEIPT_LIFETIME_MS})
       AND position <= ${cutoff} AND ${isOwn}`;
     await session.run(`
       DELETE FROM ${JOBS_TABLE} WHERE parent IS NOT NULL AND ${isOwn} AND (
-        position <= (${newest('parent IS NOT NULL', CHILD_JOBS_KEPT)}) OR parent IN (SELECT id FROM ${JOBS_TABLE} WHERE ${isOld}));
+        position <= (${newest('parent IS NOT NULL', shares * CHILD_JOBS_KEPT)}) OR parent IN (SELECT id FROM ${JOBS_TABLE} WHERE ${isOld}));
       DELETE FROM ${JOBS_TABLE} WHERE ${isOld}`);
   }
 
