@@ -110,11 +110,8 @@ function sourceOf(
   }
   const upload = uploads?.get(file ?? '');
   if (!upload) throw badInput('source.file is not a file of this request.', 'Send it as a GraphQL multipart request.');
-  return {
-    source: { kind: 'upload', path: upload.path, name: upload.name, size: upload.size },
-    names: [upload.name],
-    upload,
-  };
+  const { name, size } = upload;
+  return { source: { kind: 'upload', path: upload.path, name, size }, names: [name], upload };
 }
 
 function parseDestination(input: DestinationInput): Destination {
@@ -138,12 +135,6 @@ function parseDestination(input: DestinationInput): Destination {
     );
   }
   const createDisposition = input.createDisposition ?? 'CREATE_IF_NEEDED';
-  return {
-    ref,
-    partition,
-    writeDisposition,
-    createDisposition,
-    schemaUpdates,
-    options: parseTableOptions(input.options),
-  };
+  const options = parseTableOptions(input.options);
+  return { ref, partition, writeDisposition, createDisposition, schemaUpdates, options };
 }

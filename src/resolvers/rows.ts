@@ -42,11 +42,10 @@ export function upsertRows(
   context: Context,
 ): Promise<WriteResult> {
   const ref = parseTableId(args.table);
-  const build = (table: TableInfo): RowWrite => {
+  return write(ref, context, (table) => {
     const rows = parseRows(args.rows, table);
     return { kind: 'upsert', ref, table, rows, key: parseKey(args.key, rows, table) };
-  };
-  return write(ref, context, build);
+  });
 }
 
 export function updateRows(
@@ -56,14 +55,10 @@ export function updateRows(
 ): Promise<WriteResult> {
   const ref = parseTableId(args.table);
   checkWhereVariables(info);
-  const build = (table: TableInfo): RowWrite => ({
-    kind: 'update',
-    ref,
-    table,
-    where: conditionOf(args.where, table),
-    set: parseAssignments(args.set, table),
+  return write(ref, context, (table) => {
+    const where = conditionOf(args.where, table);
+    return { kind: 'update', ref, table, where, set: parseAssignments(args.set, table) };
   });
-  return write(ref, context, build);
 }
 
 export function deleteRows(

@@ -14,37 +14,29 @@ import type { Member, Shape } from '../plan/shape.ts';
 const MAX_FIELDS = 20_000;
 const MAX_RELATIONS = 64;
 
+/** Shared by all that is selected under one root field, which it counts. */
+type RootField = { readonly info: GraphQLResolveInfo; fields: number; relations: number };
+
 /** One response key of an operation, after fragments, @skip and @include. */
 export class SelectedField {
   readonly key: string;
   readonly name: string;
   readonly #parent: GraphQLObjectType;
   readonly #nodes: readonly FieldNode[];
-  readonly #info: GraphQLResolveInfo;
-  /** Shared by all that is selected under one root field. */
-  readonly #counts: { fields: number; relations: number };
+  readonly #root: RootField;
 
-  private constructor(
-    key: string,
-    parent: GraphQLObjectType,
-    nodes: readonly FieldNode[],
-    info: GraphQLResolveInfo,
-    counts: { fields: number; relations: number },
-  ) {
+  private constructor(key: string, parent: GraphQLObjectType, nodes: readonly FieldNode[], root: RootField) {
     this.key = key;
     this.name = nodes[0]?.name.value as string;
     this.#parent = parent;
     this.#nodes = nodes;
-    this.#info = info;
-    this.#counts = counts;
-    if (++counts.fields > MAX_FIELDS) throw tooMany(`${MAX_FIELDS} fields`);
+    this.#root = root;
+    if (++root.fields > MAX_FIELDS) throw tooMany(`${MAX_FIELDS} fields`);
   }
 
   static root(info: GraphQLResolveInfo): SelectedField {
-    return new SelectedField(info.path.key as string, info.parentType, info.fieldNodes, info, {
-      fields: 0,
-      relations: 0,
-    });
+    const root = { info, fields: 0, relations: 0 };
+    return new SelectedField(info.path.key as string, info.parentType, info.fieldNodes, root);
   }
 
   get #definition(): GraphQLField<unknown, unknown> {
@@ -52,14 +44,14 @@ export class SelectedField {
   }
 
   args(): Readonly<Record<string, unknown>> {
-    return getArgumentValues(this.#definition, this.#nodes[0] as FieldNode, this.#info.variableValues);
+    return getArgumentValues(this.#definition, this.#nodes[0] as FieldNode, this.#root.info.variableValues);
   }
 
   children(): SelectedField[] {
-    const { schema, fragments, variableValues } = this.#info;
+    const { schema, fragments, variableValues } = this.#root.info;
     const type = getNamedType(this.#definition.type) as GraphQLObjectType;
     const fields = collectSubfields(schema, fragments, variableValues, type, this.#nodes);
-    return [...fields].map(([key, nodes]) => new SelectedField(key, type, nodes, this.#info, this.#counts));
+    return [...fields].map(([key, nodes]) => new SelectedField(key, type, nodes, this.#root));
   }
 
   /** The name of the type that holds this field, where the field is __typename. */
@@ -75,7 +67,7 @@ export class SelectedField {
   }
 
   countAsRelation(): void {
-    if (++this.#counts.relations > MAX_RELATIONS) throw tooMany(`${MAX_RELATIONS} relations`);
+    if (++this.#root.relations > MAX_RELATIONS) throw tooMany(`${MAX_RELATIONS} relations`);
   }
 }
 

@@ -1,6 +1,5 @@
 import type { InputFieldMap, InputShapeFromFields } from '@pothos/core';
-import type { GroupKeyInput } from '../plan/aggregate.ts';
-import type { MeasureInput } from '../plan/measures.ts';
+import type { GroupKeyInput, MeasureInput } from '../plan/aggregate.ts';
 import { MEASURE_FUNCTIONS, TIME_BUCKETS } from '../plan/plan.ts';
 import type { Context } from '../resolvers/context.ts';
 import { aggregateRead, federatedRead, queryRead, scanRead } from '../resolvers/plans.ts';

@@ -1,5 +1,4 @@
 import { withPaths } from '../resolvers/catalog.ts';
-import type { PageInfo } from '../resolvers/connection.ts';
 import {
   batchRows,
   downloadUrl,
@@ -11,7 +10,7 @@ import {
 import { builder } from './builder.ts';
 import { PageInfoType } from './connection.ts';
 import { FieldObject } from './field.ts';
-import { nonNull, properties } from './properties.ts';
+import { nonNull, properties, type Properties } from './properties.ts';
 
 const ServedBy = builder.enumType('ServedBy', {
   description: 'Where rows came from.',
@@ -72,6 +71,14 @@ export const PlanType = builder.objectRef<Explanation>('Plan').implement({
 });
 
 // A Result holds each of these whenever it is selected.
+const RESULT_PARTS: Properties<Required<Result>> = {
+  rows: [nonNull('Rows'), "This page's rows."],
+  pageInfo: [nonNull(PageInfoType), 'How to go on.'],
+  totalCount: ['Count', 'The rows of the whole result. It may need a query of its own.'],
+  stats: [nonNull(StatsType), 'What the read used.'],
+  plan: [nonNull(PlanType), 'How the read runs.'],
+};
+
 export const ResultType = builder.objectRef<Result>('Result').implement({
   description:
     'One page of a read. Only what is selected is run or billed, in one execution. `plan`, `fields` and `downloadUrl` alone read no rows.',
@@ -82,23 +89,7 @@ export const ResultType = builder.objectRef<Result>('Result').implement({
       description: 'The columns of `rows`.',
       resolve: ({ fields }) => withPaths(fields ?? []),
     }),
-    rows: t.field({ type: 'Rows', nullable: false, description: "This page's rows.", resolve: ({ rows }) => rows }),
-    pageInfo: t.field({
-      type: PageInfoType,
-      nullable: false,
-      description: 'How to go on.',
-      resolve: ({ pageInfo }) => pageInfo as PageInfo,
-    }),
-    ...properties(t, {
-      totalCount: ['Count', 'The rows of the whole result. It may need a query of its own.'],
-      stats: [nonNull(StatsType), 'What the read used.'],
-    }),
-    plan: t.field({
-      type: PlanType,
-      nullable: false,
-      description: 'How the read runs.',
-      resolve: ({ plan }) => plan as Explanation,
-    }),
+    ...properties<Result, Required<Result>>(t, RESULT_PARTS, (result) => result as Required<Result>),
     downloadUrl: t.string({
       nullable: false,
       description:

@@ -1,5 +1,5 @@
 import type { Field } from '../plan/field.ts';
-import type { Param, Predicate } from '../plan/plan.ts';
+import type { Param } from '../plan/plan.ts';
 import { atMostOneSql, holdsPrimaryKey, upsertKey } from '../plan/repeated-keys.ts';
 import type { RowWrite } from '../plan/write.ts';
 import { newScope } from './compile.ts';
@@ -71,7 +71,7 @@ export function compileMerge(
   const matches = write.key.map(
     (field, index) => `${storedKey[index]} = ${dialect.comparable(source.value(field), field)}`,
   );
-  const on = [...matches, ...guardSql(write.where, scope)].join(' AND ');
+  const on = [...matches, ...(write.where ? [predicateSql(write.where, scope)] : [])].join(' AND ');
   // MERGE would change every stored row that has a given key. Counting them in the same statement leaves no gap.
   const key = upsertKey(write);
   const counts = `SELECT COUNT(*) AS _rows FROM ${table} JOIN ${source.from} ON ${on} GROUP BY ${storedKey.join(', ')}`;
@@ -106,10 +106,6 @@ export function compileInsert(
   const names = fields.map(({ name }) => dialect.quote(name));
   const values = fields.map((field) => givenOr(field, storage.defaultOf(field), source, storage));
   return { sql: `INSERT INTO ${target} (${names.join(', ')}) SELECT ${values.join(', ')} FROM ${source.from}`, params };
-}
-
-function guardSql(where: Predicate | undefined, scope: ExpressionScope): string[] {
-  return where ? [predicateSql(where, scope)] : [];
 }
 
 function givenOr(field: Field, otherwise: string, source: MergeSource, storage: ColumnStorage): string {

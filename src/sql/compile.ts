@@ -4,8 +4,7 @@ import { NO_COLUMNS } from '../plan/rows.ts';
 import type { Dialect } from './dialect.ts';
 import { cuttingOrder, levelOf } from './nested.ts';
 import { columnSql, type ExpressionScope } from './predicate.ts';
-import { fieldSql, orderSql } from './projection.ts';
-import { fromAndWhere, newWriter, rowsOf, type StatementWriter } from './sources.ts';
+import { fieldSql, fromAndWhere, newWriter, orderSql, rowsOf, type StatementWriter } from './sources.ts';
 
 export interface Compiled {
   readonly sql: string;

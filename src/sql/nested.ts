@@ -3,13 +3,14 @@ import type { Nested, Select, SortKey } from '../plan/plan.ts';
 import { atMostOneSql, holdsPrimaryKey, relationKey } from '../plan/repeated-keys.ts';
 import { NO_COLUMNS } from '../plan/rows.ts';
 import { columnSql } from './predicate.ts';
-import { fieldSql, orderSql } from './projection.ts';
 import {
   comparableSql,
+  fieldSql,
   fromAndWhere,
+  orderSql,
   rowsOf,
-  type ParentRows,
   type FilteredRows,
+  type ParentRows,
   type StatementWriter,
 } from './sources.ts';
 

@@ -7,7 +7,7 @@ import { findField, isOrdered, resolvePath, typeName, type Field, type ValueType
 import { bindOrder } from '../../plan/filter.ts';
 import { parseTableId, tableId } from '../../plan/ids.ts';
 import { sourceFields } from '../../plan/inspect.ts';
-import { measureType } from '../../plan/measures.ts';
+import { measureType } from '../../plan/aggregate.ts';
 import type { Param, SortKey } from '../../plan/plan.ts';
 import { columnsOf, type RowSource } from '../../plan/rows.ts';
 import type { NumberStyle } from '../../plan/shape.ts';

@@ -1,10 +1,9 @@
 import { folded, type Token } from '../../duckdb/guard/tokens.ts';
 import { chainAt, replaceTokens } from '../names.ts';
 import type { StagedColumn, StandIn } from '../workspace.ts';
-import { selectGroups } from '../../plan/aggregate.ts';
+import { selectGroups, type MeasureInput } from '../../plan/aggregate.ts';
 import type { Field } from '../../plan/field.ts';
 import { columnPath } from '../../plan/inspect.ts';
-import type { MeasureInput } from '../../plan/measures.ts';
 import type { Column, MeasureFunction, Select, TimeBucket } from '../../plan/plan.ts';
 import { duckDbType, quoteName, quoteText, structOf } from '../../sql/duckdb-types.ts';
 import { isTime, portableColumn, pushConditions } from './conditions.ts';

@@ -1,7 +1,6 @@
 import { LosslessNumber } from 'lossless-json';
 import { quoted } from '../../errors.ts';
 import { ValueError } from './cell.ts';
-import { parseWkt, type Geometry } from './wkt.ts';
 
 type Coordinates = readonly [longitude: number, latitude: number];
 type UnitVector = readonly [number, number, number];
@@ -111,4 +110,59 @@ function minus(a: UnitVector, b: UnitVector): UnitVector {
 
 function cross(a: UnitVector, b: UnitVector): UnitVector {
   return [a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]];
+}
+
+/** In GeoJSON's shape. Whether the parts fit the type has not been checked. */
+interface Geometry {
+  readonly type: string;
+  readonly coordinates?: readonly unknown[];
+  readonly geometries?: readonly unknown[];
+}
+
+const TOKEN = /[(),]|[^\s(),]+/g;
+const NUMBER = /^[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:E[+-]?\d+)?$/;
+const MAX_DEPTH = 32;
+
+/** Throws a SyntaxError, where the WKT libraries pass over what they do not understand. */
+function parseWkt(text: string): Geometry {
+  const tokens = text.toUpperCase().match(TOKEN) ?? [];
+  let at = 0;
+  const takes = (token: string): boolean => tokens[at] === token && ++at > 0;
+  const expect = (holds: boolean): void => {
+    if (!holds) throw new SyntaxError('Not WKT.');
+  };
+
+  function list(item: (depth: number) => unknown, depth: number): unknown[] {
+    if (takes('EMPTY')) return [];
+    expect(depth < MAX_DEPTH && takes('('));
+    const items = [item(depth + 1)];
+    while (takes(',')) items.push(item(depth + 1));
+    expect(takes(')'));
+    return items;
+  }
+
+  function positions(depth: number): unknown[] {
+    if (tokens[at] === '(') return list(positions, depth);
+    const numbers = [];
+    while (NUMBER.test(tokens[at] ?? '')) numbers.push(Number(tokens[at++]));
+    expect(numbers.length > 0);
+    return numbers;
+  }
+
+  function geometry(depth: number): Geometry {
+    const type = tokens[at++] ?? '';
+    if (type === 'GEOMETRYCOLLECTION') return { type, geometries: list(geometry, depth) };
+    const coordinates = list(positions, depth);
+    if (type === 'POINT') return { type, coordinates: unwrapped(coordinates) };
+    // Each point may have parentheses of its own.
+    return { type, coordinates: type === 'MULTIPOINT' ? (coordinates as unknown[][]).map(unwrapped) : coordinates };
+  }
+
+  const whole = geometry(0);
+  expect(at === tokens.length);
+  return whole;
+}
+
+function unwrapped(point: unknown[]): unknown[] {
+  return point.length === 1 && Array.isArray(point[0]) ? point[0] : point;
 }

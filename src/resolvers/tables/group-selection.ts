@@ -1,8 +1,7 @@
 import { badInput } from '../../errors.ts';
-import { selectGroups, type GroupKeyInput } from '../../plan/aggregate.ts';
+import { selectGroups, type GroupKeyInput, type MeasureInput } from '../../plan/aggregate.ts';
 import { distinctNames } from '../../plan/field.ts';
 import type { Filter, Maybe, Order } from '../../plan/filter.ts';
-import type { MeasureInput } from '../../plan/measures.ts';
 import type { JoinColumns, MeasureFunction, Select } from '../../plan/plan.ts';
 import type { Member, NumberStyle, Shape } from '../../plan/shape.ts';
 import type { SelectedField } from '../selection.ts';
@@ -62,13 +61,10 @@ export class GroupSelection {
       if (selected.name === 'key')
         return { kind: 'object', key, shape: selected.shape((child) => this.#keyMember(child)) };
       const args = selected.args();
-      if (selected.name === 'count')
-        return {
-          kind: 'field',
-          key,
-          name: this.#measure(key, 'COUNT', args.column as Maybe<string>, args),
-          as: 'Float',
-        };
+      if (selected.name === 'count') {
+        const name = this.#measure(key, 'COUNT', args.column as Maybe<string>, args);
+        return { kind: 'field', key, name, as: 'Float' };
+      }
       const { function: measure, family } = MEASURE_FIELDS[selected.name] as MeasureField;
       const shape = selected.shape((child) => ({
         kind: 'field',
@@ -133,10 +129,8 @@ export class GroupSelection {
 
   /** The output that `having` or `orderBy` names, selected or not. */
   #named(field: string, column: string | undefined, where?: unknown): string {
-    if (field !== 'key')
-      return this.#measure(column ? `${field}_${column}` : field, MEASURE_FIELDS[field]?.function ?? 'COUNT', column, {
-        where,
-      });
+    const measure = MEASURE_FIELDS[field]?.function ?? 'COUNT';
+    if (field !== 'key') return this.#measure(column ? `${field}_${column}` : field, measure, column, { where });
     const output = this.#keys.get(column as string)?.as;
     if (output) return output;
     throw badInput(`The key ${column} is not in groupBy.`, 'Group by it, or use one of its measures, such as min.');
@@ -165,9 +159,8 @@ export class GroupSelection {
 
   /** These head the columns of a download. BigQuery reserves some names that start with _. */
   #output(wanted: string): string {
-    const name = distinctNames([...this.#outputs, wanted.replace(/^_+/, '').slice(0, MAX_OUTPUT_NAME) || 'value']).at(
-      -1,
-    ) as string;
+    const allowed = wanted.replace(/^_+/, '').slice(0, MAX_OUTPUT_NAME) || 'value';
+    const name = distinctNames([...this.#outputs, allowed]).at(-1) as string;
     this.#outputs.push(name);
     return name;
   }

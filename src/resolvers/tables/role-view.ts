@@ -7,9 +7,17 @@ import { tableId } from '../../plan/ids.ts';
 import { sourceKey } from '../../plan/inspect.ts';
 import type { JoinColumns, SortKey } from '../../plan/plan.ts';
 import { bindLink, columnsOf, type RowSource } from '../../plan/rows.ts';
-import { flatColumns, typedColumns, visibleColumns } from './columns.ts';
+import {
+  flatColumns,
+  Names,
+  pascalCase,
+  rootFieldNames,
+  spelled,
+  tableTypeNames,
+  typedColumns,
+  visibleColumns,
+} from './names.ts';
 import type { ExposedTable, TypedColumn, TypedTable } from './model.ts';
-import { Names, pascalCase, rootFieldNames, spelled, tableTypeNames } from './names.ts';
 
 /** The names that the catalog API and the shared types have. */
 export interface BuiltIn {

@@ -9,7 +9,7 @@ import {
   type GraphQLScalarType,
 } from 'graphql';
 import { scalar, type FieldType, type ValueType } from '../../plan/field.ts';
-import { measureType } from '../../plan/measures.ts';
+import { measureType } from '../../plan/aggregate.ts';
 import { MEASURE_FIELDS, styleOf, type MeasureField } from '../../resolvers/tables/group-selection.ts';
 import type { FlatColumn, TypedTable } from '../../resolvers/tables/model.ts';
 import { rowFilter } from './inputs.ts';

@@ -44,11 +44,8 @@ export class TypeRegistry {
     fields: () => Fields,
     cache?: CacheHints,
   ): GraphQLObjectType {
-    return this.named(
-      owner,
-      suffix,
-      (name) => new GraphQLObjectType({ name, description, fields, extensions: { cache } }),
-    );
+    const extensions = { cache };
+    return this.named(owner, suffix, (name) => new GraphQLObjectType({ name, description, fields, extensions }));
   }
 
   input(
@@ -72,16 +69,10 @@ export class TypeRegistry {
   }
 
   enum(owner: TypeOwner, suffix: TypeSuffix, description: string, names: Iterable<string>): GraphQLEnumType {
-    return this.named(
-      owner,
-      suffix,
-      (name) =>
-        new GraphQLEnumType({
-          name,
-          description,
-          values: Object.fromEntries(Array.from(names, (value) => [value, { extensions: NO_EXTENSIONS }])),
-        }),
-    );
+    return this.named(owner, suffix, (name) => {
+      const values = Object.fromEntries(Array.from(names, (value) => [value, { extensions: NO_EXTENSIONS }]));
+      return new GraphQLEnumType({ name, description, values });
+    });
   }
 }
 
