@@ -94,6 +94,20 @@ test("a result in BigQuery's cache hides no table from the check", async () => {
   expect(code).toBe('FORBIDDEN');
 });
 
+test.each(['_scripts', `_script${'0a'.repeat(20)}`])('the dataset %s is as hidden as any other', async (dataset) => {
+  double.addTable(`books.${dataset}.t`, { fields: [{ name: 'id', type: 'INT64' }], rows: [{ id: '1' }] });
+  expect(await outcome(query('analyst', `SELECT id FROM books.${dataset}.t`))).toBe('FORBIDDEN');
+});
+
+test.each(['query', 'stream', 'totalCount'])('%s sees that a view has been pointed at a hidden table', async (name) => {
+  const readThrough = async (table) => {
+    double.addTable(`home.d.${name}`, { view: { query: `SELECT id FROM ${table}` } });
+    await as(gateway, 'admin').data('mutation { clearCache }');
+    return outcome(READS[name]('analyst', `SELECT id FROM d.${name}`));
+  };
+  expect([await readThrough('home.d.t'), await readThrough('books.hidden.t')]).toEqual(['ok', 'FORBIDDEN']);
+});
+
 test("the operator's own SQL may read a hidden dataset", async () => {
   expect(await as(gateway, 'admin').data('{ published { nodes { id } } }')).toEqual({
     published: { nodes: [{ id: '1' }] },
@@ -153,5 +167,9 @@ test('a materialized view needs the permission materialize, however it is made',
   await expect(execute('engineer', 'CREATE MATERIALIZED VIEW d.kept AS SELECT id FROM d.t')).rejects.toMatchObject(
     refusal,
   );
+  for (const words of ['MATERIALIZED VIEW', 'materialized /* */ view'])
+    await expect(execute('engineer', `SELECT 1; CREATE ${words} d.kept AS SELECT id FROM d.t`)).rejects.toMatchObject(
+      refusal,
+    );
   expect(await outcome(createView('modeller', 'SELECT id FROM d.t', true))).toBe('ok');
 });

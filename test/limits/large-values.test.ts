@@ -107,6 +107,27 @@ test("BigQuery's REST rows need no lambda for each level of a deep record", asyn
   expect(await rowsOf([relation])).toEqual([{ a: nest(14, ['7'], (a) => ({ a, none: null })) }, { a: null }]);
 });
 
+test("BigQuery's REST rows can hold repeated records 15 deep", async () => {
+  const fields = [
+    nest(14, field('a', 'BYTES', { mode: 'REPEATED' }), (inner) =>
+      field('a', 'STRUCT', { mode: 'REPEATED', fields: [field('n', 'INT64'), inner] }),
+    ),
+  ];
+  const cell = nest(14, [{ v: 'eA==' }], (v) => [
+    { v: { f: [{ v: '1' }, { v: [] }] } },
+    { v: { f: [{ v: '2' }, { v }] } },
+  ]);
+  const relation = restRelation(database, JSON.stringify({ rows: [{ f: [{ v: cell }] }] }), fields);
+  expect(await rowsOf([relation])).toEqual([
+    {
+      a: nest(14, ['eA=='], (a) => [
+        { n: '1', a: [] },
+        { n: '2', a },
+      ]),
+    },
+  ]);
+});
+
 test('lists of structs nested 15 deep are converted, with their NULLs and empty lists', async () => {
   const value = nest(14, '[{a: 1::HUGEINT}, {a: 2}]', (inner) => `[{a: []}, NULL, {a: ${inner}}, {a: NULL}]`);
   const v = nest(14, [{ a: '1' }, { a: '2' }], (a) => [{ a: [] }, null, { a }, { a: [] }]);

@@ -132,6 +132,10 @@ const DML = /^(?:INSERT|UPDATE|DELETE|MERGE|TRUNCATE_TABLE)$/;
 /** The other statements whose dry run names all that they touch. A view's leaves out what the view will read. */
 const DESCRIBED =
   /^(?:SELECT|ASSERT|CREATE_TABLE(?:_AS_SELECT)?|(?:CREATE|ALTER)_SCHEMA|ALTER_(?:TABLE|VIEW|MATERIALIZED_VIEW)|DROP_(?:TABLE|VIEW|MATERIALIZED_VIEW|EXTERNAL_TABLE|SNAPSHOT_TABLE|SCHEMA))$/;
+/** A script's dry run does not give the types of its statements. A comment may stand between the two words. */
+const MATERIALIZES = /\bMATERIALIZED(?<!\bDROP\s+MATERIALIZED)\s*(?:VIEW\b|\/\*|--|#)/i;
+/** A script keeps its temporary tables in a dataset of its own, with a random name. */
+const SCRIPT_DATASET = /^_script[\da-f]{32,}$/;
 /** Google has documented the list of tables as incomplete from here on. */
 const MOST_TABLES_LISTED = 50;
 
@@ -147,7 +151,7 @@ function reachOf({ statistics, configuration }: ApiJob, sql: string): SqlReach {
   };
   const target = table ? refOf(table) : dataset;
   // DML that names no target could be changing any of its tables.
-  const writes: DatasetRef[] = target ? [target].filter(isLasting) : isDml ? reads : [];
+  const writes: DatasetRef[] = target ? [target] : isDml ? reads : [];
   const isDescribed =
     (isDml || DESCRIBED.test(statementType)) &&
     (writes.length > 0 || statementType === 'SELECT' || statementType === 'ASSERT') &&
@@ -158,20 +162,19 @@ function reachOf({ statistics, configuration }: ApiJob, sql: string): SqlReach {
     reads,
     writes,
     uncheckedSql: isDescribed ? undefined : sql,
-    materializes: /^(?:CREATE|ALTER)_MATERIALIZED_VIEW$/.test(statementType),
+    materializes:
+      /^(?:CREATE|ALTER)_MATERIALIZED_VIEW$/.test(statementType) ||
+      (statementType === 'SCRIPT' && MATERIALIZES.test(sql)),
   };
 }
 
 export function tablesRead({ statistics }: Pick<ApiJob, 'statistics'>): TableRef[] {
-  return (statistics?.query?.referencedTables ?? []).map(refOf).filter(isLasting);
+  const tables = (statistics?.query?.referencedTables ?? []).map(refOf);
+  const isInScript = statistics?.query?.statementType === 'SCRIPT' || statistics?.parentJobId !== undefined;
+  return isInScript ? tables.filter(({ dataset }) => !SCRIPT_DATASET.test(dataset)) : tables;
 }
 
 /** Describing a statement changes nothing, but tells of each table that it names. */
 export function described({ reads, writes }: SqlReach): SqlReach {
   return { reads: [...reads, ...writes], writes: [] };
-}
-
-/** A script keeps its temporary tables in a dataset of its own. */
-function isLasting({ dataset }: DatasetRef): boolean {
-  return !dataset.startsWith('_script');
 }

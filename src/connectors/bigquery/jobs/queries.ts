@@ -139,13 +139,26 @@ export class Queries {
     };
 
     const remembered = this.#estimates.get(estimateKey(request));
-    if (remembered?.hiddenBill) return withByteLimit(check(remembered), meter.cap, run);
+    if (remembered) check(remembered);
+    if (remembered?.hiddenBill) return this.#ifInReach(request, context, withByteLimit(remembered, meter.cap, run));
     try {
-      if (remembered) return await run(bytesToReserve(check(remembered), meter.cap));
+      if (remembered) return await this.#ifInReach(request, context, run(bytesToReserve(remembered, meter.cap)));
     } catch (error) {
       if (!hasCode(error, 'COST_LIMIT')) throw error;
     }
     return withByteLimit(check(await this.#estimate(request, signal)), meter.cap, run);
+  }
+
+  /** Withholds a query's rows, and its error, until a new dry run has passed. Side by side, the two add no wait. */
+  async #ifInReach(request: SqlRequest, context: CallContext, running: Promise<QueryReply>): Promise<QueryReply> {
+    if (!request.isRaw || !context.checkReach) return running;
+    const checking = estimateOf(this.#services, request, context.signal).then(({ reach }) =>
+      context.checkReach?.(reach),
+    );
+    const [verdict] = await Promise.allSettled([checking, running]);
+    if (verdict.status === 'fulfilled') return running;
+    this.#estimates.delete(estimateKey(request));
+    throw verdict.reason;
   }
 
   /** The job of an earlier attempt, if it has succeeded or goes on to succeed. */
