@@ -1,4 +1,4 @@
-// PostGraphile 5 in production mode, on the database whose URL is the argument.
+// PostGraphile 5 in production mode, given the URL of a database and the name of a schema in it.
 import { createServer } from 'node:http';
 import { availableParallelism } from 'node:os';
 import { PgAggregatesPreset } from '@graphile/pg-aggregates';
@@ -33,7 +33,9 @@ const instance = postgraphile({
   plugins: [MonthBucketsPlugin],
   // It would hide the columns that come second in an index.
   disablePlugins: ['PgIndexBehaviorsPlugin'],
-  pgServices: [makePgService({ connectionString: process.argv[2], schemas: ['shop'], pubsub: false, poolConfig })],
+  pgServices: [
+    makePgService({ connectionString: process.argv[2], schemas: [process.argv[3]], pubsub: false, poolConfig }),
+  ],
   // Plain lists are cheaper than connections, where no page is needed.
   schema: { defaultBehavior: '+list' },
   grafserv: { graphiql: false, websockets: false },

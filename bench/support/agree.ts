@@ -17,17 +17,26 @@ export function comparable(value) {
 }
 
 /**
- * Checks that two sides give the same `count` rows for the same random `variables`, and then compares their rates.
- * A side is a server with a `query`, and with `rowsOf`, which finds the rows in its data.
+ * Checks that the sides give the same `count` rows, or at least some, for the same random `variables`, and then compares
+ * their rates. A side is a server with a `query`, and with `rowsOf`, which finds the rows in its data. Its `requestOf`
+ * may turn the variables into `{ variables, headers }` of its own.
  */
-export async function agreedRates(sides, { variables, count }) {
+export async function agreedRates(sides, { variables, count, clients }) {
+  const bodyOf = ({ query, requestOf }, given) => ({ query, variables: given, ...requestOf?.(given) });
   for (let sample = 0; sample < SAMPLES; sample++) {
     const given = variables();
-    const [ours, theirs] = await Promise.all(
-      sides.map(async ({ url, query, rowsOf }) => comparable(rowsOf(await clientOf(url).data(query, given)))),
+    const [ours, ...others] = await Promise.all(
+      sides.map(async (side) => {
+        const body = bodyOf(side, given);
+        return comparable(side.rowsOf(await clientOf(side.url, body.headers).data(body.query, body.variables)));
+      }),
     );
-    assert.equal(ours.length, count);
-    assert.deepEqual(ours, theirs);
+    assert.ok(ours.length > 0, 'No rows came back.');
+    if (count) assert.equal(ours.length, count);
+    for (const theirs of others) assert.deepEqual(ours, theirs);
   }
-  return compareRates(sides.map((side) => ({ ...side, body: () => ({ query: side.query, variables: variables() }) })));
+  return compareRates(
+    sides.map((side) => ({ ...side, body: () => bodyOf(side, variables()) })),
+    clients,
+  );
 }

@@ -66,17 +66,22 @@ class Answer {
   }
 }
 
-/** One connection that posts `body()` again as soon as it is answered, until `isOver()`. Times go to `latencies`. */
+/**
+ * One connection that posts `body()` again as soon as it is answered, until `isOver()`. Times go to `latencies`.
+ * A body's `headers` are sent as headers of that one request.
+ */
 export async function keepAsking({ url, body, headers }, isOver, latencies) {
   const { hostname, host, port, pathname } = new URL(url);
-  const lines = Object.entries({ host, 'content-type': 'application/json', ...headers }).map((pair) => pair.join(': '));
-  const head = `POST ${pathname} HTTP/1.1\r\n${lines.join('\r\n')}\r\ncontent-length: `;
+  const linesOf = (pairs = {}) =>
+    Object.entries(pairs).reduce((lines, [name, value]) => `${lines}${name}: ${value}\r\n`, '');
+  const head = `POST ${pathname} HTTP/1.1\r\n${linesOf({ host, 'content-type': 'application/json', ...headers })}`;
   let answer, sentAt;
   const ask = () => {
-    const text = JSON.stringify(body());
+    const { headers: own, ...request } = body();
+    const text = JSON.stringify(request);
     answer = new Answer();
     sentAt = performance.now();
-    socket.write(`${head}${Buffer.byteLength(text)}\r\n\r\n${text}`);
+    socket.write(`${head}${linesOf(own)}content-length: ${Buffer.byteLength(text)}\r\n\r\n${text}`);
   };
   const callback = (size, bytes) => {
     if (!answer.take(bytes, size)) return;

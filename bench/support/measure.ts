@@ -21,14 +21,19 @@ export function post(url, body, headers = {}) {
   });
 }
 
-/** The rate and p99 latency of `clients` that each ask again at once, until `isOver()`. */
+/**
+ * The rate and p99 latency of `clients` that each ask again at once, until `isOver()`, and the server's CPU time for
+ * each request, which varies less with what else the machine is doing.
+ */
 export async function measureRate(side, isOver, clients = 32) {
   const latencies = [];
+  const cpuBefore = side.cpuSeconds?.();
   const startedAt = performance.now();
   await Promise.all(Array.from({ length: clients }, () => keepAsking(side, isOver, latencies)));
   const rate = (latencies.length * 1000) / (performance.now() - startedAt);
   latencies.sort((a, b) => a - b);
-  return { rate, p99: latencies[Math.floor(latencies.length * 0.99)] };
+  const cpuMs = ((side.cpuSeconds?.() - cpuBefore) * 1000) / latencies.length;
+  return { rate, p99: latencies[Math.floor(latencies.length * 0.99)], cpuMs };
 }
 
 export function timedRound(side, clients, ms = ROUND_MS) {
@@ -68,8 +73,9 @@ export async function compareTimes(tasks, rounds = LONG_ROUNDS) {
   return results.map(({ seconds }) => seconds);
 }
 
-export function describeRate({ rate, p99, peak }) {
-  return `${figure(rate)}/s, p99 ${figure(p99)} ms${peak ? `, ${megabytes(peak)}` : ''}`;
+export function describeRate({ rate, p99, cpuMs, peak }) {
+  const cpu = cpuMs ? `, ${figure(cpuMs)} ms of CPU each` : '';
+  return `${figure(rate)}/s, p99 ${figure(p99)} ms${cpu}${peak ? `, ${megabytes(peak)}` : ''}`;
 }
 
 /** The cells of a row of the table, from `compareRates`. */

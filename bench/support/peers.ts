@@ -11,7 +11,8 @@ export function installPeers() {
   const mark = join(cwd, 'node_modules', `.installed-${keyOf(sourceOf('bench/peers/package-lock.json'))}`);
   if (existsSync(mark)) return;
   progress('Installing the peers');
-  execFileSync('npm', ['ci', '--ignore-scripts', '--no-audit', '--no-fund', '--loglevel=error'], {
+  // Not `npm ci`, which wants chdb's binaries for every platform in the lock file.
+  execFileSync('npm', ['install', '--no-save', '--ignore-scripts', '--no-audit', '--no-fund', '--loglevel=error'], {
     cwd,
     stdio: TO_STDERR,
   });

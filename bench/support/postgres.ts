@@ -1,10 +1,11 @@
-// A private PostgreSQL cluster that holds the shop. It listens on a socket in its own directory, and on no port.
+// A private PostgreSQL cluster with PostGraphile in front. It listens on a socket in its own directory, and on no port.
 import { execFileSync } from 'node:child_process';
 import { chownSync, existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
+import { installPeers, recentNode } from './peers.ts';
 import { prepared, scratchDirectory } from './prepared.ts';
-import { bytesOf, startProcess } from './processes.ts';
+import { bytesOf, cpuSecondsOf, startNode, startProcess } from './processes.ts';
 import { SHOP_RECIPE, shopStore, withDuckDb } from './shop.ts';
 
 const DEBIAN_HOME = '/usr/lib/postgresql';
@@ -23,8 +24,6 @@ const AFTER_LOADING = [
   'CREATE INDEX ON shop.items (order_id, id) INCLUDE (product_id, quantity, price)',
   'CREATE INDEX ON shop.orders (status, created_at) INCLUDE (country, amount)',
   `CREATE STATISTICS shop.months ON (date_trunc('month', created_at)), country FROM shop.orders`,
-  'CREATE EXTENSION pg_prewarm',
-  'VACUUM (FREEZE, ANALYZE)',
 ];
 const SETTINGS = {
   listen_addresses: '',
@@ -44,7 +43,6 @@ const SETTINGS = {
   wal_level: 'minimal',
   max_wal_senders: 0,
 };
-const PREWARM = `SELECT sum(pg_prewarm(oid)) FROM pg_class WHERE relnamespace = 'shop'::regnamespace`;
 
 function program(name) {
   const versions = existsSync(DEBIAN_HOME) ? readdirSync(DEBIAN_HOME).sort((a, b) => b - a) : [];
@@ -79,42 +77,64 @@ async function startCluster(cluster) {
   return server;
 }
 
-async function makeCluster(cluster) {
+async function makeCluster(cluster, { schema, tables, afterLoading, writeCsv }) {
   const files = scratchDirectory();
-  const loading = ['CREATE SCHEMA shop'];
-  const copyOut = async (duckDb) => {
-    for (const [table, columns] of Object.entries(TABLES)) {
-      const names = columns.match(/(?<=^|,\s+)[a-z_]+/g);
-      await duckDb.run(`COPY (SELECT ${names} FROM shop.${table} ORDER BY id) TO '${files}/${table}.csv'`);
-      loading.push(`CREATE TABLE shop.${table} (${columns})`);
-      loading.push(`\\copy shop.${table} FROM '${files}/${table}.csv' CSV HEADER`);
-    }
-  };
-  await withDuckDb(copyOut, await shopStore());
+  const loading = [`CREATE SCHEMA ${schema}`];
+  for (const [table, columns] of Object.entries(tables)) {
+    await writeCsv(table, `${files}/${table}.csv`);
+    loading.push(`CREATE TABLE ${schema}.${table} (${columns})`);
+    loading.push(`\\copy ${schema}.${table} FROM '${files}/${table}.csv' CSV HEADER`);
+  }
   const { uid = -1, gid = -1 } = owner();
   chownSync(cluster, uid, gid);
   run('initdb', ['-D', cluster, '-U', 'bench', '--auth=trust', '--no-locale', '-E', 'UTF8', '--no-sync'], owner());
   const server = await startCluster(cluster);
-  psql(cluster, [...loading, ...AFTER_LOADING]);
+  psql(cluster, [...loading, ...afterLoading, 'CREATE EXTENSION pg_prewarm', 'VACUUM (FREEZE, ANALYZE)']);
   await server.stop();
 }
 
+const familyOf = (pid) => [pid, ...readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').match(/\d+/g)];
+
 /** Proportional sizes, so that the shared buffers count once. */
 function memoryOf(pid) {
-  const children = readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').match(/\d+/g);
-  return [pid, ...children].reduce((sum, each) => sum + bytesOf(each, 'smaps_rollup', 'Pss'), 0);
+  return familyOf(pid).reduce((sum, each) => sum + bytesOf(each, 'smaps_rollup', 'Pss'), 0);
 }
 
-/** Started with all its tables and indexes in memory. */
-export async function startPostgres() {
+/** PostGraphile on a cluster that has all the tables and indexes of `data` in memory. */
+export async function startOnPostgres(data) {
+  const node = recentNode();
+  installPeers();
   const version = /\d+\.\d+/.exec(run('postgres', ['--version']))[0];
-  const cluster = await prepared('postgres', [SHOP_RECIPE, TABLES, AFTER_LOADING, version], makeCluster);
-  const { child, stop } = await startCluster(cluster);
-  psql(cluster, [PREWARM]);
+  const cluster = await prepared(`postgres-${data.schema}`, [data, version], (draft) => makeCluster(draft, data));
+  const postgres = await startCluster(cluster);
+  psql(cluster, [`SELECT sum(pg_prewarm(oid)) FROM pg_class WHERE relnamespace = '${data.schema}'::regnamespace`]);
+  const database = `postgres://bench@${encodeURIComponent(cluster)}:5432/postgres`;
+  const server = await startNode(['bench/peers/postgraphile.js', database, data.schema], { node });
+  const { pid } = postgres.child;
   return {
-    version,
-    url: `postgres://bench@${encodeURIComponent(cluster)}:5432/postgres`,
-    memory: () => memoryOf(child.pid),
-    stop,
+    ...server,
+    name: `PostGraphile on PostgreSQL ${version}`,
+    url: server.line,
+    peak: () => server.peak() + memoryOf(pid),
+    cpuSeconds: () => familyOf(pid).reduce((sum, each) => sum + cpuSecondsOf(each), server.cpuSeconds()),
+    stop: () => server.stop().then(postgres.stop),
   };
+}
+
+export async function startPostGraphileShop() {
+  const store = await shopStore();
+  const writeCsv = (table, path) => {
+    const names = TABLES[table].match(/(?<=^|,\s+)[a-z_]+/g);
+    return withDuckDb(
+      (duckDb) => duckDb.run(`COPY (SELECT ${names} FROM shop.${table} ORDER BY id) TO '${path}'`),
+      store,
+    );
+  };
+  return startOnPostgres({
+    schema: 'shop',
+    tables: TABLES,
+    afterLoading: AFTER_LOADING,
+    recipe: SHOP_RECIPE,
+    writeCsv,
+  });
 }

@@ -3,15 +3,22 @@ import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { createInterface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { ROOT } from './prepared.ts';
 
 const PATIENCE_MS = 30_000;
 const TICKS_A_SECOND = 100;
+const QUIET_MS = 1000;
 const stops = new Set();
 
 /** A size in one of a process's files under /proc. */
 export function bytesOf(pid, file, name) {
   return Number(new RegExp(`^${name}:\\s*(\\d+)`, 'm').exec(readFileSync(`/proc/${pid}/${file}`, 'utf8'))[1]) * 1024;
+}
+
+export function cpuSecondsOf(pid) {
+  const [user, system] = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1].split(' ').slice(11);
+  return (Number(user) + Number(system)) / TICKS_A_SECOND;
 }
 
 /** The kernel sends the child `stopSignal` when this process ends, however that comes about. */
@@ -46,10 +53,7 @@ export async function startNode(args, { node = process.execPath, ...options } = 
     memory: () => bytesOf(child.pid, 'status', 'VmRSS'),
     peak: () => bytesOf(child.pid, 'status', 'VmHWM'),
     resetPeak: () => writeFileSync(`/proc/${child.pid}/clear_refs`, '5'),
-    cpuSeconds() {
-      const [user, system] = readFileSync(`/proc/${child.pid}/stat`, 'utf8').split(') ')[1].split(' ').slice(11);
-      return (Number(user) + Number(system)) / TICKS_A_SECOND;
-    },
+    cpuSeconds: () => cpuSecondsOf(child.pid),
   };
 }
 
@@ -63,6 +67,15 @@ export async function startGadwall(directory, config, nodeArgs = [], node) {
   const command = ['bin/gadwall.cjs', 'serve', '--config', path, '--port', '0'];
   const server = await startNode([...profile, ...nodeArgs, ...command], { node });
   return { ...server, url: server.line };
+}
+
+/** Waits out work in the background, such as sorting and indexing. Gives the seconds for which that went on. */
+export async function settled(server) {
+  for (let waited = 0; ; waited += QUIET_MS) {
+    const before = server.cpuSeconds();
+    await sleep(QUIET_MS);
+    if (server.cpuSeconds() - before < 0.03) return waited / 1000;
+  }
 }
 
 /** One of bench/servers. It prints a JSON object when ready. */

@@ -1,9 +1,8 @@
 import { execFileSync } from 'node:child_process';
 import { agreedRates } from '../support/agree.ts';
 import { ratesBeside } from '../support/measure.ts';
-import { installPeers, recentNode } from '../support/peers.ts';
-import { startPostgres } from '../support/postgres.ts';
-import { startNode } from '../support/processes.ts';
+import { recentNode } from '../support/peers.ts';
+import { startPostGraphileShop } from '../support/postgres.ts';
 import { CUSTOMERS, ORDER_FIELDS, ORDERS, randomBelow, startShop } from '../support/shop.ts';
 
 const THEIR_FIELDS =
@@ -98,10 +97,7 @@ export const rows = {
 /** Typed fields beside PostGraphile on PostgreSQL. */
 export default async function postgraphile({ directory, report, running, eachRow }) {
   const node = recentNode();
-  installPeers();
-  const postgres = await running(startPostgres());
-  const server = await running(startNode(['bench/peers/postgraphile.js', postgres.url], { node }));
-  const peer = { ...server, url: server.line, peak: () => server.peak() + postgres.memory() };
+  const peer = await running(startPostGraphileShop());
   const gadwall = await running(startShop(directory, {}, node));
   const nodeVersion = execFileSync(node, ['--version'], { encoding: 'utf8' }).trim();
 
@@ -114,7 +110,7 @@ export default async function postgraphile({ directory, report, running, eachRow
     report({
       workload: `${workload} (Node ${nodeVersion})`,
       goal,
-      ...ratesBeside(`PostGraphile on PostgreSQL ${postgres.version}`, rates),
+      ...ratesBeside(peer.name, rates),
     });
   });
 }

@@ -12,16 +12,6 @@ const SCAN = 'query($where: Filter) { scan(table: "local.shop.orders", where: $w
 
 const CLIENTS = 32;
 
-const describe = (round) => `${describeRate(round)}, ${figure(round.cpuMs)} ms of CPU each`;
-
-/** CPU time for each request varies less than a rate does with what else the machine is doing. */
-async function roundOf(side) {
-  let requests = 0;
-  const before = side.cpuSeconds();
-  const round = await timedRound({ ...side, body: () => (requests++, side.body()) }, CLIENTS);
-  return { ...round, cpuMs: ((side.cpuSeconds() - before) * 1000) / requests };
-}
-
 /** A 100-row read under a JWT and a row rule, beside the same rows read with a filter from a gateway with no `auth`. */
 export default async function rowRule({ directory, report, running }) {
   const store = await shopStore();
@@ -53,11 +43,11 @@ export default async function rowRule({ directory, report, running }) {
   assert.deepEqual(ours, plain);
 
   for (const side of sides) await timedRound(side, CLIENTS);
-  const [a, b] = await inTurns(sides, ROUNDS, roundOf);
+  const [a, b] = await inTurns(sides, ROUNDS, (side) => timedRound(side, CLIENTS));
   report({
     workload: '100-row scan with a JWT and a row rule',
-    gadwall: describe(a),
-    peer: `the same rows without: ${describe(b)}`,
+    gadwall: describeRate(a),
+    peer: `the same rows without: ${describeRate(b)}`,
     result: `${figure(b.rate / a.rate)}x the time, ${figure(a.cpuMs / b.cpuMs)}x the CPU`,
     goal: 'under 1.1x',
   });
