@@ -149,15 +149,24 @@ test('below the limits, names and values are those of plain DuckDB', async () =>
   expect(await query(sql)).toEqual((await (await plain.connect()).runAndReadAll(sql)).getRowObjectsJson());
 });
 
+test.each([
+  ['range(0, n, 1)', '2'],
+  [`repeat(repeat('a', n), 8)`, '16'],
+  [`replace(lpad('', n, 'a'), 'a', lpad('', n, 'b'))`, '4'],
+  [`regexp_replace(lpad('', n, 'a'), 'a', lpad('', n, 'b'), 'g')`, '4'],
+])('a CHECK and a generated column can call %s, within the limits', async (call, size) => {
+  await execute(`CREATE OR REPLACE TABLE d.defined (n INTEGER CHECK (len(${call}) > 0), size AS (len(${call})),
+    code VARCHAR DEFAULT repeat('0', 3)); INSERT INTO d.defined (n) VALUES (2)`);
+  expect(await outcome(execute('INSERT INTO d.defined (n) VALUES (40000)'))).toBe('LIMIT_EXCEEDED');
+  expect(await gateway.rows({ table: 'local.d.defined' })).toEqual([{ n: '2', size, code: '000' }]);
+});
+
 test('a CHECK or generated column can replace text, also in a table that was stored without the limits', async () => {
   const table = `CREATE TABLE d.checked (code VARCHAR CHECK (replace(code, ' ', '') <> ''),
     slug AS (regexp_replace(code, ' ', '-', 'g')), mark VARCHAR DEFAULT replace('x', 'x', 'xx'))`;
   const rows = [{ code: 'a b', slug: 'a-b', mark: 'xx' }];
   await execute(`${table}; INSERT INTO d.checked (code) VALUES ('a b')`);
   expect(await gateway.rows({ table: 'local.d.checked' })).toEqual(rows);
-  await expect(execute('CREATE TABLE d.listed (n INTEGER, list AS (range(n)))')).rejects.toThrow(
-    'generated column cannot',
-  );
 
   const dataDir = temporaryDirectory();
   onTestFinished(() => rmSync(dataDir, { recursive: true }));

@@ -3,7 +3,7 @@ import type { TableRef } from '../../plan/ids.ts';
 import type { Statement } from '../../plan/plan.ts';
 import { quoteName } from '../../sql/duckdb-types.ts';
 import type { Session } from '../session.ts';
-import { multiplyingReduces, namesSystem, withBounds } from './bounds.ts';
+import { multiplyingReduces, namesSystem, withBounds } from './bounded-calls.ts';
 import { builtinsOf } from './functions.ts';
 import { guard, leastStable, type Findings } from './guard.ts';
 import { isQuery, isWrite, outline, verbOf } from './outline-statement.ts';

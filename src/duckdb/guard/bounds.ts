@@ -1,8 +1,6 @@
 import { exceed, reject } from '../../sql/duckdb-raise.ts';
 import { quoteName, quoteText } from '../../sql/duckdb-types.ts';
 import type { Session } from '../session.ts';
-import { errorAt } from './text.ts';
-import { folded, type Token } from './tokens.ts';
 
 // DuckDB's memory limit does not count the values that a function makes, and an interrupt does not reach into a call.
 // So each function that can make or cost far more than its input is hidden behind a macro of the same name, which
@@ -12,7 +10,7 @@ const CATALOG = '"$bounds"';
 
 /** DuckDB makes the values of this many rows at a time, on each thread. */
 const ROWS_AT_ONCE = 2048;
-const LEAST_VALUE_BYTES = 256 * 2 ** 10;
+export const LEAST_VALUE_BYTES = 256 * 2 ** 10;
 const ITEM_BYTES = 8;
 
 interface Bound {
@@ -46,9 +44,10 @@ const [A, B, C] = ['"$a"', '"$b"', '"$c"'] as const;
 /** One form of a macro: its parameters and body. A parameter with a type breaks lateral joins and aggregates. */
 type Form = (name: string, valueBytes: number, isStored?: boolean) => string;
 
-const builtin = (name: string, ...values: string[]): string => `system.main.${quoteName(name)}(${values.join(', ')})`;
+export const builtin = (name: string, ...values: string[]): string =>
+  `system.main.${quoteName(name)}(${values.join(', ')})`;
 const real = (sql: string): string => `CAST(${sql} AS DOUBLE)`;
-const bytesIn = (sql: string): string => real(`strlen(CAST(${sql} AS VARCHAR))`);
+export const bytesIn = (sql: string): string => real(`strlen(CAST(${sql} AS VARCHAR))`);
 
 /** Each argument is given its cast, which may be empty. */
 function formOf(
@@ -85,21 +84,23 @@ function seriesOf(name: string, valueBytes: number, values: string[]): string {
   const types = `concat(${values.map((value) => `typeof([${value}]), ';'`).join(', ')})`;
   const kind = `CASE WHEN contains(${types}, 'TIME ZONE') THEN 'zoned'
     WHEN regexp_matches(${types}, 'DATE|TIME|INTERVAL') THEN 'times' ELSE 'numbers' END`;
-  const made = (end: string, step: string, measure: (sql: string) => string): string => {
-    const cast = values.map((value, index) => `CAST(${value} AS ${index < 2 ? end : step})`);
+  // Every kind is planned, so those that do not apply are made of NULLs.
+  const made = (key: string, end: string, step: string, measure: (sql: string) => string): string => {
+    const cast = values.map(
+      (value, index) =>
+        `CAST(${values.length < 3 ? value : `CASE WHEN ${kind} = '${key}' THEN ${value} END`} AS ${index < 2 ? end : step})`,
+    );
     const [first = '', last, by] = cast.map(measure);
     const size = last ? `(${last} - ${first}) / nullif(${by ?? 1}, 0)` : first;
     return withSizeLimit(name, ITEMS, valueBytes, size, builtin(name, ...cast));
   };
   const numbers = `CASE WHEN (CASE WHEN regexp_matches(${types}, 'DECIMAL|DOUBLE|FLOAT|BOOLEAN')
     THEN ${reject(`${name} takes integers, or two times and an interval.`, 'Cast the arguments.')} ELSE true END)
-    THEN ${made('BIGINT', 'BIGINT', real)} END`;
+    THEN ${made('numbers', 'BIGINT', 'BIGINT', real)} END`;
   if (values.length < 3) return numbers;
-  const times = (type: string): string => made(type, 'INTERVAL', (sql) => `epoch(${sql})`);
-  const members = Object.entries({ numbers, times: times('TIMESTAMP'), zoned: times('TIMESTAMPTZ') }).map(
-    ([key, list]) => `${key}: CASE WHEN ${kind} = '${key}' THEN ${list} END`,
-  );
-  return `struct_extract({${members.join(', ')}}, ${kind})`;
+  const times = (key: string, type: string): string =>
+    `${key}: ${made(key, type, 'INTERVAL', (sql) => `epoch(${sql})`)}`;
+  return `struct_extract({numbers: ${numbers}, ${times('times', 'TIMESTAMP')}, ${times('zoned', 'TIMESTAMPTZ')}}, ${kind})`;
 }
 
 const series = [[''], ['', ''], ['', '', '']].map((casts) => formOf(casts, seriesOf));
@@ -114,14 +115,19 @@ function replaced(without: string, marked: string, each: string): string {
 
 /** Without options it replaces one match. The pattern and options stay outside the lambda, to be compiled once. */
 function regexpReplaced(): Form[] {
-  const to = (text: string): string => builtin('regexp_replace', A, 'pattern', text, 'options');
+  const to = (text: string): string => builtin('regexp_replace', A, 'p1', text, 'p3');
   // Each reference to a group can copy all that was matched.
   const references = `(strlen(${C}) - strlen(${builtin('replace', C, `'\\'`, `''`)}))`;
   const size = replaced(to(`''`), to(`'.'`), `${references} * (${bytesIn(A)} - strlen(${to(`''`)}))`);
   return [
-    (name) => `(a, b, c) AS ${builtin(name, 'a', 'b', 'c')}`,
-    (name, valueBytes) =>
-      `(a, pattern, c, options) AS invoke(lambda ${A}, ${C}: ${withSizeLimit(name, BYTES, valueBytes, size, to(C))}, a, c)`,
+    (name) => `(p0, p1, p2) AS ${builtin(name, 'p0', 'p1', 'p2')}`,
+    (name, valueBytes, isStored) => {
+      const body = withSizeLimit(name, BYTES, valueBytes, size, to(C));
+      const call = isStored
+        ? body.replaceAll(A, 'p0').replaceAll(C, 'p2')
+        : `invoke(lambda ${A}, ${C}: ${body}, p0, p2)`;
+      return `(p0, p1, p2, p3) AS ${call}`;
+    },
   ];
 }
 
@@ -177,114 +183,21 @@ const MACROS: Readonly<Record<string, readonly Form[]>> = {
   jaro_winkler_similarity: matched,
 };
 
-function isBounded(name: string): boolean {
+export function isBounded(name: string): boolean {
   return Object.hasOwn(MACROS, name);
 }
 
-function usesLambda(name: string): boolean {
+export function usesLambda(name: string): boolean {
   return isBounded(name) && (MACROS[name] ?? []).some((form) => form(name, 0).includes('invoke('));
 }
 
-/** A CHECK, default or generated column cannot hold a lambda. Replacing is common in them, so there it is DuckDB's own. */
-export function withoutLambdas(source: string, definition: readonly Token[]): Token[] {
-  // What follows USING converts the rows once, and is not kept.
-  const using = definition.findIndex(({ key, depth }) => key === 'USING' && depth === 0);
-  if (using >= 0) return [...withoutLambdas(source, definition.slice(0, using)), ...definition.slice(using)];
-  const found = definition.findIndex(({ key }) => key === 'DEFAULT');
-  const firstDefault = found < 0 ? Infinity : found;
-  return definition.map((token, index) => {
-    const name = token.key.toLowerCase();
-    const isName = ['.', 'REFERENCES'].includes(definition[index - 1]?.key ?? '');
-    const isCall = (token.depth > 0 || index > firstDefault) && definition[index + 1]?.key === '(' && !isName;
-    if (!isCall || !usesLambda(name)) return token;
-    if (name.endsWith('replace')) return { ...token, replacement: ` system.main.${token.text}` };
-    const message = `A CHECK, default or generated column cannot call ${name}.`;
-    throw errorAt(source, token.at, 'UNSUPPORTED', message, 'Compute the value in a view instead.');
-  });
-}
-
-/** A caller's statement, changed so that the limits reach the calls that a macro cannot. */
-export function withBounds(tokens: readonly Token[]): Token[] {
-  return withReduceLimits(withoutSystem(tokens));
-}
-
-function nameOf(token: Token | undefined): string {
-  return folded((token?.kind === 'quoted' ? token.text.slice(1, -1) : token?.text) ?? '');
-}
-
-export function namesSystem(tokens: readonly Token[]): boolean {
-  return withoutSystem(tokens).length < tokens.length;
-}
-
-/** `system.main.lpad` would go past the macro. */
-function withoutSystem(tokens: readonly Token[]): Token[] {
-  const kept: Token[] = [];
-  for (const [index, token] of tokens.entries()) {
-    const isCall = tokens[index + 1]?.key === '(' && isBounded(nameOf(token));
-    const before = isCall ? kept.slice(-4).map(nameOf).join(' ') : '';
-    const length = before === 'system . main .' ? 4 : /(?:^|[^.] )system \.$/.test(before) ? 2 : 0;
-    kept.length -= length;
-    kept.push(length > 0 ? { ...token, gap: ' ' } : token);
-  }
-  return kept;
-}
-
-const REDUCERS = new Set(['list_reduce', 'array_reduce', 'reduce']);
-/** Words before a bracket that make no more than they are given. */
-const ADDING = new Set(
-  'greatest least coalesce if abs len length concat list_concat list_append when then else and or not in'.split(' '),
-);
-const REDUCED_LIMIT = `invoke(lambda "$reduced": CASE WHEN (CASE WHEN ${bytesIn('"$reduced"')} > ${LEAST_VALUE_BYTES} THEN ${exceed(
-  `list_reduce cannot ${BYTES.claim(LEAST_VALUE_BYTES.toLocaleString('en-US'))}.`,
-  'Join texts with array_to_string, and lists with flatten.',
-)} ELSE true END) THEN "$reduced" END, `;
-
-/** The bodies of the reducing lambdas that could multiply their value at each item, as first and last tokens. */
-export function multiplyingReduces(tokens: readonly Token[]): [Token, Token][] {
-  return tokens.flatMap((call, index): [Token, Token][] => {
-    if (tokens[index + 1]?.key !== '(' || !REDUCERS.has(nameOf(call))) return [];
-    const next = (from: number, isIt: (token: Token) => boolean): number => {
-      let at = from;
-      for (let token; (token = tokens[at]) && token.depth > call.depth; at++)
-        if (token.depth === call.depth + 1 && isIt(token)) break;
-      return at;
-    };
-    const lambda = next(index + 2, ({ key }) => key === 'LAMBDA');
-    if (tokens[lambda]?.key !== 'LAMBDA') return [];
-    const start = next(lambda, ({ key }) => key === ':') + 1;
-    const body = tokens.slice(
-      start,
-      next(start, ({ key }) => key === ','),
-    );
-    const accumulator = nameOf(tokens[lambda + 1]);
-    const multiplies =
-      body.filter((token) => nameOf(token) === accumulator).length > 1 ||
-      body.some(
-        (token, at) =>
-          token.key === ':' ||
-          token.key === 'FOR' ||
-          (body[at + 1]?.key === '(' && token.kind !== 'other' && !ADDING.has(nameOf(token))),
-      );
-    return multiplies ? [[body[0], body.at(-1)] as [Token, Token]] : [];
-  });
-}
-
-/** A macro cannot take a lambda, so each step's value is measured in the text, which a view then keeps. */
-function withReduceLimits(tokens: readonly Token[]): Token[] {
-  const bodies = multiplyingReduces(tokens);
-  const [firsts, lasts] = [new Set(bodies.map(([first]) => first)), new Set(bodies.map(([, last]) => last))];
-  const added = (beside: Token, replacement: string): Token => ({
-    ...beside,
-    kind: 'other',
-    key: '',
-    text: '',
-    replacement,
-  });
-  return tokens.flatMap((token) => [
-    ...(firsts.has(token) ? [added(token, ` ${REDUCED_LIMIT}`)] : []),
-    token,
-    ...(lasts.has(token) ? [added(token, ')')] : []),
-  ]);
+/** A call, with its limit, as SQL that needs neither a macro nor a lambda. It repeats the `values`. */
+export function writtenOut(name: string, values: readonly string[]): string {
+  const head = `(${values.map((_, index) => `p${index}`).join(', ')}) AS `;
+  const macro = MACROS[name]?.map((form) => form(name, LEAST_VALUE_BYTES, true)).find((sql) => sql.startsWith(head));
+  // With no form for so many arguments, DuckDB has none either, and says so.
+  if (!macro) return builtin(name, ...values);
+  return `(${macro.slice(head.length).replace(/\bp(\d)\b/g, (_, index: string) => `(${values[Number(index)]})`)})`;
 }
 
 /** Makes `schema`, which is quoted and qualified, the default, with the bounded functions in force. */

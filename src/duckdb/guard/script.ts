@@ -6,7 +6,7 @@ import { quoteName } from '../../sql/duckdb-types.ts';
 import { engineError } from '../errors.ts';
 import type { Query, Session } from '../session.ts';
 import { textOf, type Analysis } from './analyse.ts';
-import { withoutLambdas } from './bounds.ts';
+import { withoutLambdas } from './bounded-calls.ts';
 import { explainError } from './explain.ts';
 import type { TableUse } from './guard.ts';
 import type { StatementTarget } from './outline.ts';
