@@ -51,7 +51,7 @@ export function sourceName(source: Source): string {
 }
 
 /** Rebuilds a plan with `rewrite` applied to every Select in it, innermost first. What it adds is not visited. */
-function mapSelects(plan: Select, rewrite: (select: Select) => Select): Select {
+export function mapSelects(plan: Select, rewrite: (select: Select) => Select): Select {
   const inSelect = (select: Select): Select => mapSelects(select, rewrite);
   const visitor = { input: inSelect, joined: inSelect };
   return rewrite(visitClauses({ ...plan, from: visitSource(plan.from, visitor) }, visitor));

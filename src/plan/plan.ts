@@ -116,6 +116,8 @@ export interface GroupKey {
   readonly bucket?: TimeBucket;
   /** For a TIMESTAMP: a zone's name, or an offset such as +05:30. Absent for UTC. */
   readonly timeZone?: string;
+  /** For a STRING: texts that differ make different groups, whatever the column's collation. */
+  readonly exact?: boolean;
 }
 
 export const MEASURE_FUNCTIONS = [
@@ -131,6 +133,7 @@ export const MEASURE_FUNCTIONS = [
 export type MeasureFunction = (typeof MEASURE_FUNCTIONS)[number];
 
 export interface Measure {
+  /** A rollup keeps a SUM of INT64 as NUMERIC, so that it cannot overflow, and its readers sum that as INT64. */
   readonly output: Field;
   readonly function: MeasureFunction;
   /** Absent for a count of rows. */
@@ -138,6 +141,11 @@ export interface Measure {
   /** The quantile, as `part` out of `parts`. */
   readonly quantile?: { readonly part: number; readonly parts: number };
   readonly where?: Predicate;
+  /**
+   * For a COUNT or an AVG of rows that are groups themselves, which only DuckDB reads: how many values each row stands
+   * for. The `column` of such an AVG holds their sum.
+   */
+  readonly weight?: Column;
 }
 
 /** One row for each group of `input`'s rows. Its fields are the outputs of its keys and measures. */

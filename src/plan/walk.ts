@@ -45,8 +45,8 @@ export type UnvisitedMembers = None<
   | Besides<TableSource | SqlSource, 'table' | 'asOf' | 'restriction' | 'key' | SqlMember>
   | Besides<ComputedSource, 'input' | 'columns'>
   | Besides<AggregateSource, 'input' | 'unnest' | 'where' | 'keys' | 'measures'>
-  | Besides<GroupKey, 'output' | 'column' | 'bucket' | 'timeZone'>
-  | Besides<Measure, 'output' | 'function' | 'column' | 'quantile' | 'where'>
+  | Besides<GroupKey, 'output' | 'column' | 'bucket' | 'timeZone' | 'exact'>
+  | Besides<Measure, 'output' | 'function' | 'column' | 'quantile' | 'where' | 'weight'>
   | Besides<Predicate, 'column' | 'parts' | 'part' | 'test' | 'on' | 'rows' | Operand>
 >;
 type SqlMember = 'name' | 'project' | 'sql' | 'params' | 'fields';
@@ -80,6 +80,7 @@ export function visitSource(source: Source, visitor: Visitor): Source {
 export function visitAggregate<Node extends AggregateClauses>(aggregate: Node, visitor: Visitor): Node {
   const { keys, measures } = aggregate;
   for (const { column } of [...keys, ...measures]) if (column) visitor.value?.(column.fieldPath);
+  for (const { weight } of measures) if (weight) visitor.value?.(weight.fieldPath);
   return { ...visitWhere(aggregate, visitor), measures: measures.map((measure) => visitWhere(measure, visitor)) };
 }
 

@@ -39,8 +39,8 @@ export interface Dialect {
   unnest(from: string, alias: string, list: string, depth: number): { from: string; element: string };
   /** A key's value for one group, and what to group by if not by that value. */
   groupKey(sql: string, key: GroupKey, bind: Bind): { value: string; groupBy?: string };
-  /** Any measure but a count. */
-  measure(sql: string, input: ValueType, measure: Measure): string;
+  /** Any measure but a count. `count` is an aggregate that gives the number of values, for a measure with a weight. */
+  measure(sql: string, input: ValueType, measure: Measure, count?: string): string;
   /** A member of a struct, or a bound of a range. */
   member(sql: string, parent: ValueType, member: Field): string;
   struct(members: readonly (readonly [name: string, sql: string])[]): string;

@@ -136,12 +136,12 @@ function inRange(start: string, { output, bucket, timeZone }: GroupKey): string 
 const NAN = `CAST('NaN' AS DOUBLE)`;
 
 /** BigQuery's answer, in BigQuery's type, or an error. */
-function measureSql(sql: string, { type }: ValueType, measure: Measure): string {
+function measureSql(sql: string, { type }: ValueType, measure: Measure, count: string = `count(${sql})`): string {
   switch (measure.function) {
     case 'SUM':
-      return sumSql(sql, type, measure);
+      return sumSql(sql, measure.output.type, measure);
     case 'AVG':
-      return averageSql(sql, type, measure);
+      return averageSql(sql, count, type, measure);
     case 'STDDEV':
       return deviationSql(`CAST(${type === 'BIGNUMERIC' ? memberOf(sql, DIGITS) : sql} AS DOUBLE)`);
     case 'APPROX_QUANTILE':
@@ -197,16 +197,24 @@ function bignumericOf(units: string): string {
   return fromText(trimmedDecimal(text), scalar('BIGNUMERIC'));
 }
 
-function averageSql(sql: string, type: TypeName, measure: Measure): string {
+/** A sum over a count, so that a rollup, which keeps those two, gives the very same digits. */
+function averageSql(sql: string, count: string, type: TypeName, measure: Measure): string {
   if (type === 'BIGNUMERIC') {
     throw new GadwallError('UNSUPPORTED', 'The embedded engine cannot average a BIGNUMERIC exactly.', {
       hint: 'Ask for its SUM and its COUNT.',
     });
   }
-  if (type !== 'NUMERIC') return type === 'INT64' ? `avg(${sql})` : finiteSql(`avg(${sql})`, sql, measure);
+  const divisor = `nullif(${count}, 0)`;
+  if (type === 'FLOAT64') return `(${sumSql(sql, type, measure)} / ${divisor})`;
+  if (measure.output.type === 'FLOAT64') {
+    // Past 2^53 the sum itself would be rounded on its way to a float.
+    const sum = `CAST(sum(${sql}) AS HUGEINT)`;
+    const inTwoSteps = `CAST(${sum} // ${divisor} AS DOUBLE) + (${sum} % ${divisor}) / ${divisor}`;
+    return `CASE WHEN abs(${sum}) <= ${2 ** 53} THEN ${sum} / ${divisor} ELSE ${inTwoSteps} END`;
+  }
   // DuckDB divides decimals as floats. So this divides billionths, and rounds halves away from zero.
   const units = `CAST(replace(CAST(${sumSql(sql, type, measure)} AS VARCHAR), '.', '') AS HUGEINT)`;
-  const rounded = `sign(${units}) * ((abs(${units}) + count(${sql}) // 2) // nullif(count(${sql}), 0))`;
+  const rounded = `sign(${units}) * ((abs(${units}) + ${count} // 2) // ${divisor})`;
   return `CAST(CAST(${rounded} AS DECIMAL(38, 0)) * 0.000000001 AS DECIMAL(38, 9))`;
 }
 

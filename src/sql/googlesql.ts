@@ -49,8 +49,9 @@ export const googleSql: Dialect = {
     const zone = timeZone === undefined ? '' : `, ${bind(timeZone, scalar('STRING'))}`;
     return { value: bucket ? `${column.type.type}_TRUNC(${sql}, ${bucket}${zone})` : sql };
   },
-  measure(sql, { type }, { function: name, quantile }) {
+  measure(sql, { type }, { function: name, quantile, output }) {
     if (quantile) return `APPROX_QUANTILES(${sql}, ${quantile.parts})[SAFE_OFFSET(${quantile.part})]`;
+    if (name === 'SUM' && output.type !== type) return `SUM(CAST(${sql} AS ${output.type}))`;
     if (name !== 'AVG' || type !== 'FLOAT64') return `${name}(${sql})`;
     // A running mean makes NaN of an infinity or not, by the order in which the rows come.
     return `IF(IS_INF(MIN(${sql})) OR IS_INF(MAX(${sql})), MIN(${sql}) + MAX(${sql}), AVG(${sql}))`;

@@ -165,9 +165,10 @@ function groupedRows(
   const { keys, measures } = source;
   const input = unnestedRows(rowsOf(source.input, writer, parents), source.unnest ?? []);
   const conditions = [...input.conditions, ...(source.where ? [predicateSql(source.where, input.scope)] : [])];
-  const groups = keys.map((key) =>
-    writer.dialect.groupKey(withoutMinusZero(columnSql(key.column, input.scope), key.output), key, scope.bind),
-  );
+  const groups = keys.map((key) => {
+    const sql = withoutMinusZero(columnSql(key.column, input.scope), key.output);
+    return writer.dialect.groupKey(key.exact ? writer.dialect.uncollated(sql) : sql, key, scope.bind);
+  });
   const values = [
     ...groups.map(({ value }) => value),
     ...measures.map((measure) => measureSql(measure, input.scope)),
@@ -215,10 +216,12 @@ function unnestedRows(rows: FilteredRows, path: readonly Field[]): FilteredRows 
 function measureSql(measure: Measure, scope: ExpressionScope): string {
   const { column, where } = measure;
   const given = (sql: string): string => (where ? `CASE WHEN ${predicateSql(where, scope)} THEN ${sql} END` : sql);
-  if (!column) return `COUNT(${where ? given('1') : '*'})`;
+  const count = measure.weight && `CAST(COALESCE(SUM(${given(columnSql(measure.weight, scope))}), 0) AS BIGINT)`;
+  if (!column) return count ?? `COUNT(${where ? given('1') : '*'})`;
   if (measure.function === 'COUNT') return `COUNT(${given(columnSql(column, scope))})`;
   if (isCount(measure)) return `COUNT(DISTINCT ${given(comparableSql(column, scope))})`;
-  return withoutMinusZero(scope.dialect.measure(given(columnSql(column, scope)), column.type, measure), measure.output);
+  const sql = scope.dialect.measure(given(columnSql(column, scope)), column.type, measure, count);
+  return withoutMinusZero(sql, measure.output);
 }
 
 /** 0 and -0 are equal, so which of them stands for both would be left to chance. Adding 0 makes it 0. */
