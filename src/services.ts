@@ -18,7 +18,7 @@ import { federatedReader } from './federation/index.ts';
 import { openPlanner } from './federation/workspace.ts';
 import { MetadataCache } from './catalog/metadata-cache.ts';
 import { Mirrors } from './mirrors/index.ts';
-import { MirrorStore } from './mirrors/store.ts';
+import { CopyStore } from './mirrors/store.ts';
 import { openScope, type ScopeServices } from './execution/scope.ts';
 import type { Field } from './plan/field.ts';
 import type { Statement } from './plan/plan.ts';
@@ -66,7 +66,7 @@ export async function startServices(config: Config, output: Logger, options: Sta
   const engine = new Engine(config.dataDir, config.duckdb, shares);
   const snapshots = new Snapshots(engine, config.duckdb.maxSnapshotBytes);
   const connectors = new Map<string, Connector>();
-  const mirrors = new Mirrors(new MirrorStore(config.dataDir, engine, logger), snapshots);
+  const mirrors = new Mirrors(new CopyStore(config.dataDir, config.mirrorStore.maxBytes, engine, snapshots, logger));
   const stopping = new AbortController();
   setMaxListeners(0, stopping.signal);
   const close = async (): Promise<void> => {
@@ -112,6 +112,7 @@ export async function startServices(config: Config, output: Logger, options: Sta
         const route = await mirrors.route(plan, source, call);
         return spans?.mirror(route, source.project.id) ?? route;
       },
+      tellCopies: (change, places, timeoutMs) => mirrors.beginWrite(change, places, timeoutMs),
       federatedReader(scope, call) {
         const reader = federatedReader(scope, call, () => (planner ??= openPlanner(engine)));
         return spans?.reader(reader, 'federated') ?? reader;

@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import type { Logger } from 'pino';
-import type { Access, Caller } from '../auth/access.ts';
+import type { Access, Caller, RequestedChange } from '../auth/access.ts';
 import type { Policy } from '../auth/policy.ts';
 import { Catalog, type CatalogServices } from '../catalog/catalog.ts';
 import type { ExposedTables } from '../catalog/exposed/index.ts';
@@ -11,7 +11,9 @@ import type { Engine } from '../duckdb/engine.ts';
 import type { Reader, Transport } from '../duckdb/reader/reader.ts';
 import type { Snapshots } from '../duckdb/reader/snapshots.ts';
 import type { Federated } from '../plan/federated.ts';
+import type { JobRef } from '../plan/job.ts';
 import type { Plan } from '../plan/plan.ts';
+import type { Place } from '../state/epochs.ts';
 import type { State } from '../state/state.ts';
 import type { ResultCache } from './cache/result-cache.ts';
 import type { Cursors } from './reads/cursors.ts';
@@ -35,7 +37,16 @@ export interface MirrorRoute {
   readonly asOf: number | undefined;
 }
 
-/** What an operation needs of the gateway. Mirrors, federation and telemetry implement the last three. */
+/** `unknown`: it has ended, and may have changed rows. `running`: it may yet do so. */
+export type WriteOutcome = 'changed' | 'unchanged' | 'unknown' | 'running';
+
+export interface RunningWrite {
+  /** Names the job that carries the write out, so that it can be followed after a restart. */
+  becameJob(project: string, ref: JobRef): Promise<void>;
+  end(outcome: WriteOutcome): Promise<void>;
+}
+
+/** What an operation needs of the gateway. Mirrors, federation and telemetry implement the last four. */
 export interface ScopeServices extends CatalogServices {
   readonly config: Config;
   readonly logger: Logger;
@@ -51,6 +62,8 @@ export interface ScopeServices extends CatalogServices {
   readonly stopping: AbortSignal;
   /** Takes an authorised plan. Undefined for one that no mirror could ever answer. */
   mirrorRoute(plan: Plan, source: Connector, options: CallOptions): Promise<MirrorRoute | undefined>;
+  /** Call before a write starts. Undefined where it can reach no mirror or rollup. */
+  tellCopies(change: RequestedChange, places: readonly Place[], timeoutMs: number): Promise<RunningWrite | undefined>;
   federatedReader(scope: Scope, options: CallOptions): Reader<Federated>;
   countBilled(project: string, kind: string, bytes: number): void;
 }
@@ -68,6 +81,8 @@ export interface Scope {
   readonly log: { readonly logger: Logger };
   /** Set for the reads that make up a federated query, which has one audit line and one byte cap for all of them. */
   readonly isFederated?: boolean;
+  /** Set for the refresh of a mirror or rollup, which draws on the copies' share of the budget. */
+  readonly isCopying?: boolean;
   /** Set for the calls of a write: the table or project whose slots they take. See `writingTo`. */
   readonly writeTarget?: string;
 }

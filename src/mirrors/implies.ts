@@ -21,6 +21,17 @@ export function implies(given: Predicate, wanted: Predicate): boolean {
   return given.kind !== 'related' && (testImplies(given, wanted) || isSame(given, wanted));
 }
 
+const OPPOSITES: Record<Comparison, Comparison> = { '=': '<>', '<>': '=', '<': '>=', '<=': '>', '>': '<=', '>=': '<' };
+
+/** Whether no row can pass both. False where that cannot be shown. Undefined stands for all rows. */
+export function excludes(given: Predicate | undefined, other: Predicate | undefined): boolean {
+  if (other?.kind === 'or') return other.parts.every((part) => excludes(given, part));
+  if (!given || !other) return false;
+  if (other.kind === 'and') return other.parts.some((part) => excludes(given, part));
+  if (other.kind === 'compare') return implies(given, { ...other, operator: OPPOSITES[other.operator] });
+  return (other.kind === 'in' || other.kind === 'isNull') && implies(given, { kind: 'not', part: other });
+}
+
 function testImplies(given: Predicate, wanted: Predicate): boolean {
   if (given.kind !== 'compare' && given.kind !== 'in' && given.kind !== 'match') return false;
   const test = wanted.kind === 'not' ? wanted.part : wanted;

@@ -1,131 +1,152 @@
 import { createHash } from 'node:crypto';
 import PQueue from 'p-queue';
+import type { RequestedChange } from '../auth/access.ts';
 import type { Config } from '../config.ts';
+import { projectOfEntry } from '../config/expose.ts';
 import type { MirrorConfig } from '../config/mirrors.ts';
 import type { Connector } from '../connectors/connector.ts';
-import type { Snapshots } from '../duckdb/reader/snapshots.ts';
 import { badInput } from '../errors.ts';
-import { whyNotPortable } from '../plan/coverage.ts';
+import type { CallOptions, MirrorRoute, RunningWrite, ScopeServices } from '../execution/scope.ts';
 import { parseTableId, tableId, type TableRef } from '../plan/ids.ts';
-import { tablesOf } from '../plan/inspect.ts';
 import type { Plan, Select } from '../plan/plan.ts';
-import type { CallOptions, MirrorRoute, ScopeServices } from '../execution/scope.ts';
-import type { Copy } from './copy.ts';
-import type { MirrorContext } from './download.ts';
-import { covers } from './extent.ts';
-import { Mirror, type MirrorStatus } from './mirror.ts';
-import { mirrorReader, type ChosenCopies } from './reader.ts';
-import type { MirrorStore } from './store.ts';
+import type { Place } from '../state/epochs.ts';
+import { choose, originsOf, type Choice } from './choice.ts';
+import { Copy, type CopyContext, type CopyStatus } from './copy.ts';
+import { Journal } from './journal.ts';
+import { originName, type CopyKind, type Origin } from './kind.ts';
+import { mirrorOf } from './mirror.ts';
+import { asOfOf, copyReader, versionOf } from './reader.ts';
+import { FORMAT, type CopyStore } from './store.ts';
+import { unknownWrite } from './touches.ts';
 
-export type { MirrorStatus };
+export type { CopyStatus as MirrorStatus };
 
 export interface MirrorStats {
   readonly diskBytes: number;
-  /** `hits` and `misses` count the reads of the table that the mirror could and could not answer. */
-  readonly mirrors: readonly (MirrorStatus & Mirror['counts'] & { readonly table: string })[];
+  /** `hits` and `misses` count the reads of the origin that the copy did and did not answer. */
+  readonly mirrors: readonly (CopyStatus & Copy['counts'] & { readonly table: string })[];
 }
 
-const COPIES_AT_ONCE = 2;
+const FETCHES_AT_ONCE = 2;
 
-/** The mirrors of all tables. There are none before `start`, which a command that serves nothing never calls. */
+/** All local copies. There are none before `start`, which a command that serves nothing never calls. */
 export class Mirrors {
-  readonly #store: MirrorStore;
-  readonly #snapshots: Snapshots;
-  readonly #byTable = new Map<string, Mirror>();
+  readonly #store: CopyStore;
+  readonly #copies: Copy[] = [];
+  /** By the name of their origin, in the order in which they are tried. */
+  readonly #byOrigin = new Map<string, Copy[]>();
+  readonly #listeners = new Set<(origin: string) => void>();
+  #journal: Journal | undefined;
 
-  constructor(store: MirrorStore, snapshots: Snapshots) {
+  constructor(store: CopyStore) {
     this.#store = store;
-    this.#snapshots = snapshots;
   }
 
   /** Reopens the saved copies, removes those no longer configured, and starts copying in the background. */
   async start(services: ScopeServices, onProgress?: (line: string) => void): Promise<void> {
-    const { config, stopping: signal } = services;
-    const keys = config.mirrors.map((mirror, index) => keyOf(mirror, index, config));
-    const saved = await this.#store.restore(keys, config.mirrorStore.maxBytes);
-    const queue = new PQueue({ concurrency: COPIES_AT_ONCE });
-    const context: MirrorContext = {
+    const kinds = new Map(kindsOf(services.config).map((kind) => [keyOf(kind, services.config), kind]));
+    const saved = await this.#store.restore([...kinds.keys()]);
+    if (kinds.size === 0) return;
+    const journal = new Journal(services, this.#store, this.#copies);
+    const queue = new PQueue({ concurrency: FETCHES_AT_ONCE });
+    const context: CopyContext = {
       services,
       store: this.#store,
-      signal,
       inTurn: (work) => queue.add(work),
+      onChange: ({ kind }) => this.#listeners.forEach((listener) => listener(originName(kind.origin))),
+      onCaughtUp: () => void journal.saveQuietly(),
       onProgress,
     };
-    for (const [index, settings] of config.mirrors.entries()) {
-      const key = keys[index] as string;
-      const mirror = new Mirror(context, settings, key);
-      this.#byTable.set(settings.table, mirror);
-      await mirror.start(saved.get(key));
+    for (const [key, kind] of kinds) {
+      const copy = new Copy(context, kind, key, saved.get(key));
+      // An embedded project's files can be changed while the gateway is stopped, and show no sign of it.
+      if (!services.connectors.get(kind.origin.project)?.capabilities.changesOutside)
+        await copy.touches.add(unknownWrite('ended'));
+      const name = originName(kind.origin);
+      this.#copies.push(copy);
+      this.#byOrigin.set(name, [...(this.#byOrigin.get(name) ?? []), copy]);
     }
+    await journal.restore();
+    this.#journal = journal;
+    for (const copy of this.#copies) copy.start();
   }
 
-  async route(plan: Plan, source: Connector, options: CallOptions): Promise<MirrorRoute | undefined> {
-    if (plan.kind !== 'select' || !source.capabilities.changesOutside) return undefined;
-    const wanted = [...new Set(tablesOf(plan).map(({ table }) => this.of(table.ref)))];
-    let choice: ChosenCopies | undefined;
-    if (wanted.length > 0 && wanted.every((mirror) => mirror !== undefined)) {
-      source.precheck?.(plan);
-      const local = { database: await this.#store.database(), snapshots: this.#snapshots };
-      choice = await choose(wanted, plan, options, local);
-      for (const { counts } of wanted) counts[choice ? 'hits' : 'misses']++;
-    }
-    // Even a table with no mirror can be sent a cursor from one that it had, or has on another replica.
-    return { reader: mirrorReader(choice, source), version: choice?.version, asOf: choice?.asOf };
+  /** Takes an authorised plan. Undefined for one that reads nothing that has a copy. */
+  async route(plan: Plan, origin: Connector, options: CallOptions): Promise<MirrorRoute | undefined> {
+    if (plan.kind !== 'select' || this.#copies.length === 0) return undefined;
+    const names = originsOf(plan);
+    const candidates = names.flatMap((name) => this.#byOrigin.get(name) ?? []);
+    if (candidates.length === 0) return undefined;
+    origin.precheck?.(plan);
+    const chooseAgain = (asked: Select): Promise<Choice> => choose(this.#byOrigin, asked, options);
+    const choice = await chooseAgain(plan);
+    const local = choice.kind === 'local' ? choice : undefined;
+    const used = [...(local?.used.values() ?? [])].map(({ copy }) => copy);
+    const couldBeLocal = names.every((name) => this.#byOrigin.has(name));
+    for (const copy of couldBeLocal ? candidates : []) copy.counts[used.includes(copy) ? 'hits' : 'misses']++;
+    const allowedMs = options.maxStalenessMs ?? Infinity;
+    const reader = copyReader({ plan, choice, chooseAgain, allowedMs, snapshots: this.#store.snapshots }, origin);
+    return { reader, version: local && versionOf(local), asOf: local && asOfOf(local) };
   }
 
-  of(ref: TableRef): Mirror | undefined {
-    return this.#byTable.get(tableId(ref));
+  /** Call before a write starts. Undefined where it can reach no copy. */
+  async beginWrite(
+    change: RequestedChange,
+    places: readonly Place[],
+    timeoutMs: number,
+  ): Promise<RunningWrite | undefined> {
+    return this.#journal?.begin(change, places, timeoutMs);
+  }
+
+  /**
+   * Calls `listener`, with a table's id or a SELECT's name, each time that the rows of a copy of it have changed and can
+   * be read. It asks BigQuery nothing. Call the result to stop listening.
+   */
+  onChange(listener: (origin: string) => void): () => void {
+    this.#listeners.add(listener);
+    return () => void this.#listeners.delete(listener);
+  }
+
+  /** The table's mirror. */
+  of(ref: TableRef): Copy | undefined {
+    return this.#byOrigin.get(tableId(ref))?.find(({ kind }) => kind.servedBy === 'MIRROR');
   }
 
   stats(): MirrorStats {
-    const mirrors = [...this.#byTable].map(([table, mirror]) => ({ table, ...mirror.recentStatus, ...mirror.counts }));
+    const mirrors = this.#copies.map((copy) => ({ table: copy.kind.name, ...copy.status(), ...copy.counts }));
     return { diskBytes: this.#store.usedBytes, mirrors };
   }
 
-  /** Waits for copies to stop. Call once `stopping` has aborted, and before the connectors and the engine close. */
+  /** Waits for refreshes to stop. Call once `stopping` has aborted, and before the connectors and the engine close. */
   async close(): Promise<void> {
-    await Promise.allSettled([...this.#byTable.values()].map((mirror) => mirror.close()));
+    await Promise.allSettled(this.#copies.map((copy) => copy.close()));
+    await this.#store.close();
   }
+}
+
+/** The configured copies, in the order in which they are tried. */
+function kindsOf(config: Config): CopyKind[] {
+  return config.mirrors.map((mirror, index) => mirrorOf(mirror, mirroredOrigin(mirror, index, config)));
+}
+
+function mirroredOrigin({ table, select }: MirrorConfig, index: number, { expose, projects }: Config): Origin {
+  const bad = (problem: string, hint?: string): Error =>
+    badInput(`Bad configuration: mirrors.${index}.${select ? 'select' : 'table'}: ${problem}.`, hint);
+  const entry = expose.find(({ name, sql }) => sql !== undefined && name === select);
+  if (select && !entry) throw bad(`no SELECT is exposed as ${select}`);
+  if (Object.keys(entry?.params ?? {}).length > 0)
+    throw bad(`${select} has parameters, so it has no one result to copy`);
+  const origin = entry ? { project: projectOfEntry(entry), select: select as string } : parseTableId(table as string);
+  if (projects[origin.project]?.engine === 'bigquery') return origin;
+  throw bad(`${origin.project} is not a BigQuery project of this gateway`, 'An embedded table needs no mirror.');
 }
 
 /** Changes with whatever decides a copy's rows. BigQuery's own row policies make the credentials a part of that. */
-function keyOf({ table, columns, where }: MirrorConfig, index: number, { projects }: Config): string {
-  const id = parseTableId(table).project;
-  const project = projects[id];
-  if (project?.engine !== 'bigquery') {
-    throw badInput(
-      `Bad configuration: mirrors.${index}.table: ${id} is not a BigQuery project of this gateway.`,
-      'An embedded table needs no mirror.',
-    );
-  }
-  const definition = JSON.stringify([table, columns, where, project.apiEndpoint, project.credentials]);
-  return createHash('sha256').update(definition).digest('hex').slice(0, 32);
-}
-
-/** The mirrors' copies, where each is sure to give BigQuery's answer. */
-async function choose(
-  mirrors: readonly Mirror[],
-  plan: Select,
-  options: CallOptions,
-  local: Pick<ChosenCopies, 'database' | 'snapshots'>,
-): Promise<ChosenCopies | undefined> {
-  const allowedMs = options.maxStalenessMs ?? Infinity;
-  if (allowedMs === 0 || (options.transport ?? 'AUTO') !== 'AUTO' || whyNotPortable(plan)) return undefined;
-  const current = await Promise.all(mirrors.map((mirror) => mirror.current(allowedMs)));
-  // A read that finds a mirror stale still shows that the mirror is worth its upkeep.
-  for (const [index, { copy, config }] of mirrors.entries()) {
-    const held = current[index] ?? copy;
-    if (held && !covers(held.record.extent, plan, config.table)) return undefined;
-  }
-  for (const { pace } of mirrors) pace.wanted();
-  if (!current.every((copy) => copy !== undefined)) return undefined;
-  const isGood = (copy: Copy, index: number): boolean =>
-    copy.isHeld && copy.isWithin(Math.min(allowedMs, (mirrors[index] as Mirror).config.maxStaleness));
-  return {
-    ...local,
-    copies: new Map(mirrors.map(({ config }, index) => [config.table, current[index] as Copy])),
-    version: current.map(({ record }) => record.version).join(),
-    asOf: Math.min(...current.map(({ record }) => record.asOf)),
-    isStillGood: () => current.every(isGood),
-  };
+function keyOf({ origin, identity }: CopyKind, { projects }: Config): string {
+  const project = projects[origin.project];
+  const reader = project?.engine === 'bigquery' && [project.apiEndpoint, project.credentials];
+  return createHash('sha256')
+    .update(JSON.stringify([FORMAT, originName(origin), identity, reader]))
+    .digest('hex')
+    .slice(0, 32);
 }

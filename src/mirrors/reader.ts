@@ -1,120 +1,203 @@
+import type { LocalReader } from '../duckdb/reader/local-reader.ts';
 import { withTotal, type CallContext, type Explanation, type Reader } from '../duckdb/reader/reader.ts';
-import { LocalReader } from '../duckdb/reader/local-reader.ts';
 import type { Snapshots } from '../duckdb/reader/snapshots.ts';
-import type { StoredTable } from '../duckdb/reader/stored-table.ts';
-import type { Database } from '../duckdb/database.ts';
 import type { Relation } from '../duckdb/relation.ts';
-import { cursorExpired } from '../errors.ts';
-import { tableId, type TableRef } from '../plan/ids.ts';
-import { plainTable } from '../plan/inspect.ts';
-import type { Plan, Select } from '../plan/plan.ts';
-import type { Copy } from './copy.ts';
-import { planOn, withSoleKey } from './local-plan.ts';
+import { cursorExpired, GadwallError } from '../errors.ts';
+import { tableId } from '../plan/ids.ts';
+import { columnPath, mapTableReads, plainTable, sourceKey } from '../plan/inspect.ts';
+import type { Plan, Select, TableSource } from '../plan/plan.ts';
+import type { Choice, LocalChoice, UsedCopy } from './choice.ts';
+import { originName } from './kind.ts';
+import { POSITION, readerOf, type CopyTable } from './table.ts';
 
-/** The copies that can answer a plan, by table id. */
-export interface ChosenCopies {
-  readonly copies: ReadonlyMap<string, Copy>;
-  readonly version: string;
-  readonly asOf: number;
-  readonly database: Database;
+export interface Routing {
+  readonly plan: Select;
+  readonly choice: Choice;
+  /** For another plan, or where the chosen copies have moved on while the read waited for its turn. */
+  chooseAgain(plan: Select): Promise<Choice>;
+  readonly allowedMs: number;
   readonly snapshots: Snapshots;
-  /** A read may wait for its turn, and a copy be swapped or go stale meanwhile. */
-  isStillGood(): boolean;
 }
 
-/** Reads the chosen copies, or `source` where there are none. Paging stays with whichever it began on. */
-export function mirrorReader(choice: ChosenCopies | undefined, source: Reader<Plan>): Reader<Plan> {
-  const open = (plan: Plan): OpenCopies | undefined =>
-    choice?.isStillGood() ? openCopies(choice, plan as Select) : undefined;
+/** A page and its total are two statements, which are run again if the rows changed between them. */
+const TRIES = 3;
+
+/** Reads the chosen copies, or `origin` where there are none. Paging stays with whichever it began on. */
+export function copyReader(routing: Routing, origin: Reader<Plan>): Reader<Plan> {
+  async function open(plan: Plan): Promise<OpenCopies | undefined> {
+    let { choice } = routing;
+    const isGood = (local: LocalChoice): boolean =>
+      hasSameWindow(local) &&
+      usedBy(local).every(({ copy, table }) => copy.table === table && copy.isFresh(routing.allowedMs));
+    if (choice.kind === 'local' && (plan !== routing.plan || !isGood(choice)))
+      choice = await routing.chooseAgain(plan as Select);
+    return choice.kind === 'local' && isGood(choice) ? openCopies(choice, routing.snapshots) : undefined;
+  }
+
+  /** Undefined where the copies cannot answer from one state of their rows. */
+  async function run<T>(
+    plan: Plan,
+    context: CallContext,
+    statements: number,
+    work: (opened: OpenCopies) => Promise<T>,
+  ): Promise<T | undefined> {
+    for (let tries = 1; tries <= TRIES; tries++) {
+      const opened = await open(plan);
+      if (!opened) return undefined;
+      const [version, asOf] = [versionOf(opened), asOfOf(opened)];
+      const result = await work(opened).finally(opened.letGo);
+      // Rows that keep arriving must not starve a read, so the last try lets the total be a moment newer.
+      const isOneState = statements === 1 || versionOf(opened) === version || tries === TRIES;
+      if (!isOneState || !hasSameWindow(opened)) continue;
+      noteUse(opened, asOf, context);
+      return result;
+    }
+    return undefined;
+  }
+
   return {
     async explain(plan, context) {
-      const opened = open(plan);
-      if (!opened) return source.explain(plan, context);
-      void opened.letGo();
-      return explain(opened);
+      const opened = await open(plan);
+      void opened?.letGo();
+      if (opened) return explain(opened);
+      const reasons = routing.choice.kind === 'origin' ? routing.choice.reasons : [];
+      return { ...(await origin.explain(plan, context)), whyNotLocal: reasons };
     },
 
     async count(plan, context) {
-      const opened = open(plan);
-      if (!opened) return source.count(plan, context);
-      noteUse(opened, context);
-      return opened.reader.count(opened.plan, context.signal).finally(opened.letGo);
+      const total = await run(plan, context, 1, ({ reader, plan: local }) => reader.count(local, context.signal));
+      return total ?? origin.count(plan, context);
     },
 
     async page(plan, request, context) {
       const { after } = request;
-      if (after && after.kind !== 'mirror') return source.page(plan, request, context);
-      const opened = !after || after.version === choice?.version ? open(plan) : undefined;
-      if (!opened && after) throw cursorExpired('the mirror that it was reading has been replaced or is too old');
-      if (!opened) return source.page(plan, request, context);
-      noteUse(opened, context);
-      try {
-        const keyed = await withSoleKey(opened.copies, plan as Select, opened.plan);
+      if (after && after.kind !== 'mirror') return origin.page(plan, request, context);
+      const expired = (): GadwallError =>
+        cursorExpired('the copy that it was reading has been refreshed or is too old');
+      const page = await run(plan, context, request.wantsTotal ? 2 : 1, async (opened) => {
+        const version = positionsOf(opened);
+        const keyed = await withSoleKey(opened);
         const bySoleKey = keyed !== opened.plan;
-        if (after && after.bySoleKey !== bySoleKey) throw cursorExpired('the mirror is now read in another order');
-        const page = await opened.reader.page(keyed, { ...request, after: after?.inner }, context);
-        const { version } = opened;
+        if (after && (after.version !== version || after.bySoleKey !== bySoleKey)) throw expired();
+        const found = await opened.reader.page(keyed, { ...request, after: after?.inner }, context);
+        if (after && positionsOf(opened) !== version) throw expired();
         return {
-          ...(await withTotal(page, request, () => opened.reader.count(opened.plan, context.signal))),
-          positionAfter: (row) => ({ kind: 'mirror', version, bySoleKey, inner: page.positionAfter(row) }),
+          ...(await withTotal(found, request, () => opened.reader.count(opened.plan, context.signal))),
+          positionAfter: (row: number) =>
+            ({ kind: 'mirror', version, bySoleKey, inner: found.positionAfter(row) }) as const,
         };
-      } finally {
-        void opened.letGo();
-      }
+      });
+      if (!page && after) throw expired();
+      return page ?? origin.page(plan, request, context);
     },
 
     async read(plan, context) {
       const { signal } = context;
+      const opened = await open(plan);
+      if (!opened) return origin.read(plan, context);
+      const { reader, plan: local, letGo } = opened;
+      if (signal.aborted) void letGo();
       signal.throwIfAborted();
-      const opened = open(plan);
-      if (!opened) return source.read(plan, context);
-      noteUse(opened, context);
-      signal.addEventListener('abort', opened.letGo);
-      async function* parts({ reader, plan: onCopies, letGo }: OpenCopies): AsyncGenerator<Relation> {
+      noteUse(opened, asOfOf(opened), context);
+      signal.addEventListener('abort', letGo);
+      async function* parts(choice: LocalChoice): AsyncGenerator<Relation> {
         try {
           signal.throwIfAborted();
-          yield { ...(await reader.relation(onCopies, signal)), letGo };
+          if (!hasSameWindow(choice))
+            throw new GadwallError('ABORTED', 'The copy dropped old rows before they were read.', {
+              hint: 'Try again.',
+            });
+          yield { ...(await reader.relation(local, signal)), letGo };
         } finally {
           void letGo();
         }
       }
-      const [copy] = opened.copies.values();
-      const isWholeTable = plainTable(plan) && !opened.plan.where;
-      const estimatedRows = isWholeTable ? copy?.record.rowCount : undefined;
-      return { fields: opened.plan.fields, estimatedRows, parts: parts(opened) };
+      const estimatedRows = local.where ? undefined : plainTable(local)?.table.rowCount;
+      return { fields: local.fields, estimatedRows, parts: parts(opened) };
     },
   };
 }
 
-interface OpenCopies extends ChosenCopies {
+/** Names the rows that a choice will read. */
+export function versionOf(choice: LocalChoice): string {
+  return usedBy(choice)
+    .map(({ table }) => table.version)
+    .join();
+}
+
+export function asOfOf(choice: LocalChoice): number {
+  return Math.min(...usedBy(choice).map(({ table }) => table.record.asOf));
+}
+
+interface OpenCopies extends LocalChoice {
   readonly reader: LocalReader;
-  readonly plan: Select;
+  /** The key that the origin of the outermost rows declares, where that is one column. */
+  readonly soleKey: string | undefined;
   /** Only the first call counts. */
   readonly letGo: () => Promise<unknown>;
 }
 
-function openCopies(choice: ChosenCopies, plan: Select): OpenCopies {
-  const { copies, version, database, snapshots } = choice;
-  const held = [...copies.values()];
-  const sole = held.length === 1 ? held[0] : undefined;
-  const stored = async (ref: TableRef): Promise<StoredTable> => (copies.get(tableId(ref)) as Copy).stored;
+function openCopies(choice: LocalChoice, snapshots: Snapshots): OpenCopies {
+  const tables = usedBy(choice).map(({ table }) => table);
   const reader =
-    sole?.reader ??
-    new LocalReader({ database, epoch: () => version, stored, isRepeatable: async () => true }, snapshots);
-  if (sole) sole.reader = reader;
-  for (const copy of held) copy.hold();
+    tables.length === 1
+      ? (tables[0] as CopyTable).reader
+      : readerOf((ref) => (choice.used.get(tableId(ref)) as UsedCopy).table, tables, snapshots);
+  for (const table of tables) table.hold();
   let gone: Promise<unknown> | undefined;
-  const letGo = (): Promise<unknown> => (gone ??= Promise.all(held.map((copy) => copy.letGo())));
-  return { ...choice, reader, plan: planOn(copies, plan), letGo };
+  const letGo = (): Promise<unknown> => (gone ??= Promise.all(tables.map((table) => table.letGo())));
+  // A row's position breaks whatever ties its key leaves.
+  const plan = mapTableReads(choice.plan, (read, source) => ({
+    ...read,
+    from: withUniqueKey(source, [...keyOf(source), POSITION.name]),
+  }));
+  const key = choice.plan.from.kind === 'table' ? keyOf(choice.plan.from) : [];
+  return { ...choice, plan, reader, soleKey: key.length === 1 ? key[0] : undefined, letGo };
 }
 
-function noteUse({ asOf }: ChosenCopies, { usage }: CallContext): void {
-  usage.servedBy.add('MIRROR');
+/** Pages in the order of one column are found much faster. Gives the same plan where that cannot be had. */
+async function withSoleKey({ plan, used, soleKey }: OpenCopies): Promise<Select> {
+  const { from } = plan;
+  if (soleKey === undefined || from.kind !== 'table') return plan;
+  const isUnique = await used.get(tableId(from.table.ref))?.table.isUnique(soleKey);
+  return isUnique ? { ...plan, from: withUniqueKey(from, [soleKey]) } : plan;
+}
+
+function keyOf(source: TableSource): string[] {
+  return (sourceKey(source) ?? []).map(columnPath);
+}
+
+/** DuckDB's reader trusts a primary key, so the one that BigQuery declares gives way to one that holds. */
+function withUniqueKey(source: TableSource, key: readonly string[]): TableSource {
+  return { ...source, key, table: { ...source.table, primaryKey: key } };
+}
+
+function usedBy({ used }: LocalChoice): UsedCopy[] {
+  return [...used.values()];
+}
+
+function hasSameWindow(choice: LocalChoice): boolean {
+  return usedBy(choice).every(({ table, from }) => table.record.from === from);
+}
+
+function positionsOf(choice: LocalChoice): string {
+  return usedBy(choice)
+    .map(({ table }) => table.contents.positions)
+    .join();
+}
+
+function noteUse(choice: LocalChoice, asOf: number, { usage }: CallContext): void {
+  for (const { copy } of usedBy(choice)) usage.servedBy.add(copy.kind.servedBy);
   usage.asOf = Math.min(usage.asOf ?? asOf, asOf);
 }
 
-function explain({ plan, copies }: OpenCopies): Explanation {
+function explain(opened: OpenCopies): Explanation {
+  const { plan } = opened;
   const columns = plainTable(plan) && plan.fields.map(({ name }) => name);
-  const steps = [...copies.keys()].map((table) => ({ servedBy: 'MIRROR' as const, table, columns }));
+  const steps = usedBy(opened).map(({ copy: { kind } }) => ({
+    servedBy: kind.servedBy,
+    table: originName(kind.origin),
+    columns,
+  }));
   return { statementType: 'SELECT', fields: plan.fields, estimatedBytes: 0, steps };
 }

@@ -16,21 +16,29 @@ export async function mirrorStatus(
 ): Promise<MirrorStatus | undefined> {
   const mirror = mirrors.of(ref);
   if (!mirror || !access.permissions(ref).includes('read')) return undefined;
-  const { state, asOf, rowCount, byteCount, error } = await mirror.status();
+  const { state, asOf, rowCount, byteCount, coveredFrom, bytesBilled, error } = mirror.status({
+    epoch: await mirror.sharedEpoch(),
+  });
   // Counts are shown to those from whom a table's own would not be hidden.
   const shown = access.describe({ ref, kind: 'TABLE', fields: [], rowCount, byteCount });
   const seesCounts = shown.rowCount !== undefined && shown.byteCount !== undefined;
   return {
     state,
     asOf,
-    ...(seesCounts && { rowCount, byteCount }),
+    ...(seesCounts && { rowCount, byteCount, coveredFrom }),
+    bytesBilled: access.caller.role === 'admin' ? bytesBilled : undefined,
     // The reason can name a hidden column, or tell of the project's spending.
     error: error && (access.caller.role === 'admin' ? error : 'The latest refresh failed.'),
   };
 }
 
-/** Copies the table afresh, and waits for that. The copy goes on if the caller leaves. */
-export async function refreshMirror(mirrors: Mirrors, scope: Scope, ref: TableRef): Promise<TableInfo> {
+/** Copies the table afresh, or only what has changed, and waits for that. The copy goes on if the caller leaves. */
+export async function refreshMirror(
+  mirrors: Mirrors,
+  scope: Scope,
+  ref: TableRef,
+  changesOnly: boolean,
+): Promise<TableInfo> {
   const table = await scope.catalog.requireTable(ref);
   if (scope.access.caller.role !== 'admin') {
     throw new GadwallError('FORBIDDEN', 'Only admin can refresh a mirror, since the project pays for each copy.', {
@@ -41,7 +49,7 @@ export async function refreshMirror(mirrors: Mirrors, scope: Scope, ref: TableRe
   if (!mirror) throw badInput(`${tableId(ref)} has no mirror.`, 'Add it to `mirrors` in the configuration.');
   const copy = (): Promise<unknown> =>
     withCall(writingTo(scope, `the mirror of ${tableId(ref)}`), ref.project, {}, newUsage(), ({ signal }) =>
-      untilAborted(mirror.copyNow(), signal).catch((error: unknown) => {
+      untilAborted(mirror.refreshNow(changesOnly ? 'changes' : 'all'), signal).catch((error: unknown) => {
         if (error !== signal.reason || !(error instanceof GadwallError)) throw error;
         throw new GadwallError(error.code, error.message, { hint: 'The copy goes on. Follow it in Table.mirror.' });
       }),

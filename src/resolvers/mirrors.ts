@@ -12,8 +12,8 @@ export function mirrorOf({ ref }: TableSummary, { mirrors, scope }: Context): Pr
   return requests.mirrorStatus(mirrors, scope, ref);
 }
 
-export function refreshMirror(id: string, { mirrors, scope }: Context): Promise<TableSummary> {
-  return requests.refreshMirror(mirrors, scope, parseTableId(id));
+export function refreshMirror(id: string, changesOnly: boolean, { mirrors, scope }: Context): Promise<TableSummary> {
+  return requests.refreshMirror(mirrors, scope, parseTableId(id), changesOnly);
 }
 
 export async function followTable(id: string, context: Context): Promise<AsyncGenerator<TableSummary>> {

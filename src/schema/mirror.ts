@@ -5,9 +5,9 @@ import { TableType } from './catalog.ts';
 import { nonNull, properties } from './properties.ts';
 
 const MirrorState = builder.enumType('MirrorState', {
-  description: 'Whether a mirror answers reads. In any state but FRESH they go to BigQuery.',
+  description: 'How a mirror stands. In any state but FRESH, some or all reads go to BigQuery.',
   values: {
-    LOADING: { description: 'It has no copy yet.' },
+    LOADING: { description: 'Its first copy is not whole yet. It answers reads of the partitions that it has.' },
     FRESH: { description: 'Its copy is within maxStaleness, and holds every write made through the gateway.' },
     STALE: { description: 'Its copy is too old, or the table was written to since.' },
     FAILED: { description: 'It has no fresh copy, and the latest refresh failed.' },
@@ -22,6 +22,11 @@ const MirrorType = builder.objectRef<MirrorStatus>('Mirror').implement({
       asOf: ['Timestamp', 'When the copy was last known to match the table.'],
       rowCount: ['Count', 'The rows in the copy. Null for a caller with a row or column rule.'],
       byteCount: ['Count', 'The size of the copy on disk. Null for a caller with a row or column rule.'],
+      coveredFrom: [
+        'String',
+        'The lowest value of the partition column or shard suffix that it holds. Null where it holds all, and for a caller with a row or column rule.',
+      ],
+      bytesBilled: ['Count', 'What its refreshes have billed since the gateway started. Only admin is told.'],
       error: ['String', 'Set where the latest refresh failed. Only admin is told why.'],
     }),
 });
@@ -38,8 +43,11 @@ builder.mutationField('refreshMirror', (t) =>
   t.field({
     type: TableType,
     description: 'Copies a mirrored table afresh, changed or not, and waits for the copy. It bills, and is for admin.',
-    args: tableArg,
-    resolve: (_, { table }, context) => refreshMirror(table, context),
+    args: {
+      ...tableArg,
+      changesOnly: t.arg.boolean({ description: 'Fetch only what has changed, as a scheduled refresh does.' }),
+    },
+    resolve: (_, { table, changesOnly }, context) => refreshMirror(table, changesOnly ?? false, context),
   }),
 );
 

@@ -61,6 +61,10 @@ export const PlanType = builder.objectRef<Explanation>('Plan').implement({
       cacheHit: ['Boolean', 'Whether a cache would answer.'],
       location: ['String', 'Where BigQuery would run it.'],
       steps: [nonNull([PlanStep]), 'What would run where.'],
+      whyNotLocal: [
+        ['String'],
+        'Why each mirror or rollup of its tables would not answer. Null for a caller with a row or column rule.',
+      ],
     }),
     fields: t.field({
       type: [FieldObject],

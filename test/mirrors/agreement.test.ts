@@ -126,7 +126,7 @@ test('relations come from mirrors only where each of their tables has one', asyn
   const mirrors = tables.slice(0, 2).map((table) => ({ table: id(table) }));
   const services = await startServices(parseConfig(configOf({ mirrors })), pino({ level: 'silent' }));
   onTestFinished(services.close);
-  await Promise.all(mirrors.map(({ table }) => services.mirrors.of(parseTableId(table)).copyNow()));
+  await Promise.all(mirrors.map(({ table }) => services.mirrors.of(parseTableId(table)).refreshNow('all')));
   const scope = () => openScope(services, ADMIN, new AbortController().signal);
   const originOf = async (table) => ({
     source: { kind: 'table', table: await scope().catalog.requireTable(parseTableId(id(table))) },

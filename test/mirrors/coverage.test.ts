@@ -108,13 +108,13 @@ test('what only BigQuery can answer, or is asked of it, goes there', async () =>
   const columns = ['id'];
 
   expect(await isMirrored(gateway, { columns, options: { maxStalenessMs: 60_000, transport: 'AUTO' } })).toBe(true);
+  expect(await isMirrored(gateway, { columns: ['_PARTITIONTIME'] })).toBe(true);
   for (const args of [
     { columns, options: { maxStalenessMs: 1 } },
     { columns, options: { transport: 'REST' } },
     { columns, asOf: new Date(Date.now() - 60_000).toISOString() },
     { columns, rowRestriction: 'id > 3' },
     { columns: ['name'] },
-    { columns: ['_PARTITIONTIME'] },
     { measures: [{ as: 'q', function: 'APPROX_QUANTILE', column: 'id', quantile: 0.5 }] },
   ]) {
     expect(await isMirrored(gateway, args), JSON.stringify(args)).toBe(false);

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
-import { existsSync, readdirSync, readFileSync, readlinkSync, truncateSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, readlinkSync, renameSync, truncateSync, writeFileSync } from 'node:fs';
 import { get } from 'node:http';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
 import { serveCommand } from '../support/command.ts';
@@ -63,23 +63,14 @@ test('a copy goes when its settings change or go, and nothing else does', async 
 });
 
 test.each([
-  ['cut short', '.duckdb', (path) => truncateSync(path, 5000)],
-  [
-    'in another format',
-    '.json',
-    (path) => writeFileSync(path, String(readFileSync(path)).replace(/"format":\d+/, '"format":0')),
-  ],
-])('a saved copy that is %s is made again', async (_, extension, spoil) => {
+  ['cut short', (path) => truncateSync(path, 5000)],
+  ['in an earlier format', (path) => renameSync(path, join(dirname(path), `${'0'.repeat(32)}.duckdb`))],
+])('a saved copy that is %s is made again', async (_, spoil) => {
   const { start, directory, sessions, copyFiles } = await upstream();
   const before = await start();
   await before.until('FRESH');
   await before.stop();
-  spoil(
-    join(
-      directory,
-      readdirSync(directory).find((name) => name.endsWith(extension)),
-    ),
-  );
+  spoil(join(directory, copyFiles()[0]));
 
   const gateway = await start();
   await gateway.until('FRESH');
@@ -114,7 +105,6 @@ test('after kill -9 a copy serves again if the table is unchanged, and never hid
   const config = { mirrorStore: { writeDelay: '1m' } };
   const first = await serve(site, config);
   await first.until('FRESH');
-  await eventually(() => expect(readdirSync(site.directory).some((name) => name.endsWith('.json'))).toBe(true));
   await first.stop('SIGKILL');
 
   const second = await serve(site, config);

@@ -69,7 +69,8 @@ const AGGREGATE = `query($table: ID!, $unnest: String, $where: Filter, $groupBy:
 /** A client with short ways to what mirror tests ask. */
 export function withMirrors(client) {
   const status = async (table = ORDERS) =>
-    (await client.data(`{ table(id: "${table}") { mirror { state asOf rowCount byteCount error } } }`)).table.mirror;
+    (await client.data(`{ table(id: "${table}") { mirror { state asOf rowCount byteCount coveredFrom error } } }`))
+      .table.mirror;
   /** A scan, or with `measures` an aggregate. */
   async function ask(args = {}, more = '') {
     const selection = `rows stats { servedBy asOf } ${more}`;
@@ -92,6 +93,12 @@ export function withMirrors(client) {
     refresh: async (table = ORDERS) =>
       (await client.data(`mutation { refreshMirror(table: "${table}") { mirror { state rowCount } } }`)).refreshMirror
         .mirror,
+    /** Fetches what has changed, as a scheduled refresh would. */
+    catchUp: (table = ORDERS) => client.data(`mutation { refreshMirror(table: "${table}", changesOnly: true) { id } }`),
+    remove: (where, table = ORDERS) =>
+      client.data(`mutation($where: Filter!) { deleteRows(table: "${table}", where: $where) { affectedRows } }`, {
+        where,
+      }),
     insert: (rows, table = ORDERS) =>
       client.data(`mutation($rows: Rows!) { insertRows(table: "${table}", rows: $rows) { affectedRows } }`, { rows }),
   };

@@ -52,7 +52,7 @@ test("a mirror's cursor expires once the copy is replaced, overtaken or not allo
   for (const [change, options] of [
     [() => gateway.refresh()],
     [() => {}, SOURCE],
-    [() => gateway.insert(orders(1, 11))],
+    [() => gateway.remove({ column: 'id', eq: 10 })],
   ]) {
     const after = (await gateway.ask({ first: 4 }, PAGE_INFO)).pageInfo.endCursor;
     expect(await gateway.ask({ first: 2, after })).toMatchObject({ isMirrored: true, rows: orders(2, 5) });

@@ -93,21 +93,21 @@ test('a write to another table leaves a mirror fresh', async () => {
   await gateway.until('FRESH');
   await gateway.insert(orders(1), id('other'));
   expect((await gateway.status()).state).toBe('FRESH');
-  await gateway.insert(orders(1, 11));
+  await gateway.remove({ column: 'id', eq: 10 });
   expect(await gateway.status()).toMatchObject({ state: 'STALE', rowCount: 10 });
 });
 
 test('a stream of small writes soon causes no more copies', async () => {
-  const { start, sessions } = await upstream();
+  const { start, sessions } = await upstream({ orders: { fields: orderFields, rows: orders(22) } });
   const gateway = await start({ mirrorStore: { writeDelay: 100 } });
   await gateway.until('FRESH');
   for (let n = 11; n <= 22; n++) {
-    await gateway.insert(orders(1, n));
+    await gateway.remove({ column: 'id', eq: n });
     await sleep(600);
   }
   // A copy after each pause would make 13.
   expect(sessions()).toBeLessThanOrEqual(7);
-  await serves(gateway, orders(22));
+  await serves(gateway, orders(10));
 });
 
 test('a mirror that nobody reads stops billing, until it is read again', async () => {

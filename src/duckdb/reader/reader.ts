@@ -82,6 +82,8 @@ export interface Explanation {
   readonly cacheHit?: boolean;
   readonly location?: string;
   readonly steps: readonly Step[];
+  /** A sentence for each mirror or rollup that was passed over. */
+  readonly whyNotLocal?: readonly string[];
 }
 
 export interface Step {

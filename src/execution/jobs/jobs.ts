@@ -1,5 +1,6 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Connector } from '../../connectors/connector.ts';
-import { badInput, GadwallError } from '../../errors.ts';
+import { badInput, GadwallError, hasCode } from '../../errors.ts';
 import type { JobFilter, JobInfo, JobProblem, JobResult, JobRef } from '../../plan/job.ts';
 import { audited } from '../audit.ts';
 import type { Scope } from '../scope.ts';
@@ -155,4 +156,24 @@ export function decodeJobId(id: string): JobKey | undefined {
   const [, project, location, jobId] =
     /^([^/]+)\/([\w-]*)\/([\w-]{1,1024})$/.exec(Buffer.from(id, 'base64url').toString()) ?? [];
   return project && jobId ? { project, jobId, location: location || undefined } : undefined;
+}
+
+const WATCH_RETRY_MS = 5000;
+
+/** Resolves when the job has ended or the gateway stops. Losing touch with a job does not mean that it has stopped writing. */
+export async function followToEnd(
+  { stopping, logger }: Scope['services'],
+  { jobs }: Connector,
+  ref: JobRef,
+): Promise<void> {
+  while (!stopping.aborted) {
+    try {
+      for await (const _ of jobs.watch(ref, stopping));
+      return;
+    } catch (err) {
+      if (stopping.aborted || hasCode(err, 'NOT_FOUND', 'FORBIDDEN')) return;
+      logger.warn({ err, ...ref }, 'A running job could not be reached');
+    }
+    await sleep(WATCH_RETRY_MS, undefined, { ref: false });
+  }
 }

@@ -1,17 +1,16 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Connector } from '../../connectors/connector.ts';
 import type { Attempt } from '../../connectors/writes.ts';
-import { badInput, GadwallError, hasCode } from '../../errors.ts';
+import { badInput, GadwallError } from '../../errors.ts';
 import { tableId } from '../../plan/ids.ts';
 import type { JobInfo, JobRef, JobSpec } from '../../plan/job.ts';
 import { writingTo } from '../admission.ts';
 import { audited, type AuditEvent } from '../audit.ts';
 import { beginCall, newUsage, withCall, type Call } from '../call.ts';
 import { onlyOnce, type Idempotency } from '../writes/idempotency.ts';
-import { encodeJobId, keyOf, failureOf, findJobs, requireJob, withJobId, type Job } from './jobs.ts';
+import { encodeJobId, keyOf, failureOf, findJobs, followToEnd, requireJob, withJobId, type Job } from './jobs.ts';
 import { SQL_WRITES } from '../reads/sql-reach.ts';
-import type { CallOptions, Scope } from '../scope.ts';
-import { projectOf, routeWrite, writableConnector, type WriteRoute } from '../writes/route.ts';
+import type { CallOptions, RunningWrite, Scope, WriteOutcome } from '../scope.ts';
+import { outcomeOfFailure, projectOf, routeWrite, writableConnector, type WriteRoute } from '../writes/route.ts';
 
 export interface JobRequest extends CallOptions {
   readonly wait?: boolean | null;
@@ -23,7 +22,6 @@ export interface JobRequest extends CallOptions {
 }
 
 const REPLAYED_FAILURE = 'This is how the job of this idempotencyKey ended. Send a new key to run it again.';
-const WATCH_RETRY_MS = 5000;
 
 /** Starts a job and, unless told otherwise, waits for it. A job goes on running when its caller leaves. */
 export function runJob(scope: Scope, asked: JobSpec, request: JobRequest): Promise<Job> {
@@ -130,34 +128,25 @@ async function start(
   // The request's timeout is for waiting. Starting can include a long upload.
   const call = beginCall(scope, connector.project.id, { ...request, timeoutMs: 0 }, jobTimeout, newUsage());
   const ends: (() => Promise<void>)[] = [];
-  const end = async (): Promise<void> => void (await Promise.allSettled(ends.map((release) => release())));
+  let write: RunningWrite | undefined;
+  const end = async (outcome: WriteOutcome): Promise<void> =>
+    void (await Promise.allSettled([write?.end(outcome), ...ends.map((release) => release())]));
   try {
     if (request.hold) ends.push(request.hold());
-    ends.push(await begin());
+    write = await begin(jobTimeout);
     const info = await connector.jobs.start(spec, jobTimeout, { ...call, attempt });
     if (spec.kind === 'load' || spec.kind === 'copy')
       ends.push(() => scope.services.exposed.tableLoaded(connector.project.id));
-    void followInBackground(scope, connector, info).then(end);
+    await write.becameJob(connector.project.id, info.ref);
+    const { services } = scope;
+    // A job outlives the gateway.
+    void followToEnd(services, connector, info.ref).then(() => end(services.stopping.aborted ? 'running' : 'unknown'));
     return info;
   } catch (error) {
-    await end();
+    await end(outcomeOfFailure(error));
     throw error;
   } finally {
     call.end();
-  }
-}
-
-/** Never rejects. Losing touch with a job does not mean that it has stopped writing. */
-async function followInBackground({ services }: Scope, connector: Connector, job: JobInfo): Promise<void> {
-  const { stopping, logger } = services;
-  while (!stopping.aborted) {
-    try {
-      return void (await untilDone(connector, job, stopping));
-    } catch (err) {
-      if (stopping.aborted || hasCode(err, 'NOT_FOUND', 'FORBIDDEN')) return;
-      logger.warn({ err, ...job.ref }, 'A running job could not be reached');
-    }
-    await sleep(WATCH_RETRY_MS, undefined, { ref: false });
   }
 }
 

@@ -1,17 +1,17 @@
 import type { RequestedChange } from '../../auth/access.ts';
 import { projectsInReach } from '../../catalog/watcher.ts';
 import type { Connector } from '../../connectors/connector.ts';
-import { GadwallError } from '../../errors.ts';
+import { GadwallError, hasCode } from '../../errors.ts';
 import type { Place } from '../../state/epochs.ts';
-import type { Scope } from '../scope.ts';
+import type { RunningWrite, Scope, WriteOutcome } from '../scope.ts';
 
 /** A change that the caller may make. */
 export interface WriteRoute<Change> {
   readonly connector: Connector;
   /** As the caller's rules rewrote it. */
   readonly change: Change;
-  /** Stops caching for all that the change can touch. Call the result when the change has ended. */
-  begin(): Promise<() => Promise<void>>;
+  /** Stops caching for all that the change can touch. End the result when the change has ended. */
+  begin(timeoutMs: number): Promise<RunningWrite>;
 }
 
 /** Every write and every job passes here: its project must be writable, it is authorised, and it counts in an epoch. */
@@ -29,7 +29,38 @@ export async function routeWrite<Change extends RequestedChange>(
   const change = scope.access.authoriseChange(
     needsWholeTable ? { ...asked, table: await scope.catalog.wholeTable(asked.ref) } : asked,
   );
-  return { connector, change, begin: () => scope.services.state.epochs.begin(placesOf(scope, connector, change)) };
+  async function begin(timeoutMs: number): Promise<RunningWrite> {
+    const places = placesOf(scope, connector, change);
+    const copies = await scope.services.tellCopies(change, places, timeoutMs);
+    const endEpoch = await scope.services.state.epochs.begin(places);
+    return {
+      becameJob: async (...job) => copies?.becameJob(...job),
+      end: async (outcome) => void (await Promise.all([copies?.end(outcome), endEpoch()])),
+    };
+  }
+  return { connector, change, begin };
+}
+
+/** Ends the write when `work` settles. */
+export async function carryOut<T>(
+  write: RunningWrite,
+  work: () => Promise<T>,
+  outcomeOf: (result: T) => WriteOutcome = () => 'unknown',
+): Promise<T> {
+  const result = await work().catch(async (error: unknown) => {
+    await write.end(outcomeOfFailure(error));
+    throw error;
+  });
+  await write.end(outcomeOf(result));
+  return result;
+}
+
+/** A write that fails is undone whole, unless contact with it was lost. */
+export function outcomeOfFailure(error: unknown): WriteOutcome {
+  if (error instanceof GadwallError && error.details.outcomeUnknown) return 'running';
+  return error instanceof GadwallError && !hasCode(error, 'TIMEOUT', 'ABORTED', 'UNAVAILABLE', 'INTERNAL')
+    ? 'unchanged'
+    : 'unknown';
 }
 
 export function writableConnector({ catalog }: Scope, project: string): Connector {

@@ -10,7 +10,7 @@ import { audited } from '../audit.ts';
 import { newUsage, withCall, type Call } from '../call.ts';
 import { concealError } from '../conceal.ts';
 import { Read, withFreshTables } from '../reads/read.ts';
-import type { CallOptions, Scope } from '../scope.ts';
+import type { CallOptions, Scope, WriteOutcome } from '../scope.ts';
 import type { TableInfo } from '../../plan/catalog.ts';
 import type { InsertFrom } from '../../plan/federated.ts';
 import { scalar, type Field } from '../../plan/field.ts';
@@ -23,16 +23,17 @@ import { newScope } from '../../sql/compile.ts';
 import { duckDb } from '../../sql/duckdb.ts';
 import { predicateSql } from '../../sql/predicate.ts';
 import { onlyOnce, type Idempotency } from './idempotency.ts';
-import { routeWrite, writableConnector } from './route.ts';
+import { carryOut, routeWrite, writableConnector } from './route.ts';
 
 export function changeCatalog(scope: Scope, asked: Ddl): Promise<void> {
   const { ref } = asked;
   const event = { action: asked.kind, target: nameOf(ref), sql: 'sql' in asked ? asked.sql : undefined };
   return audited(scope, 'write', event, async () => {
     const { connector, change, begin } = await routeWrite(scope, asked);
-    const end = await begin();
     const run = (call: Call): Promise<void> => connector.writer.ddl(change, call);
-    await withCall(writingTo(scope, ref.project), ref.project, {}, newUsage(), run).finally(end);
+    await carryOut(await begin(scope.access.limits.timeout), () =>
+      withCall(writingTo(scope, ref.project), ref.project, {}, newUsage(), run),
+    );
   });
 }
 
@@ -71,9 +72,13 @@ async function writeRows(scope: Scope, asked: RowWrite, idempotency?: Idempotenc
     try {
       // Only now, since a rule can fill in a required column.
       if (write.kind === 'insert') checkRequired(write.rows, write.table);
-      const end = await begin();
       const run = (call: Call): Promise<number> => connector.writer.rows(write, { ...call, attempt });
-      return await withCall(writingTo(scope, tableId(write.ref)), write.ref.project, {}, newUsage(), run).finally(end);
+      // The rows of a repeated attempt may have been written by an earlier one.
+      const outcomeOf = (count: number): WriteOutcome =>
+        count === 0 ? 'unchanged' : (attempt?.isFirst ?? true) ? 'changed' : 'unknown';
+      const work = (): Promise<number> =>
+        withCall(writingTo(scope, tableId(write.ref)), write.ref.project, {}, newUsage(), run);
+      return await carryOut(await begin(scope.access.limits.timeout), work, outcomeOf);
     } catch (error) {
       throw concealError(error, scope.access.secretsOf(write));
     }
@@ -95,8 +100,7 @@ export function insertSelected(
       const { stream, call } = await new Read(writingTo(scope, ref.project), () => plan, options).stream();
       try {
         const rows = await streamWriteOf(scope, change, stream, call.signal);
-        const end = await begin();
-        return await connector.writer.stream(rows, { ...call, attempt }).finally(end);
+        return await carryOut(await begin(call.timeoutMs), () => connector.writer.stream(rows, { ...call, attempt }));
       } finally {
         call.cancel();
       }

@@ -1,0 +1,191 @@
+import { stampOf } from '../catalog/watcher.ts';
+import { GadwallError } from '../errors.ts';
+import type { TableInfo } from '../plan/catalog.ts';
+import { columnPath } from '../plan/inspect.ts';
+import { conditionsOf, type Predicate } from '../plan/plan.ts';
+import { excludes } from './implies.ts';
+import { firstUnexpired, type Look } from './look.ts';
+import { ABOVE, compareKeys, inParts, newestFirst, NULLS, startOf, WHOLE_TABLE } from './parts.ts';
+import { wholeListing, type Listing, type Signs, type Span } from './signs.ts';
+import type { CopyRecord, SavedSigns } from './table.ts';
+
+/** Which parts differ between a copy and one state of its table. */
+export interface Changes {
+  /** Every part that the table has, or that has changed. */
+  readonly listing: Listing;
+  /** Parts to fetch again. Undefined for all. */
+  readonly changed: ReadonlySet<string> | undefined;
+  /** Parts that need only the rows that were added in `span`. */
+  readonly grown: ReadonlySet<string>;
+  readonly span?: Span;
+  /** What to save once they have been fetched. */
+  readonly signs: SavedSigns;
+}
+
+export interface Survey {
+  readonly table: TableInfo;
+  readonly look: Look;
+  /** Absent where the copy has no rows that could be kept. */
+  readonly saved: SavedSigns | undefined;
+  readonly signs: Signs;
+  readonly appendOnly: boolean;
+  /** Believes neither a stamp nor a promise. */
+  readonly isThorough: boolean;
+  /** Whether rows were inserted through the gateway, which metadata can be slow to show. */
+  readonly hasInserts: boolean;
+  /** BigQuery's time, taken while no insert through the gateway is under way. */
+  takeSnapshot(): Promise<string>;
+  tableNow(): Promise<TableInfo>;
+}
+
+/** Makes the refresh copy the whole table. */
+export function inconsistent(why: string): GadwallError {
+  return new GadwallError('UNSUPPORTED', `The signs of change are inconsistent: ${why}.`);
+}
+
+export function changedShards(listing: Listing, saved: SavedSigns | undefined): Changes {
+  const changed = saved && differences(new Map(saved.parts), listing);
+  return { listing, changed, grown: new Set(), signs: { parts: [...listing], promised: [] } };
+}
+
+/** Compares a copy with its table at one moment, at which the changed parts can then be read by time travel. */
+export async function changedPartitions(survey: Survey): Promise<Changes> {
+  const { table, look, saved, signs } = survey;
+  const { snapshot, before, after, tableStamp, hasBuffer } = await listAround(survey);
+  const counted = await signs.rowsAt(snapshot);
+  const total = counted ?? (tableStamp && !hasBuffer ? table.rowCount : undefined);
+  const expiredBefore = firstUnexpired(table, snapshot);
+  const next = { parts: [...before], tableStamp, snapshot, hadBuffer: hasBuffer, expiredBefore, tableRows: total };
+  if (!saved?.snapshot)
+    return { listing: after, changed: undefined, grown: new Set(), signs: { ...next, promised: [] } };
+
+  const old = new Map(saved.parts);
+  const changed = differences(old, after);
+  const isIngested = look.division && columnPath(look.division.column) === '_PARTITIONTIME';
+  const appendOnly = survey.appendOnly && !isIngested;
+  // The list of partitions need not show buffered rows, so APPENDS finds where they belong.
+  const mayBeBuffered = hasBuffer || saved.hadBuffer || survey.hasInserts || survey.isThorough;
+  const span = { after: saved.snapshot, until: snapshot };
+  const needsAppends = mayBeBuffered || (appendOnly && changed.size > 0);
+  const appended = needsAppends ? await signs.appended(span, look.division) : new Map<string, number>();
+  const expected = saved.tableRows === undefined ? undefined : saved.tableRows + sum(appended.values());
+  const surplus = total === undefined || expected === undefined ? 0 : total - expected;
+  if (surplus > 0 && (hasBuffer || changed.size === 0)) throw inconsistent('the table has rows that APPENDS lacks');
+
+  const grown = new Set<string>();
+  const keptPromise = appendOnly && surplus === 0 && !survey.isThorough;
+  for (const id of new Set([...changed, ...appended.keys()])) {
+    // A part also grows when buffered rows move into it. Any other change is an update or a deletion.
+    const growth = (after.get(id)?.rows ?? 0) - (old.get(id)?.rows ?? 0);
+    const isGrown = keptPromise && (growth > 0 || (growth === 0 && appended.has(id) && !changed.has(id)));
+    if (isGrown) changed.delete(id);
+    else changed.add(id);
+    if (isGrown && appended.has(id)) grown.add(id);
+  }
+  if (!keptPromise) for (const id of saved.promised) changed.add(id);
+  if (isIngested && mayBeBuffered) changed.add(NULLS);
+  for (const id of after.keys()) {
+    if (id < (expiredBefore ?? '') !== id < (saved.expiredBefore ?? '')) changed.add(id);
+  }
+  for (const id of changed) grown.delete(id);
+  if (surplus < 0 && changed.size === 0) throw inconsistent('the table has lost rows, but no partition has');
+  const promised = [...new Set([...saved.promised, ...differences(old, after), ...grown])].filter(
+    (id) => !changed.has(id),
+  );
+  const promisedAt = promised.length > 0 ? (saved.promisedAt ?? Date.now()) : undefined;
+  const tableRows = total ?? (keptPromise ? expected : undefined);
+  return { listing: after, changed, grown, span, signs: { ...next, tableRows, promised, promisedAt } };
+}
+
+/**
+ * A snapshot time, with the parts as they were before it and after it. A part has to be fetched where `after` differs
+ * from what was saved. `before` is saved, so that a change between the two is seen again by the next refresh.
+ */
+async function listAround({ table, look, saved, signs, isThorough, takeSnapshot, tableNow }: Survey): Promise<{
+  snapshot: string;
+  before: Listing;
+  after: Listing;
+  tableStamp?: string;
+  hasBuffer: boolean;
+}> {
+  const list = async (): Promise<Listing> => (look.division ? signs.partitions() : wholeListing(await tableNow()));
+  const tableStamp = stampOf(table);
+  const snapshot = await takeSnapshot();
+  const listing = saved?.tableStamp === tableStamp && !isThorough ? new Map(saved.parts) : await list();
+  const later = await tableNow();
+  const hasBuffer = Boolean(table.hasStreamingBuffer || later.hasStreamingBuffer);
+  // Where the table stood still meanwhile, one list serves as both.
+  if (stampOf(later) === tableStamp) return { snapshot, before: listing, after: listing, tableStamp, hasBuffer };
+  return { snapshot: await takeSnapshot(), before: listing, after: await list(), hasBuffer: true };
+}
+
+export interface Window {
+  /** The lowest value of the part key that the copy will hold. */
+  readonly from: string | undefined;
+  readonly isComplete: boolean;
+  /** Parts that it held, and that are fetched again or added to. */
+  readonly changed: readonly string[];
+  readonly grown: readonly string[];
+  /** Whether it takes in older parts than it held. */
+  readonly isWider: boolean;
+}
+
+export interface Allowance {
+  /** The most bytes of parts that the copy did not hold. A first part is always taken, unless this is 0. */
+  readonly newBytes: number;
+  /** The most bytes in all. Past it, the copy gives up its older parts, to fetch them again later. */
+  readonly allBytes: number;
+}
+
+/** Goes from the newest part to the oldest, for as far as one refresh may. */
+export function windowOf(look: Look, held: CopyRecord | undefined, changes: Changes, allowance: Allowance): Window {
+  const { division, windowStart } = look;
+  const { listing, changed, grown } = changes;
+  if (!division) {
+    const parts = changed?.size === 0 ? [] : [WHOLE_TABLE];
+    return { from: undefined, isComplete: true, changed: parts, grown: [...grown], isWider: !held };
+  }
+  const isBefore = (a: string | undefined, b: string | undefined): boolean => compareKeys(division, a, b) < 0;
+  const filter = filterOf(look);
+  const ids = newestFirst(division, new Set([...listing.keys(), ...(changed ?? []), ...grown])).filter(
+    (id) => !isBefore(startOf(division, id), windowStart) && !excludes(filter, inParts(division, [id])),
+  );
+  const taken: string[] = [];
+  let [from, newBytes, allBytes] = [windowStart, 0, 0];
+  for (const id of ids) {
+    const isNew = !held || isBefore(startOf(division, id), held.from);
+    const bytes = isNew || (changed?.has(id) ?? true) ? (listing.get(id)?.bytes ?? 0) : 0;
+    const isTooMuch = allBytes + bytes > allowance.allBytes || (isNew && newBytes + bytes > allowance.newBytes);
+    const last = taken.at(-1);
+    const stop = last === undefined || last === ABOVE ? undefined : startOf(division, last);
+    if (isNew && held && allowance.newBytes === 0) from = held.from;
+    else if (isTooMuch && stop !== undefined && (isNew ? newBytes : allBytes) > 0) from = stop;
+    if (from !== windowStart) break;
+    if (isNew) newBytes += bytes;
+    allBytes += bytes;
+    taken.push(id);
+  }
+  const kept = taken.filter((id) => held && !isBefore(startOf(division, id), held.from));
+  return {
+    from,
+    isComplete: from === windowStart,
+    changed: kept.filter((id) => changed?.has(id) ?? true),
+    grown: kept.filter((id) => grown.has(id)),
+    isWider: !held || isBefore(from, held.from),
+  };
+}
+
+/** The condition that the copy's plan puts on its table. */
+function filterOf({ plan }: Look): Predicate {
+  let read = plan.select;
+  while ('input' in read.from) read = read.from.input;
+  return { kind: 'and', parts: conditionsOf(read.where) };
+}
+
+function differences(old: Listing, now: Listing): Set<string> {
+  return new Set([...old.keys(), ...now.keys()].filter((id) => old.get(id)?.stamp !== now.get(id)?.stamp));
+}
+
+function sum(counts: Iterable<number>): number {
+  return [...counts].reduce((total, count) => total + count, 0);
+}
