@@ -4,9 +4,11 @@ import type { Duplex } from 'node:stream';
 import type { FormattedExecutionResult } from 'graphql';
 import type { Logger } from 'pino';
 import type { Caller } from './auth/access.ts';
+import { checkSignIn } from './auth/identity.ts';
 import { ADMIN } from './auth/policy.ts';
 import { parseConfig, type ConfigInput } from './config.ts';
 import { badInput, quoted } from './errors.ts';
+import type { Authenticate, SessionCaller } from './server/callers.ts';
 import { listen } from './server/listen.ts';
 import { runOperation, type Operation } from './server/operations.ts';
 import { Router } from './server/router.ts';
@@ -16,7 +18,7 @@ import { createGraphQLServer, type Yoga } from './server/yoga.ts';
 import { createLogger, startServices } from './services.ts';
 
 export { GadwallError, type ErrorCode } from './errors.ts';
-export type { ConfigInput as GatewayConfig, Operation };
+export type { Authenticate, ConfigInput as GatewayConfig, Operation, SessionCaller };
 
 /** Whom an operation in this process runs as. The embedding program vouches for them. */
 export interface GatewayCaller {
@@ -40,12 +42,19 @@ export interface Gateway {
   close(): Promise<void>;
 }
 
+export interface GatewayOptions {
+  readonly logger?: Logger;
+  /** Takes lines for a person who waits for a mirror's first copy. */
+  readonly onProgress?: (line: string) => void;
+  /** Recognises the application's own sessions. With it, a request that nothing recognises is refused. */
+  readonly authenticate?: Authenticate;
+}
+
 /** `input` has the shape of gadwall.yaml. Relative paths start from the working directory. */
-export async function createGateway(
-  input: ConfigInput = {},
-  options: { readonly logger?: Logger; readonly onProgress?: (line: string) => void } = {},
-): Promise<Gateway> {
-  const config = parseConfig(input);
+export async function createGateway(input: ConfigInput = {}, options: GatewayOptions = {}): Promise<Gateway> {
+  const { authenticate } = options;
+  const config = parseConfig(authenticate ? { ...input, auth: input.auth ?? {} } : input);
+  if (!authenticate) checkSignIn(config);
   const logger = options.logger ?? createLogger(config);
   const services = await startServices(config, logger, { onProgress: options.onProgress });
   const traffic = new Traffic(services);
@@ -56,7 +65,7 @@ export async function createGateway(
     await services.close();
     throw error;
   }
-  const router = new Router(services, yoga, traffic);
+  const router = new Router(services, yoga, traffic, authenticate);
   let own: { server: Server; url: string } | undefined;
   let closing: Promise<void> | undefined;
 

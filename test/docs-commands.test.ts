@@ -6,7 +6,9 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { DuckDBInstance } from '@duckdb/node-api';
 import { buildSchema } from 'graphql';
+import { createClient } from 'graphql-ws';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import WebSocket from 'ws';
 import { parse, stringify } from 'yaml';
 import { blocksOf, examplesOf } from './docs-pages.ts';
 import { describeWithBrowser, openPage } from './support/browser.ts';
@@ -173,6 +175,34 @@ test("the library's example serves the API beside its own app, over HTTP and Web
   const data = { scan: { rows: [{ id: '1' }] } };
   expect(await client.data(ONE_ORDER)).toEqual(data);
   expect(await collect(client.ws(ONE_ORDER))).toEqual([{ data }]);
+});
+
+test("the recipe for Express gives a session its tenant's rows, over HTTP and WebSockets", async () => {
+  const port = await freePort();
+  const program = blocksOf('docs/sign-in.md', 'js')[0].replace('3000', port);
+  const cwd = directoryWith({ 'server.mjs': `process.env.SESSION_SECRET = 'for the test';\n${program}` });
+  mkdirSync(join(cwd, 'node_modules'));
+  symlinkSync(CHECKOUT, join(cwd, 'node_modules/gadwall'), 'junction');
+  for (const name of ['express', 'express-session'])
+    symlinkSync(join(CHECKOUT, 'node_modules', name), join(cwd, 'node_modules', name), 'junction');
+  const origin = `http://127.0.0.1:${port}`;
+  await startProgram(['server.mjs'], cwd, origin);
+  const countries =
+    '{ aggregate(table: "local.shop.orders", groupBy: [{ column: "country" }], measures: []) { rows } }';
+  const stranger = clientOf(`${origin}/graphql`);
+  await expect(stranger.data(countries)).rejects.toMatchObject({ code: 'UNAUTHENTICATED' });
+
+  const [cookie] = (await fetch(`${origin}/login`, { method: 'POST' })).headers.get('set-cookie').split(';');
+  const data = { aggregate: { rows: [{ country: 'DE' }] } };
+  expect(await stranger.withHeaders({ cookie }).data(countries)).toEqual(data);
+  const webSocketImpl = class extends WebSocket {
+    constructor(url, protocol) {
+      super(url, protocol, { headers: { cookie } });
+    }
+  };
+  const socket = createClient({ url: `ws://127.0.0.1:${port}/graphql`, webSocketImpl, retryAttempts: 0 });
+  onTestFinished(() => socket.dispose());
+  expect(await collect(socket.iterate({ query: countries }))).toEqual([{ data }]);
 });
 
 describeWithBrowser('the tutorial', () => {

@@ -14,14 +14,21 @@ export type RequestedChange = Ddl | RowWrite | InsertFrom | JobSpec;
 /** Who is calling. Plain data, so that a download link can carry it. */
 export interface Caller {
   readonly subject?: string;
+  /** Who vouches for the subject, where the gateway accepts tokens from more than one issuer. */
+  readonly issuer?: string;
   readonly role: string;
   readonly claims: Readonly<Record<string, unknown>>;
   /** How they were recognised. Absent in this process, and where there is no `auth`. */
-  readonly via?: 'key' | 'jwt' | 'anonymous';
+  readonly via?: 'key' | 'jwt' | 'session' | 'anonymous';
   /** When their token ends, in epoch milliseconds. */
   readonly expiresAt?: number;
   /** The network address of a caller who has no subject, by which their limits are counted. */
   readonly address?: string;
+}
+
+/** Equal only for one person. Equal subjects are two people where they were recognised in different ways. */
+export function personOf({ via, subject, issuer }: Caller): unknown[] {
+  return issuer === undefined ? [via, subject] : [via, subject, issuer];
 }
 
 /** What an answer about an authorised plan must not give away. */

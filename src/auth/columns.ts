@@ -91,6 +91,7 @@ function withoutHidden(role: Role, table: TableInfo, resource: Resource): TableI
   };
   return {
     ...shown,
+    writableFields: rule?.writeColumns && withColumns(table, rule.writeColumns).fields,
     foreignKeys: table.foreignKeys?.filter(isKnown),
     rowCount: readsAllRows ? table.rowCount : undefined,
     byteCount: readsAllRows && !rule ? table.byteCount : undefined,

@@ -1,5 +1,7 @@
 import { createHash, randomBytes } from 'node:crypto';
 import type { Config } from '../config.ts';
+import { ADMIN_ROLE } from '../config/auth.ts';
+import { badInput } from '../errors.ts';
 import type { Caller } from './access.ts';
 import { ADMIN } from './policy.ts';
 import { JwtVerifier, unauthenticated } from './tokens.ts';
@@ -10,6 +12,18 @@ export function newApiKey(): string {
 
 export function hashOfKey(key: string): string {
   return createHash('sha256').update(key).digest('hex');
+}
+
+/** With no way to sign in, either everyone would be admin whatever the roles say, or nobody could call at all. */
+export function checkSignIn({ auth, roles }: Config): void {
+  const isUsable = auth
+    ? auth.apiKeys.length > 0 || auth.jwt.length > 0 || auth.anonymous !== undefined
+    : Object.keys(roles).every((name) => name === ADMIN_ROLE);
+  if (isUsable) return;
+  throw badInput(
+    `Bad configuration: ${auth ? 'auth' : 'roles'} needs a way to sign in.`,
+    'Add auth.apiKeys, auth.jwt or auth.anonymous, or pass authenticate to createGateway. See docs/sign-in.md.',
+  );
 }
 
 /** Tells who is calling. */
@@ -23,7 +37,7 @@ export class Identities {
     const { auth, roles } = config;
     this.#auth = auth;
     this.#keys = new Map(auth?.apiKeys.map(({ sha256, ...caller }) => [sha256, { ...caller, via: 'key' }]));
-    this.#tokens = auth?.jwt && new JwtVerifier(auth.jwt, Object.keys(roles));
+    this.#tokens = auth?.jwt.length ? new JwtVerifier(auth.jwt, Object.keys(roles)) : undefined;
   }
 
   /** `authorization` is that header's value. A bad credential is refused, and never taken for none. */

@@ -4,7 +4,7 @@ import { ADMIN_ROLE } from '../config/auth.ts';
 import { OWNER_LABEL } from '../plan/job.ts';
 import type { Select } from '../plan/plan.ts';
 import type { RowWrite } from '../plan/write.ts';
-import type { Access, Caller, RequestedChange } from './access.ts';
+import { personOf, type Access, type Caller, type RequestedChange } from './access.ts';
 import { authoriseDdl, authoriseInsertFrom, authoriseJob } from './changes.ts';
 import { claimOf } from './claims.ts';
 import { describeTable } from './columns.ts';
@@ -48,7 +48,7 @@ export function isAnonymous({ subject, role }: Caller): boolean {
 }
 
 function accessOf(caller: Caller, role: Role): Access {
-  const person = JSON.stringify([caller.role, caller.via, caller.subject]);
+  const person = JSON.stringify([caller.role, ...personOf(caller)]);
   const ownerLabel = createHash('sha256').update(person).digest('hex').slice(0, 40);
   const ownsJob: Access['ownsJob'] = ({ labels }) => !isAnonymous(caller) && labels[OWNER_LABEL] === ownerLabel;
   return {

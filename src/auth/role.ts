@@ -1,6 +1,6 @@
 import type { Config } from '../config.ts';
 import { ADMIN_ROLE } from '../config/auth.ts';
-import { containsResource, candidateResources, nameOf, type Grant } from '../config/grant-scope.ts';
+import { containsResource, candidateResources, hasRule, nameOf, ruleKeyOf, type Grant } from '../config/grant-scope.ts';
 import { limitsOf, type CallerLimits } from '../config/limits.ts';
 import { GadwallError, quoted } from '../errors.ts';
 import { PERMISSIONS, type Caller, type Permission, type Resource } from './access.ts';
@@ -14,13 +14,13 @@ export class Role {
   readonly limits: CallerLimits;
   /** The claims that its row rules name. */
   readonly claims: readonly string[];
-  readonly #grants: readonly Grant[];
+  readonly #grants: readonly (Grant & { readonly ruleKey: string })[];
 
   constructor(name: string, config: Config) {
     const settings = Object.hasOwn(config.roles, name) ? config.roles[name] : undefined;
     this.name = name;
     this.isAdmin = name === ADMIN_ROLE;
-    this.#grants = this.isAdmin
+    const grants: Grant[] = this.isAdmin
       ? Object.keys(config.projects).map((on) => ({
           on,
           scope: { project: on },
@@ -31,6 +31,7 @@ export class Role {
           ...grant,
           scope: candidateResources(grant.on, config)[0] as Resource,
         }));
+    this.#grants = grants.map((grant) => ({ ...grant, ruleKey: ruleKeyOf(grant) }));
     const limits = limitsOf(config.limits, settings);
     // Files are written to disk before the operation is looked at, and only a load has a use for them.
     const maxUploadBytes = Math.min(
@@ -44,21 +45,18 @@ export class Role {
   /** A project or dataset is also seen for what is granted inside it. Claims count only in a rule on _TABLE_SUFFIX. */
   sees(resource: Resource, claims: Caller['claims'] = {}): boolean {
     const isHolder = resource.table === undefined && resource.select === undefined;
-    return this.#grants.some((grant) =>
-      containsResource(grant.scope, resource)
-        ? !excludesTable(grant, resource, claims)
-        : isHolder && containsResource(resource, grant.scope),
+    return (
+      this.#grantsOn(resource).some((grant) => !excludesTable(grant, resource, claims)) ||
+      (isHolder && this.#grants.some(({ scope }) => containsResource(resource, scope)))
     );
   }
 
   grantsOf(permission: Permission, resource?: Resource): Grant[] {
-    return this.#grants.filter(
-      ({ allow, scope }) => allow.includes(permission) && (!resource || containsResource(scope, resource)),
-    );
+    return (resource ? this.#grantsOn(resource) : this.#grants).filter(({ allow }) => allow.includes(permission));
   }
 
   may(permission: Permission, resource: Resource): boolean {
-    return this.#grants.some(({ allow, scope }) => allow.includes(permission) && containsResource(scope, resource));
+    return this.#grantsOn(resource).some(({ allow }) => allow.includes(permission));
   }
 
   permissions(resource: Resource): Permission[] {
@@ -74,10 +72,20 @@ export class Role {
     return new GadwallError('FORBIDDEN', `The role ${this.name} ${what}.`, { hint });
   }
 
-  /** Grants that overlap have the same rule, so any of them tells it. */
   ruleOn(resource: Resource): Grant | undefined {
-    const grant = this.#grants.find(({ scope }) => containsResource(scope, resource));
-    return grant?.columns || grant?.where ? grant : undefined;
+    return this.#grantsOn(resource).find(hasRule);
+  }
+
+  /** The narrowest grant that covers the resource, and the wider ones with the same rules. It overrides the others. */
+  #grantsOn(resource: Resource): Grant[] {
+    const covering = this.#grants.filter(({ scope }) => containsResource(scope, resource));
+    const narrowest = covering.find(({ scope }) => covering.every((other) => containsResource(other.scope, scope)));
+    const differs = ({ ruleKey }: { ruleKey: string }): boolean => ruleKey !== narrowest?.ruleKey;
+    // A wildcard is read under one rule, which would not hold for a table that has another.
+    const isMixed =
+      resource.table?.endsWith('*') &&
+      this.#grants.some((grant) => containsResource(resource, grant.scope) && differs(grant));
+    return isMixed ? [] : covering.filter((grant) => !differs(grant));
   }
 }
 

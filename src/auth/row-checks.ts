@@ -19,7 +19,8 @@ export function authoriseRowWrite(role: Role, caller: Caller, write: RowWrite): 
   const rules = role.ruleOn(ref);
   if (!rules) return write;
 
-  const visible = rules.columns ? visibleFields(table.fields, rules.columns) : table.fields;
+  const writable = rules.writeColumns ?? rules.columns;
+  const visible = writable ? visibleFields(table.fields, writable) : table.fields;
   const stored = ({ name }: Field): Field => {
     const [shown, field] = [findField(visible, name), findField(table.fields, name)];
     // A struct is written whole, which would erase its hidden members.

@@ -5,7 +5,7 @@ import { bindFilter, type Filter } from '../plan/filter.ts';
 import { PASSING_ORDERS, type Predicate } from '../plan/plan.ts';
 import type { PredicateOf } from '../sql/predicate.ts';
 import type { Caller } from './access.ts';
-import { withClaims } from './claims.ts';
+import { usableBranches, withClaims } from './claims.ts';
 
 // In a rule, _TABLE_SUFFIX is what follows the grant's prefix. To BigQuery it is what follows the prefix that is read,
 // and a shard that is read by its name has none. So a rule is restated for each name.
@@ -50,7 +50,7 @@ function restateFilter(filter: Filter, name: Name, claims: Caller['claims'], wan
   const { and = [], or, not, ...tests } = filter;
   const inner = (part: Filter): Filter | boolean => restateFilter(part, name, claims, wanted);
   const parts = (and ?? []).map(inner);
-  if (or) parts.push(joined('or', or.map(inner)));
+  if (or) parts.push(joined('or', wanted ? usableBranches(or, inner) : or.map(inner)));
   if (not) parts.push(negated(restateFilter(not, name, claims, !wanted)));
   if (isSuffixColumn(tests.column)) {
     const bound = bindFilter(withClaims(tests, claims), { owner: 'The wildcard', fields: [TABLE_SUFFIX] });

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import type { Config } from '../config.ts';
 import { ADMIN_ROLE, type GrantConfig, type RowRule } from '../config/auth.ts';
 import { candidateResources } from '../config/grant-scope.ts';
-import type { Access, Caller } from './access.ts';
+import { personOf, type Access, type Caller } from './access.ts';
 import { claimOf, claimsNamedIn } from './claims.ts';
 
 function grantsOf({ roles }: Config, { role }: Caller): readonly GrantConfig[] {
@@ -40,14 +40,14 @@ export function tenantOf(config: Config, access: Access, project: string): [stri
  * serve all projects, so a tenant of one project is that tenant in the others. Fit for a file's name.
  */
 export function shareHolderOf(config: Config, access: Access): string {
-  const { role, via, subject } = access.caller;
+  const { role } = access.caller;
   const holder = budgetHolderOf(access);
   const projects = role === ADMIN_ROLE ? [] : Object.keys(config.projects);
   const tenant = holder
     ? [[holder[0], [holder[1]]]]
     : projects.map((project) => tenantOf(config, access, project)).find(Boolean);
   return createHash('sha256')
-    .update(JSON.stringify(tenant ?? [via, subject]))
+    .update(JSON.stringify(tenant ?? personOf(access.caller)))
     .digest('hex')
     .slice(0, 40);
 }

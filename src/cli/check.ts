@@ -1,4 +1,5 @@
 import { pino } from 'pino';
+import { checkSignIn } from '../auth/identity.ts';
 import { parseConfig } from '../config.ts';
 import type { RedisConfig } from '../config/redis.ts';
 import type { CheckResult } from '../connectors/connector.ts';
@@ -10,6 +11,7 @@ import { settingsOf, type ServeFlags } from './serve.ts';
 /** Prints a line for each check, and sets the exit code where one failed. */
 export async function check(flags: ServeFlags): Promise<void> {
   const config = parseConfig(await settingsOf([], flags));
+  checkSignIn(config);
   checkListenHost(config);
   report({ name: 'configuration', status: 'ok' });
   if (config.redis) report(await checkRedis(config.redis));

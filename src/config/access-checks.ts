@@ -3,9 +3,12 @@ import { ADMIN_ROLE, type AuthConfig, type GrantConfig } from './auth.ts';
 import type { BigQueryProjectConfig } from './bigquery.ts';
 import {
   containsResource,
+  hasRule,
   isProject,
+  ruleKeyOf,
   candidateResources,
   testsSuffix,
+  type Grant,
   type GrantTargets,
   type Resource,
 } from './grant-scope.ts';
@@ -15,8 +18,6 @@ interface AccessSettings extends GrantTargets {
   readonly auth?: AuthConfig;
   readonly roles: Readonly<Record<string, { readonly grants: readonly GrantConfig[] }>>;
 }
-
-type ScopedGrant = GrantConfig & { readonly scope: Resource };
 
 const RULE_PERMISSIONS = ['read', 'timeTravel', 'insert', 'update', 'delete'];
 const PROJECT_PERMISSIONS = ['sql', 'jobs', 'script', 'materialize'];
@@ -45,12 +46,15 @@ function identityProblems({ auth, roles }: AccessSettings): string[] {
       return role === ADMIN_ROLE ? [] : unknown(`apiKeys.${index}.role`, role);
     }),
     ...byDefault('anonymous', auth.anonymous),
-    ...byDefault('jwt.defaultRole', auth.jwt?.defaultRole),
+    ...auth.jwt.flatMap(({ defaultRole, roles: allowed = [] }) => [
+      ...byDefault('jwt.defaultRole', defaultRole),
+      ...allowed.flatMap((role) => byDefault('jwt.roles', role)),
+    ]),
   ];
 }
 
 function grantProblems(grants: readonly GrantConfig[], settings: AccessSettings): string[] {
-  const placed: ScopedGrant[] = [];
+  const placed: Grant[] = [];
   return grants.flatMap((given, index) => {
     const [scope, ...others] = candidateResources(given.on, settings);
     if (!scope) return [`grants.${index}.on: ${given.on} is in no configured project, and is no exposed SELECT`];
@@ -65,11 +69,7 @@ function grantProblems(grants: readonly GrantConfig[], settings: AccessSettings)
   });
 }
 
-function hasRule({ columns, where }: GrantConfig): boolean {
-  return columns !== undefined || where !== undefined;
-}
-
-function problemOf(grant: ScopedGrant, { projects }: AccessSettings): string | undefined {
+function problemOf(grant: Grant, { projects }: AccessSettings): string | undefined {
   const { allow, scope, prefixes } = grant;
   const project = projects[scope.project];
   const datasets = project?.engine === 'bigquery' ? project.datasets : undefined;
@@ -84,32 +84,41 @@ function problemOf(grant: ScopedGrant, { projects }: AccessSettings): string | u
     return `SQL can reach past the datasets that ${scope.project} is narrowed to, so only admin may hold sql on it`;
   if (scope.select !== undefined && allow.some((permission) => permission !== 'read'))
     return 'an exposed SELECT can only be read';
+  if (grant.writeColumns && !allow.includes('insert') && !allow.includes('update'))
+    return 'writeColumns is for insert and update';
   if (prefixes.length > 0 && !allow.includes('load') && !allow.includes('extract'))
     return 'prefixes are for load and extract';
   if (/\*./.test(scope.table ?? '') || scope.dataset?.includes('*')) return "a * can only end a table's name";
   return undefined;
 }
 
-function conflictBetween(grant: ScopedGrant, other: ScopedGrant, settings: AccessSettings): string | undefined {
+function conflictBetween(grant: Grant, other: Grant, settings: AccessSettings): string | undefined {
   // DuckDB, and some BigQuery datasets, take names in any case.
   const [a, b] = [grant, other].map(({ scope }) => ({
     ...scope,
     dataset: scope.dataset?.toLowerCase(),
     table: scope.table?.toLowerCase(),
   })) as [Resource, Resource];
-  const ruleOf = ({ columns, where, scope }: ScopedGrant): unknown => [
-    new Set(columns?.map((name) => name.toLowerCase())),
-    where,
-    // The same test of a suffix means something else after another prefix.
-    testsSuffix(where) && scope.table,
-  ];
-  if ((containsResource(a, b) || containsResource(b, a)) && !isDeepStrictEqual(ruleOf(grant), ruleOf(other)))
-    return `it overlaps the grant on ${other.on}, whose rules differ`;
+  const overlaps = containsResource(a, b) || containsResource(b, a);
+  if (overlaps && ruleKeyOf(grant) !== ruleKeyOf(other) && !overrides(grant, other) && !overrides(other, grant)) {
+    const remedy = 'a narrower grant can override only one on a project or dataset that allows no more than a rule can';
+    return `it overlaps the grant on ${other.on}, whose rules differ; ${remedy}`;
+  }
   return bypassOf(grant, other, settings) ?? bypassOf(other, grant, settings);
 }
 
+/** Other permissions, such as ddl and sql, would reach the narrower grant's tables past its rule. */
+function overrides(narrow: Grant, wide: Grant): boolean {
+  return (
+    containsResource(wide.scope, narrow.scope) &&
+    !containsResource(narrow.scope, wide.scope) &&
+    wide.scope.table === undefined &&
+    wide.allow.every((permission) => RULE_PERMISSIONS.includes(permission))
+  );
+}
+
 /** Two BigQuery projects with the same credentials share their tables, and with the same payer their jobs. */
-function bypassOf(wide: ScopedGrant, ruled: ScopedGrant, { projects }: AccessSettings): string | undefined {
+function bypassOf(wide: Grant, ruled: Grant, { projects }: AccessSettings): string | undefined {
   const [from, to] = [projects[wide.scope.project], projects[ruled.scope.project]];
   if (!hasRule(ruled) || from?.engine !== 'bigquery' || to?.engine !== 'bigquery') return undefined;
   const sharesJobs = (from.billingProject ?? wide.scope.project) === (to.billingProject ?? ruled.scope.project);

@@ -55,6 +55,17 @@ export function nameOf({ project, dataset, table, select }: Resource): string {
   return select ?? [project, dataset, table].filter((part) => part !== undefined).join('.');
 }
 
+export function hasRule({ columns, writeColumns, where }: GrantConfig): boolean {
+  return (columns ?? writeColumns ?? where) !== undefined;
+}
+
+/** Equal for grants that have the same row and column rules. */
+export function ruleKeyOf({ columns, writeColumns, where, scope }: Grant): string {
+  const names = [columns, writeColumns].map((list) => list && [...new Set(list.map((n) => n.toLowerCase()))].sort());
+  // The same test of a suffix means something else after another prefix.
+  return JSON.stringify([names, where, testsSuffix(where) && scope.table]);
+}
+
 export function isSuffixColumn(name: unknown): boolean {
   return typeof name === 'string' && name.toUpperCase() === '_TABLE_SUFFIX';
 }

@@ -26,12 +26,12 @@ const REFUSALS: readonly ErrorCode[] = [
 ];
 
 function log(logger: Logger, kind: string, caller: Partial<Caller>, event: AuditEvent, result: object): void {
-  const { subject, role, via, address } = caller;
+  const { subject, issuer, role, via, address } = caller;
   const texts = Object.entries(event).map(([name, text]) => [
     name,
     (text as string | undefined)?.slice(0, MAX_TEXT_LENGTH),
   ]);
-  logger.info({ audit: kind, subject, role, via, address, ...Object.fromEntries(texts), ...result }, 'Audit');
+  logger.info({ audit: kind, subject, issuer, role, via, address, ...Object.fromEntries(texts), ...result }, 'Audit');
 }
 
 /** Runs a write or a caller's SQL, and logs how it ended. An error's message stays out, as it can quote values. */

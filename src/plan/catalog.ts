@@ -54,6 +54,8 @@ export interface TableInfo extends TableSummary {
   readonly fields: readonly Field[];
   /** Columns that can be named but are not among "all columns", such as _TABLE_SUFFIX. */
   readonly pseudoFields?: readonly Field[];
+  /** What the caller may write, where that is not the `fields` that they may see. */
+  readonly writableFields?: readonly Field[];
   /** Columns that the engine works out from others in their row, each by an expression in its own SQL. */
   readonly generated?: readonly { readonly column: string; readonly sql: string }[];
   readonly primaryKey?: readonly string[];

@@ -16,14 +16,21 @@ function noSuchColumn(subject: string, name: string, table: TableInfo): Error {
   return badInput(`${subject} has the field ${quoted(name)}, which ${tableId(table.ref)} does not.`, hint);
 }
 
+/** What a write can name. A column that the caller sees but may not write is refused later, as FORBIDDEN. */
+function inputFields({ fields, writableFields }: TableInfo): readonly Field[] {
+  if (!writableFields) return fields;
+  return [...writableFields, ...fields.filter(({ name }) => !findField(writableFields, name))];
+}
+
 /** Checks a client's rows against a table. Messages count rows from 1. */
 export function parseRows(input: unknown, table: TableInfo): RowSet {
   if (!Array.isArray(input)) throw badInput('rows must be a list of objects.');
+  const known = inputFields(table);
   const columns = new Map<Field, (Cell | undefined)[]>();
   // Keyed by the client's spelling, which is nearly always the same in every row.
   const slots = new Map<string, { field: Field; cells: (Cell | undefined)[] }>();
   const slotOf = (name: string, index: number): { field: Field; cells: (Cell | undefined)[] } => {
-    const field = findField(table.fields, name);
+    const field = findField(known, name);
     if (!field) throw noSuchColumn(`Row ${index + 1}`, name, table);
     const slot = { field, cells: columns.get(field) ?? Array.from({ length: input.length }, () => undefined) };
     columns.set(field, slot.cells);
@@ -40,8 +47,8 @@ export function parseRows(input: unknown, table: TableInfo): RowSet {
       cells[index] = storedCell(row[name], field, index);
     }
   }
-  const given = table.fields.filter((field) => columns.has(field));
-  const fields = given.length > 0 ? given : table.fields.slice(0, 1);
+  const given = known.filter((field) => columns.has(field));
+  const fields = given.length > 0 ? given : known.slice(0, 1);
   return {
     count: input.length,
     fields,
@@ -88,7 +95,7 @@ export function parseKey(names: readonly string[], rows: RowSet, table: TableInf
 }
 
 function keyField(name: string, table: TableInfo): Field {
-  const field = findField(table.fields, name);
+  const field = findField(inputFields(table), name);
   if (!field) throw noSuchColumn('key', name, table);
   // Equal values of these two can be spelled differently, or be unequal to themselves.
   if (isOrdered(field) && field.type !== 'FLOAT64' && field.type !== 'INTERVAL') return field;
@@ -98,8 +105,9 @@ function keyField(name: string, table: TableInfo): Field {
 export function parseAssignments(input: unknown, table: TableInfo): Assignment[] {
   const entries = isObject(input) ? Object.entries(input).filter(([, value]) => value !== undefined) : [];
   if (entries.length === 0) throw badInput('set must be an object with at least one column.');
+  const known = inputFields(table);
   const set = entries.map(([name, value]) => {
-    const field = findField(table.fields, name);
+    const field = findField(known, name);
     if (!field) throw noSuchColumn('set', name, table);
     return { field, value: storedCell(value, field) };
   });

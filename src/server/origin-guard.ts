@@ -66,6 +66,7 @@ export function applyCors(
   if (cors.length > 0) response.setHeader('vary', 'Origin');
   if (headers.origin === undefined || !cors.includes(headers.origin)) return false;
   response.setHeader('access-control-allow-origin', headers.origin);
+  response.setHeader('access-control-allow-credentials', 'true');
   response.setHeader('access-control-expose-headers', 'content-disposition, retry-after, x-request-id');
   if (method !== 'OPTIONS') return false;
   response.writeHead(204, {

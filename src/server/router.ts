@@ -10,7 +10,7 @@ import { callerLeft } from '../execution/call.ts';
 import { openDownload } from '../execution/response/downloads.ts';
 import type { Services } from '../services.ts';
 import type { Upload } from '../execution/jobs/uploads.ts';
-import { addressOf, authorizationOf } from './callers.ts';
+import { addressOf, authorizationOf, sessionCaller, type Authenticate } from './callers.ts';
 import { sendDownload, sendError } from './responses.ts';
 import { setHeaders } from './errors.ts';
 import { DOWNLOADS_PATH, type Identity } from './exchange.ts';
@@ -40,10 +40,12 @@ export class Router {
   readonly #yoga: Yoga;
   readonly #traffic: Traffic;
   readonly #identities: Identities;
+  readonly #authenticate: Authenticate | undefined;
   readonly #webSockets: WebSockets;
   readonly #open = new Set<ServerResponse>();
 
-  constructor(services: Services, yoga: Yoga, traffic: Traffic) {
+  constructor(services: Services, yoga: Yoga, traffic: Traffic, authenticate?: Authenticate) {
+    this.#authenticate = authenticate;
     this.#services = services;
     this.#yoga = yoga;
     this.#traffic = traffic;
@@ -160,8 +162,11 @@ export class Router {
   async #identify(request: IncomingMessage, params?: Readonly<Record<string, unknown>>): Promise<Identity> {
     const { server } = this.#services.config;
     const scheme = 'encrypted' in request.socket ? 'https' : 'http';
+    const session = this.#authenticate && (await this.#authenticate(request, params));
     return {
-      caller: await this.#identities.identify(authorizationOf(request, params), addressOf(request, server)),
+      caller: session
+        ? sessionCaller(session, this.#services.policy)
+        : await this.#identities.identify(authorizationOf(request, params), addressOf(request, server)),
       endpoint: server.publicUrl?.replace(/\/$/, '') ?? `${scheme}://${request.headers.host}${server.path}`,
     };
   }

@@ -41,7 +41,8 @@ function secretsOf({ server, auth, redis, projects, tracing }: Config): string[]
     return [given?.accessToken, given?.refreshToken, given?.clientSecret];
   });
   const redisSecrets = redis ? [redis.url, new URL(redis.url).password] : [];
-  return [server.secret, auth?.jwt?.secret, ...redisSecrets, ...credentials, ...Object.values(tracing?.headers ?? {})]
+  const jwtSecrets = auth?.jwt.map(({ secret }) => secret) ?? [];
+  return [server.secret, ...jwtSecrets, ...redisSecrets, ...credentials, ...Object.values(tracing?.headers ?? {})]
     .filter((secret) => secret !== undefined)
     .filter((secret) => secret.length >= SHORTEST_SECRET);
 }

@@ -138,7 +138,7 @@ describeSecured('a tenant reads', tables, tenantConfig, (target) => {
     expect(await target.as(second).rows({ ...args, after: pageInfo.endCursor })).toEqual([ownOrder(6)]);
   });
 
-  test.each([[undefined], [null], [''], [{}], [['acme']], [7]])('nothing with the claim %j', async (tenant) => {
+  test.each([[undefined], [null], [''], [{}], [['acme']], [2 ** 53]])('nothing with the claim %j', async (tenant) => {
     const error = await failureOf(target.as(await sign({ role: 'tenant', tenant })).rows(orders()));
     expect(error.code).toBe('FORBIDDEN');
     expect(error.message + error.hint).not.toMatch(SECRET);

@@ -1,3 +1,4 @@
+import { personOf } from '../../auth/access.ts';
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { budgetHolderOf, paysForHiddenRows, tenantOf } from '../../auth/tenants.ts';
@@ -28,7 +29,7 @@ export function accountsOf(scope: Scope, project: string): Account[] {
 function ownAccount(scope: Scope): Account[] {
   const { caller, limits } = scope.access;
   if (limits.bytesPerDay === undefined) return [];
-  const holder = budgetHolder(scope) ?? [caller.via, caller.subject];
+  const holder = budgetHolder(scope) ?? personOf(caller);
   return [{ id: OWN + JSON.stringify([caller.role, ...holder]), limit: limits.bytesPerDay }];
 }
 
@@ -39,7 +40,7 @@ function shareOf(scope: Scope, project: string, whole: Account): Account[] {
   if (caller.role === ADMIN_ROLE) return [];
   const holder = budgetHolder(scope);
   const tenant = holder ? [[holder[0], [holder[1]]]] : tenantOf(services.config, access, project);
-  const id = `${OWN}in ${JSON.stringify([project, tenant ?? [caller.via, caller.subject]])}`;
+  const id = `${OWN}in ${JSON.stringify([project, tenant ?? personOf(caller)])}`;
   return [{ id, limit: Math.max(Math.floor(whole.limit / SHARES), limits.bytesPerDay ?? 0) }];
 }
 

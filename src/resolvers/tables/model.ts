@@ -43,6 +43,8 @@ export interface TypedTable {
   readonly nameable: Columns;
   readonly permissions: ReturnType<Scope['access']['permissions']>;
   readonly columns: TypedColumns;
+  /** What a write can give values for. */
+  readonly writable: TypedColumns;
   readonly key?: readonly TypedColumn[];
   /** For a read that names no order. */
   readonly defaultOrder: readonly SortKey[];

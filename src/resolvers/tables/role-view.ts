@@ -56,6 +56,7 @@ export function typedTables(all: readonly ExposedTable[], access: Scope['access'
     const nameable = columnsOf(origin);
     const columns = visibleColumns(every, nameable.fields);
     if (columns.size === 0) continue;
+    const writable = origin.source.kind === 'table' && origin.source.table.writableFields;
     const key = sourceKey(origin.source)?.map(
       ({ fieldPath }) => [...columns.values()].find(({ field }) => field.name === fieldPath[0]?.name) as TypedColumn,
     );
@@ -69,6 +70,7 @@ export function typedTables(all: readonly ExposedTable[], access: Scope['access'
       nameable,
       permissions,
       columns,
+      writable: writable ? visibleColumns(every, writable) : columns,
       key,
       defaultOrder: visibleOrder(exposed.orderBy, nameable.fields),
       get values() {

@@ -8,7 +8,7 @@ import type { TypedResolver } from './reads.ts';
 
 /** The catalog API's four changes of rows, from typed arguments. */
 export function writeResolvers(typed: TypedTable): Record<'insert' | 'upsert' | 'update' | 'delete', TypedResolver> {
-  const { columns, exposed } = typed;
+  const { writable: columns, exposed } = typed;
   const table = exposed.id;
   const rowsOf = (args: InputValue): unknown => (isRespelled(columns) ? storedValue(args.rows, columns) : args.rows);
   const keyOf = (args: InputValue): string[] =>

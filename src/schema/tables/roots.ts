@@ -83,7 +83,7 @@ export function subscriptionFields(types: TypeRegistry, table: TypedTable, reads
 }
 
 export function mutationFields(types: TypeRegistry, table: TypedTable): Fields {
-  const { name, columns, permissions, key } = table;
+  const { name, writable: columns, permissions, key } = table;
   const stored = storedColumns(columns);
   if (stored.length === 0) return {};
   const resolvers = writeResolvers(table);
