@@ -38,7 +38,7 @@ test.each(having('yaml'))('the settings of %s are valid', (page) => {
     const settings = parse(
       text.replaceAll(/\$\{\w*(?:URL)\}/g, 'redis://127.0.0.1').replaceAll(/\$\{\w+\}|<hex>/g, 'a'.repeat(64)),
     );
-    expect(() => parseConfig({ projects, ...settings }), text).not.toThrow();
+    expect(() => parseConfig({ projects, roles: { tenant: {} }, ...settings }), text).not.toThrow();
   }
 });
 
