@@ -1,6 +1,6 @@
 import { findField } from './field.ts';
-import { selectsOf } from './inspect.ts';
-import type { BaseSource, FieldPath, JoinColumns, Plan, Select, Source } from './plan.ts';
+import { measuresOf, selectsOf } from './inspect.ts';
+import type { BaseSource, Expression, FieldPath, JoinColumns, Plan, Select, Source } from './plan.ts';
 import { visitAggregate, visitClauses, visitSource, type AggregateClauses, type SelectClauses } from './walk.ts';
 
 /** What a plan reads from one of its table nodes or operator's SELECTs. */
@@ -20,25 +20,49 @@ export function columnsRead(plan: Plan): SourceUse[] {
   return plan.kind === 'select' ? usesOf(plan, []) : [];
 }
 
-/** `wanted` are further values that an outer node takes from the source, or from the input of an aggregate. */
-function usesOf(select: Select, wanted: readonly FieldPath[], computed: readonly string[] = []): SourceUse[] {
-  const fieldPaths = [...wanted];
-  const joinedUses: SourceUse[] = [];
-  const joined = (rows: Select, on: JoinColumns): Select => (joinedUses.push(...usesOf(rows, childPaths(on))), rows);
-  visitClauses(select, { value: (fieldPath) => fieldPaths.push(fieldPath), joined });
+/**
+ * `wanted` are further values that an outer node takes from the source. `links` are those that join it to a parent,
+ * which groups take from their input.
+ */
+function usesOf(
+  select: Select,
+  wanted: readonly FieldPath[],
+  links: readonly FieldPath[] = [],
+  computed: readonly string[] = [],
+): SourceUse[] {
   const { from } = select;
-  visitSource(from, { joined });
+  const joinedUses: SourceUse[] = [];
+  const joined = (rows: Select, on: JoinColumns): Select => (
+    joinedUses.push(...usesOf(rows, [], childPaths(on))),
+    rows
+  );
+  const fieldPaths = [...wanted, ...links];
+  visitClauses(select, { value: (fieldPath) => fieldPaths.push(fieldPath), joined });
+  const taken: FieldPath[] = [];
+  visitSource(from, { value: (fieldPath) => taken.push(fieldPath), joined: from.kind === 'join' ? undefined : joined });
+  const besides = (...names: string[]): FieldPath[] =>
+    fieldPaths.filter(([field]) => !names.includes(field?.name ?? ''));
   switch (from.kind) {
     case 'table':
     case 'sql':
       return [{ source: from, fieldPaths, computed }, ...joinedUses];
     case 'computed': {
       const names = from.columns.map(({ field }) => field.name);
-      const stored = fieldPaths.filter(([field]) => !names.includes(field?.name ?? ''));
-      return [...usesOf(from.input, stored, names), ...joinedUses];
+      return [...usesOf(from.input, besides(...names), [], names), ...joinedUses];
     }
     case 'aggregate':
-      return [...usesOf(from.input, [...aggregatePaths(from), ...wanted]), ...joinedUses];
+      return [...usesOf(from.input, [...aggregatePaths(from), ...links]), ...joinedUses];
+    case 'project':
+      return [...usesOf(from.input, taken, from.links ? [] : links), ...joinedUses];
+    case 'join': {
+      const matched = fieldPaths.flatMap(([field, ...rest]) => (field?.name === from.name ? [rest] : []));
+      const own = usesOf(from.input, [...besides(from.name), ...taken]);
+      return [...own, ...usesOf(from.rows, [...matched, ...childPaths(from.on)]), ...joinedUses];
+    }
+    case 'union':
+      return [...[from.input, ...from.others].flatMap((rows) => usesOf(rows, [])), ...joinedUses];
+    case 'series':
+      return [...usesOf(from.input, [...besides(from.output.name), ...taken]), ...joinedUses];
   }
 }
 
@@ -77,6 +101,10 @@ function sqlOf(source: Source): string[] {
     case 'computed':
       return source.columns.map(({ sql }) => sql);
     case 'aggregate':
+    case 'project':
+    case 'join':
+    case 'union':
+    case 'series':
       return [];
   }
 }
@@ -96,9 +124,15 @@ export function whyNotPortable(plan: Plan): string | undefined {
     if (fieldPaths.flat().some(({ collation }) => collation)) return 'it reads a collated column';
     if (fieldPaths.flat().some(({ type }) => type === 'UNKNOWN')) return 'it reads a column of an unknown type';
   }
-  for (const measure of selectsOf(plan).flatMap(({ from }) => (from.kind === 'aggregate' ? from.measures : []))) {
+  for (const measure of measuresOf(plan)) {
     if (measure.function === 'APPROX_QUANTILE') return 'BigQuery estimates a quantile in its own way';
     if (measure.function === 'AVG' && measure.output.type === 'BIGNUMERIC') return 'it averages a BIGNUMERIC';
   }
-  return undefined;
+  let reason: string | undefined;
+  const expression = (value: Expression): void => {
+    if ('args' in value && value.name !== 'COALESCE' && value.name !== 'MAX' && value.type.type === 'BIGNUMERIC')
+      reason = 'it does arithmetic on a BIGNUMERIC';
+  };
+  for (const { from } of selectsOf(plan)) visitSource(from, { expression });
+  return reason;
 }

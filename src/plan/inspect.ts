@@ -3,7 +3,9 @@ import { findField, isOrdered, type Field } from './field.ts';
 import { tableId } from './ids.ts';
 import {
   columnOf,
+  type AggregateSource,
   type BaseSource,
+  type JoinSource,
   type Column,
   type FieldPath,
   type Measure,
@@ -26,12 +28,43 @@ export function sourceFields(source: Source): readonly Field[] {
       return [...sourceFields(source.input.from), ...source.columns.map(({ field }) => field)];
     case 'aggregate':
       return [...source.keys, ...source.measures].map(({ output }) => output);
+    case 'project':
+      return source.columns.map(({ output }) => output);
+    case 'join':
+      return [...sourceFields(source.input.from), joinedField(source)];
+    case 'union':
+      return source.input.fields;
+    case 'series':
+      return [...sourceFields(source.input.from), source.output];
   }
+}
+
+/** The struct that holds the columns of a join's match. */
+export function joinedField({ name, rows }: Pick<JoinSource, 'name' | 'rows'>): Field {
+  return { name, type: 'STRUCT', mode: 'NULLABLE', fields: sourceFields(rows.from) };
+}
+
+/** Whether the rows are groups, whose keys cannot repeat, rather than a table's own. */
+export function isGrouped(source: Source): boolean {
+  return source.kind === 'aggregate' || (source.kind === 'project' && source.key !== undefined);
+}
+
+/** The aggregate whose groups a source gives, as they are or with formulas over them. */
+export function aggregateOf(source: Source): AggregateSource | undefined {
+  const from = source.kind === 'project' && !source.links ? source.input.from : source;
+  return from.kind === 'aggregate' ? from : undefined;
+}
+
+/** Every measure of a plan, at any depth. */
+export function measuresOf(plan: Plan): Measure[] {
+  return selectsOf(plan).flatMap(({ from }) => (from.kind === 'aggregate' ? from.measures : []));
 }
 
 /** Columns that tell the source's rows apart, if any do. An aggregate with no keys has one row, and needs none. */
 export function sourceKey(source: Source): Column[] | undefined {
-  if (source.kind === 'computed') return sourceKey(source.input.from);
+  if (source.kind === 'computed' || source.kind === 'join') return sourceKey(source.input.from);
+  if (source.kind === 'project') return source.key?.map((field) => columnOf(field));
+  if (source.kind === 'union' || source.kind === 'series') return undefined;
   if (source.kind === 'aggregate') return source.keys.map(({ output }) => columnOf(output));
   const names = source.key ?? (source.kind === 'table' ? source.table.primaryKey : undefined);
   const key = names?.map((name) => findField(source.kind === 'table' ? source.table.fields : source.fields, name));

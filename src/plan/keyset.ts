@@ -1,6 +1,15 @@
 import type { Field } from './field.ts';
-import { columnPath, selectsOf, sourceKey, variesBetweenRuns } from './inspect.ts';
-import { allOf, columnOf, conditionsOf, type Column, type Predicate, type Select, type SortKey } from './plan.ts';
+import { columnPath, measuresOf, selectsOf, sourceKey, variesBetweenRuns } from './inspect.ts';
+import {
+  allOf,
+  columnOf,
+  conditionsOf,
+  type Column,
+  type Predicate,
+  type Select,
+  type SortKey,
+  type Source,
+} from './plan.ts';
 import type { Cell } from './values/cell.ts';
 
 /** The plan's order made total by a unique key. Undefined where there is none, or where a second run could differ. */
@@ -9,9 +18,19 @@ export function totalOrder(
   key: readonly Column[] | undefined = sourceKey(plan.from),
 ): SortKey[] | undefined {
   const { from, orderBy } = plan;
-  const unsteady = from.kind === 'aggregate' ? from.measures.filter(variesBetweenRuns) : [];
-  if (orderBy.some(({ column }) => unsteady.some(({ output }) => output.name === columnPath(column)))) return undefined;
+  const unsteady = unsteadyFields(from);
+  if (orderBy.some(({ column }) => unsteady.some(({ name }) => name === columnPath(column)))) return undefined;
   return key && thenBy(orderBy, key);
+}
+
+/** Where one measure under a projection varies, any of its columns but the key is taken to. */
+function unsteadyFields(from: Source): Field[] {
+  if (from.kind === 'aggregate') return from.measures.filter(variesBetweenRuns).map(({ output }) => output);
+  if (from.kind !== 'project') return [];
+  const varies = measuresOf(from.input).some(variesBetweenRuns);
+  return from.columns
+    .map(({ output }) => output)
+    .filter(({ name, type }) => (varies || type === 'FLOAT64') && !from.key?.some((field) => field.name === name));
 }
 
 /** Whether two runs over the same stored rows write each row of the result in the same way. */

@@ -12,6 +12,79 @@ export interface Column {
   readonly type: ValueType;
 }
 
+/** One value of each row, with BigQuery's meaning whichever engine works it out. `expression.ts` builds them. */
+export type Expression =
+  | Column
+  | Call
+  | Over
+  | { readonly kind: 'literal'; readonly type: ValueType; readonly value: Cell }
+  | {
+      readonly kind: 'case';
+      readonly type: ValueType;
+      readonly branches: readonly { readonly when: Predicate; readonly value: Expression }[];
+      readonly otherwise?: Expression;
+    }
+  /** `member` of the first element of `list` that passes `where`. Both are relative to the element. */
+  | {
+      readonly kind: 'element';
+      readonly type: ValueType;
+      readonly list: Column;
+      readonly where: Predicate;
+      readonly member: Column;
+    }
+  /** Fails the statement, where it is reached. */
+  | { readonly kind: 'refusal'; readonly type: ValueType; readonly limit: RunTimeLimit };
+
+/** Limits that only the rows can show to be passed. */
+export type RunTimeLimit = 'fill' | 'span';
+
+export type ScalarFunction =
+  /** Both operands have the result's type. Division by zero is NULL. */
+  | ('+' | '-' | '*' | '/')
+  /** Of two INT64s, rounded towards zero. */
+  | 'DIV'
+  /** The greatest multiple of the second argument, which is positive, that is at most the first. Not for FLOAT64. */
+  | 'FLOOR_TO'
+  | ('FLOOR' | 'COALESCE')
+  /** Between numbers, or between DATE and DATETIME. */
+  | 'CAST'
+  /** The value that the one group of a regular expression finds in a text, or NULL. */
+  | 'PARSE'
+  /** The text of the scalar at a JSON path, or NULL. */
+  | 'JSON_VALUE'
+  /** A list of the arguments that are not NULL. */
+  | 'LIST'
+  /** The DATETIME of a TIMESTAMP in `timeZone`, and the first TIMESTAMP of a DATETIME. */
+  | ('LOCAL' | 'INSTANT')
+  /** The start of the bucket `unit`, in `timeZone`. */
+  | 'TRUNC'
+  /** The part `unit` of a DATETIME or a TIME. */
+  | 'EXTRACT'
+  /** A DATETIME plus a number of `unit`s, and how many of them have begun since 1970. */
+  | ('ADD' | 'SINCE_EPOCH');
+
+export interface Call {
+  readonly kind: 'call';
+  readonly type: ValueType;
+  readonly name: ScalarFunction;
+  readonly args: readonly Expression[];
+  readonly unit?: TimeBucket | TimePart | 'MICROSECOND';
+  /** As in a GroupKey. */
+  readonly timeZone?: string;
+}
+
+/** A window function. It can stand only in a projection. */
+export interface Over {
+  readonly kind: 'over';
+  readonly type: ValueType;
+  readonly name: 'ROW_NUMBER' | 'COUNT' | 'SUM' | 'MAX';
+  readonly args: readonly Expression[];
+  readonly partitionBy: readonly Expression[];
+  readonly orderBy: readonly SortKey[];
+  /** Takes only rows whose one INT64 sort key is at most this far below the row's own. */
+  readonly preceding?: number;
+}
+
 export type Comparison = '=' | '<>' | '<' | '<=' | '>' | '>=';
 /** The results of comparing a value with the operand (-1 less, 0 equal, 1 greater) that pass each operator. */
 export const PASSING_ORDERS: Record<Comparison, readonly number[]> = {
@@ -45,6 +118,8 @@ export type Predicate =
   | { readonly kind: 'isNull' | 'isNaN'; readonly column: Column }
   /** Columns inside `test` are relative to the element. */
   | { readonly kind: 'any' | 'all'; readonly column: Column; readonly test: Predicate }
+  /** The one column inside `test` has an empty path, and stands for `value`. */
+  | { readonly kind: 'computed'; readonly value: Expression; readonly test: Predicate }
   /** With no parts, `and` is true and `or` is false. */
   | { readonly kind: 'and' | 'or'; readonly parts: readonly Predicate[] }
   /** `fails` is also true where `part` is NULL. */
@@ -110,9 +185,12 @@ export interface ComputedSource {
 export const TIME_BUCKETS = ['MINUTE', 'HOUR', 'DAY', 'WEEK', 'ISOWEEK', 'MONTH', 'QUARTER', 'YEAR'] as const;
 export type TimeBucket = (typeof TIME_BUCKETS)[number];
 
+export const TIME_PARTS = ['HOUR', 'DAYOFWEEK', 'DAY', 'ISOWEEK', 'MONTH', 'QUARTER'] as const;
+export type TimePart = (typeof TIME_PARTS)[number];
+
 export interface GroupKey {
   readonly output: Field;
-  readonly column: Column;
+  readonly column: Expression;
   readonly bucket?: TimeBucket;
   /** For a TIMESTAMP: a zone's name, or an offset such as +05:30. Absent for UTC. */
   readonly timeZone?: string;
@@ -137,7 +215,7 @@ export interface Measure {
   readonly output: Field;
   readonly function: MeasureFunction;
   /** Absent for a count of rows. */
-  readonly column?: Column;
+  readonly column?: Expression;
   /** The quantile, as `part` out of `parts`. */
   readonly quantile?: { readonly part: number; readonly parts: number };
   readonly where?: Predicate;
@@ -161,6 +239,51 @@ export interface AggregateSource {
   readonly measures: readonly Measure[];
 }
 
+export interface OutputColumn {
+  readonly output: Field;
+  readonly value: Expression;
+}
+
+/** One row for each of `input`'s, with only these columns. Here and below, only an input's `from` and `where` count. */
+export interface ProjectSource {
+  readonly kind: 'project';
+  readonly input: Select;
+  readonly columns: readonly OutputColumn[];
+  /** Where the rows are groups: the columns that tell them apart. */
+  readonly key?: readonly Field[];
+  /** For nested groups: the columns that hold the child's side of the link. Without them, `input` is an aggregate. */
+  readonly links?: readonly Field[];
+  /** Projections with the same name under one outermost projection are the same, and are written once. */
+  readonly sharedAs?: string;
+}
+
+/** Each row of `input`, with the columns of its match among `rows` as a struct called `name`. They are NULL if it has none. */
+export interface JoinSource {
+  readonly kind: 'join';
+  readonly input: Select;
+  readonly name: string;
+  readonly rows: Select;
+  /** With no pairs, `rows` is exactly one row. */
+  readonly on: JoinColumns;
+  /** A relation fails on a second match. Groups cannot have one, and their NULLs and NaNs match. */
+  readonly to: 'relation' | 'groups';
+}
+
+/** The rows of all the Selects, whose `fields` are matched by position. */
+export interface UnionSource {
+  readonly kind: 'union';
+  readonly input: Select;
+  readonly others: readonly Select[];
+}
+
+/** Each row of `input`, `count` times, numbered from 0 in the INT64 column `output`. */
+export interface SeriesSource {
+  readonly kind: 'series';
+  readonly input: Select;
+  readonly output: Field;
+  readonly count: Expression;
+}
+
 /** Rows of another source, nested in each row of a Select as one of its fields. */
 export interface Nested {
   /** That field's name. It is a STRUCT of `rows.fields`, repeated where `many`. */
@@ -175,7 +298,8 @@ export interface Nested {
 }
 
 /** What a Select reads from. Every kind of source presents a list of fields and perhaps a unique key. */
-export type Source = BaseSource | ComputedSource | AggregateSource;
+export type Source =
+  BaseSource | ComputedSource | AggregateSource | ProjectSource | JoinSource | UnionSource | SeriesSource;
 
 /** Where rows come from in the end. */
 export type BaseSource = TableSource | SqlSource;

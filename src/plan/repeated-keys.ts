@@ -1,7 +1,7 @@
 import { GadwallError } from '../errors.ts';
 import { digest } from './digest.ts';
 import { tableId } from './ids.ts';
-import { baseOf, columnPath, selectsOf, sourceName } from './inspect.ts';
+import { baseOf, columnPath, isGrouped, selectsOf, sourceName } from './inspect.ts';
 import type { Nested, Select, Source } from './plan.ts';
 import type { RowWrite } from './write.ts';
 
@@ -10,7 +10,7 @@ import type { RowWrite } from './write.ts';
 /** Whether the columns hold the table's whole primary key. That proves them unique only where the engine enforces it. */
 export function holdsPrimaryKey(source: Source, paths: readonly string[]): boolean {
   const base = baseOf(source);
-  if (base.kind !== 'table' || source.kind === 'aggregate') return false;
+  if (base.kind !== 'table' || isGrouped(source)) return false;
   const { primaryKey = [], mayCollateKey } = base.table;
   return primaryKey.length > 0 && !mayCollateKey && primaryKey.every((name) => paths.includes(name));
 }
@@ -38,7 +38,7 @@ export function repeatedKey({ owner, columns, use }: ExpectedKey): GadwallError 
   return new GadwallError(code, message, { hint });
 }
 
-export function relationKey({ rows, on }: Nested): ExpectedKey {
+export function relationKey({ rows, on }: Pick<Nested, 'rows' | 'on'>): ExpectedKey {
   return { owner: sourceName(rows.from), columns: on.map(({ child }) => columnPath(child)), use: 'relation' };
 }
 
@@ -63,7 +63,11 @@ export function repeatedKeyIn(error: unknown, statement: Select | RowWrite): Gad
 function keysOf(statement: Select | RowWrite): ExpectedKey[] {
   if (statement.kind === 'upsert') return [upsertKey(statement)];
   if (statement.kind !== 'select') return [];
-  return selectsOf(statement).flatMap(({ nested = [] }) => nested.filter(({ many }) => !many).map(relationKey));
+  return selectsOf(statement).flatMap(({ from, nested = [] }) =>
+    [...nested.filter(({ many }) => !many), ...(from.kind === 'join' && from.to === 'relation' ? [from] : [])].map(
+      relationKey,
+    ),
+  );
 }
 
 /** Holds no name, so it needs no escaping and comes back from either engine as it was sent. */

@@ -2,7 +2,13 @@ import type { Field } from './field.ts';
 import type {
   AggregateSource,
   ComputedSource,
+  Expression,
   FieldPath,
+  JoinSource,
+  OutputColumn,
+  ProjectSource,
+  SeriesSource,
+  UnionSource,
   GroupKey,
   JoinColumns,
   Measure,
@@ -24,9 +30,11 @@ export interface Visitor {
   readonly value?: (fieldPath: FieldPath) => void;
   /** A condition other than `and`, `or`, `not` and `fails`, after any conditions inside it. */
   readonly test?: (test: Predicate) => Predicate;
-  /** The Select that a source is made from. */
+  /** An expression other than a column. */
+  readonly expression?: (expression: Expression) => void;
+  /** A Select that a source is made from. */
   readonly input?: (input: Select) => Select;
-  /** A Select that is joined to the node's rows, as nested rows or in a filter. */
+  /** A Select that is joined to the node's rows, as nested rows, in a filter or by a join. */
   readonly joined?: (rows: Select, on: JoinColumns) => Select;
 }
 
@@ -47,8 +55,14 @@ export type UnvisitedMembers = None<
   | Besides<AggregateSource, 'input' | 'unnest' | 'where' | 'keys' | 'measures'>
   | Besides<GroupKey, 'output' | 'column' | 'bucket' | 'timeZone' | 'exact'>
   | Besides<Measure, 'output' | 'function' | 'column' | 'quantile' | 'where' | 'weight'>
+  | Besides<ProjectSource, 'input' | 'columns' | 'key' | 'links' | 'sharedAs'>
+  | Besides<OutputColumn, 'output' | 'value'>
+  | Besides<JoinSource, 'input' | 'name' | 'rows' | 'on' | 'to'>
+  | Besides<UnionSource | SeriesSource, 'input' | 'others' | 'output' | 'count'>
+  | Besides<Expression, 'fieldPath' | 'args' | 'branches' | 'otherwise' | 'list' | 'where' | 'member' | Setting>
   | Besides<Predicate, 'column' | 'parts' | 'part' | 'test' | 'on' | 'rows' | Operand>
 >;
+type Setting = 'type' | 'value' | 'name' | 'unit' | 'timeZone' | 'limit' | 'partitionBy' | 'orderBy' | 'preceding';
 type SqlMember = 'name' | 'project' | 'sql' | 'params' | 'fields';
 type Operand = 'operator' | 'value' | 'values' | 'how' | 'text' | 'ignoreCase' | 'exact';
 
@@ -73,15 +87,26 @@ export function visitSource(source: Source, visitor: Visitor): Source {
       return visitInput(source, visitor);
     case 'aggregate':
       return visitAggregate(visitInput(source, visitor), visitor);
+    case 'project':
+      return { ...visitInput(source, visitor), columns: source.columns.map((column) => visitValue(column, visitor)) };
+    case 'join':
+      return visitJoin(visitInput(source, visitor), visitor);
+    case 'union':
+      return { ...visitInput(source, visitor), others: source.others.map((rows) => visitor.input?.(rows) ?? rows) };
+    case 'series':
+      return { ...visitInput(source, visitor), count: visitExpression(source.count, visitor) };
   }
 }
 
 /** The list in `unnest` is shown only through the values that are taken from it: see `aggregatePaths`. */
 export function visitAggregate<Node extends AggregateClauses>(aggregate: Node, visitor: Visitor): Node {
   const { keys, measures } = aggregate;
-  for (const { column } of [...keys, ...measures]) if (column) visitor.value?.(column.fieldPath);
   for (const { weight } of measures) if (weight) visitor.value?.(weight.fieldPath);
-  return { ...visitWhere(aggregate, visitor), measures: measures.map((measure) => visitWhere(measure, visitor)) };
+  return {
+    ...visitWhere(aggregate, visitor),
+    keys: keys.map((key) => visitColumn(key, visitor)),
+    measures: measures.map((measure) => visitWhere(visitColumn(measure, visitor), visitor)),
+  };
 }
 
 export function visitPredicate(predicate: Predicate, visitor: Visitor): Predicate {
@@ -95,6 +120,10 @@ export function visitPredicate(predicate: Predicate, visitor: Visitor): Predicat
       return { ...predicate, part: visitPredicate(predicate.part, visitor) };
     case 'related':
       return tested(visitJoin(predicate, visitor));
+    case 'computed': {
+      const test = visitPredicate(predicate.test, { ...visitor, value: undefined });
+      return tested({ ...visitValue(predicate, visitor), test });
+    }
     case 'any':
     case 'all': {
       const inElement: FieldPath[] = [];
@@ -112,6 +141,42 @@ export function visitPredicate(predicate: Predicate, visitor: Visitor): Predicat
       visitor.value?.(predicate.column.fieldPath);
       return tested(predicate);
   }
+}
+
+function visitExpression(expression: Expression, visitor: Visitor): Expression {
+  if ('fieldPath' in expression) return (visitor.value?.(expression.fieldPath), expression);
+  visitor.expression?.(expression);
+  const inner = (part: Expression): Expression => visitExpression(part, visitor);
+  switch (expression.kind) {
+    case 'literal':
+    case 'refusal':
+      return expression;
+    case 'call':
+      return { ...expression, args: expression.args.map(inner) };
+    case 'over':
+      for (const { column } of expression.orderBy) inner(column);
+      return { ...expression, args: expression.args.map(inner), partitionBy: expression.partitionBy.map(inner) };
+    case 'case': {
+      const branches = expression.branches.map(({ when, value }) => ({
+        when: visitPredicate(when, visitor),
+        value: inner(value),
+      }));
+      return { ...expression, branches, otherwise: expression.otherwise && inner(expression.otherwise) };
+    }
+    case 'element': {
+      const value = (fieldPath: FieldPath): void => visitor.value?.([...expression.list.fieldPath, ...fieldPath]);
+      value(expression.member.fieldPath);
+      return visitWhere(expression, { ...visitor, value });
+    }
+  }
+}
+
+function visitValue<Node extends { readonly value: Expression }>(node: Node, visitor: Visitor): Node {
+  return { ...node, value: visitExpression(node.value, visitor) };
+}
+
+function visitColumn<Node extends { readonly column?: Expression }>(node: Node, visitor: Visitor): Node {
+  return node.column ? { ...node, column: visitExpression(node.column, visitor) } : node;
 }
 
 function visitWhere<Node extends { readonly where?: Predicate }>(node: Node, visitor: Visitor): Node {

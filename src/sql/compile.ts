@@ -3,8 +3,8 @@ import type { Param, Select, SortKey } from '../plan/plan.ts';
 import { NO_COLUMNS } from '../plan/rows.ts';
 import type { Dialect } from './dialect.ts';
 import { cuttingOrder, levelOf } from './nested.ts';
-import { columnSql, type ExpressionScope } from './predicate.ts';
-import { fieldSql, fromAndWhere, newWriter, orderSql, rowsOf, type StatementWriter } from './sources.ts';
+import { orderSql, columnSql, type ExpressionScope } from './predicate.ts';
+import { fieldSql, fromAndWhere, newWriter, rowsOf, type StatementWriter } from './sources.ts';
 
 export interface Compiled {
   readonly sql: string;

@@ -1,5 +1,5 @@
 import type { Field, ValueType } from '../plan/field.ts';
-import type { ComputedColumn, GroupKey, Measure, SqlSource, TableSource } from '../plan/plan.ts';
+import type { Call, ComputedColumn, GroupKey, Measure, SqlSource, TableSource } from '../plan/plan.ts';
 import type { Cell } from '../plan/values/cell.ts';
 
 /** Turns a client's value into SQL that stands for it: a bound parameter wherever binding exists. */
@@ -41,6 +41,16 @@ export interface Dialect {
   groupKey(sql: string, key: GroupKey, bind: Bind): { value: string; groupBy?: string };
   /** Any measure but a count. `count` is an aggregate that gives the number of values, for a measure with a weight. */
   measure(sql: string, input: ValueType, measure: Measure, count?: string): string;
+  /** `args` holds the SQL of each argument. */
+  call(call: Call, args: readonly string[], bind: Bind): string;
+  /** A list of the integers from 0 to below `count`. */
+  range(count: string): string;
+  /** A member of the first element that passes a test, or NULL. */
+  firstElement(sql: string, depth: number, test: OnElement, member: OnElement): string;
+  /** A value to partition by, which is equal wherever GROUP BY would make one group. */
+  partitionKey(sql: string, type: ValueType): string;
+  /** A join's condition that two values would make one group. */
+  isSameGroup(left: string, right: string, type: ValueType): string;
   /** A member of a struct, or a bound of a range. */
   member(sql: string, parent: ValueType, member: Field): string;
   struct(members: readonly (readonly [name: string, sql: string])[]): string;

@@ -4,6 +4,7 @@ import type { ComputedColumn, GroupKey, Measure, SqlSource, TableSource, TimeBuc
 import { spelledOutList, type Bind, type Dialect } from './dialect.ts';
 import { fromBoundText, fromText } from './duckdb-decode.ts';
 import { trimmedDecimal } from './duckdb-encode.ts';
+import { callSql, clockOf, firstAt, instantOf, minutesOf } from './duckdb-functions.ts';
 import { raise } from './duckdb-raise.ts';
 import { boundName, DIGITS, lambdaOf, mapList, memberOf, quoteName, structOf, UNITS } from './duckdb-types.ts';
 
@@ -55,6 +56,11 @@ export function duckDb(
       return groupBy === sql ? groupKeySql(sql, key, bind) : { value: `any_value(${sql})`, groupBy };
     },
     measure: measureSql,
+    call: callSql,
+    range: (count) => `range(${count})`,
+    firstElement: (sql, depth, test, member) => member(`list_filter(${sql}, ${lambdaOf(depth, test)})[1]`),
+    partitionKey: comparable,
+    isSameGroup: (left, right, type) => `${comparable(left, type)} IS NOT DISTINCT FROM ${comparable(right, type)}`,
     member: (sql, parent, { name }) => memberOf(sql, parent.type === 'RANGE' ? boundName(name) : name),
     struct: structOf,
     digest: (values) => `md5(CAST(to_json(${structOf(values.map(([sql], index) => [`c${index}`, sql]))}) AS VARCHAR))`,
@@ -82,10 +88,6 @@ function comparable(sql: string, { type }: ValueType): string {
   return type === 'INTERVAL' ? `epoch_us(${sql})` : sql;
 }
 
-// Going by microseconds skips the time zone library, which costs more than all the rest of a group-by.
-const clockOf = (instant: string): string => `make_timestamp(epoch_us(${instant}))`;
-const instantOf = (clock: string): string => `make_timestamptz(epoch_us(${clock}))`;
-
 /** Rows are grouped by what is cheapest to work out; the rest is done once for each group. */
 function groupKeySql(sql: string, key: GroupKey, bind: Bind): { value: string; groupBy?: string } {
   const { bucket, timeZone, column } = key;
@@ -110,21 +112,10 @@ function groupKeySql(sql: string, key: GroupKey, bind: Bind): { value: string; g
   return { groupBy: start, value: instantOf(inRange(start, key)) };
 }
 
-function minutesOf(offset: string): number {
-  return (offset.startsWith('-') ? -1 : 1) * (Number(offset.slice(1, 3)) * 60 + Number(offset.slice(4)));
-}
-
 /** DuckDB's week starts on Monday. */
 function truncated(clock: string, bucket: TimeBucket): string {
   if (bucket === 'WEEK') return `(date_trunc('week', ${clock} + INTERVAL 1 DAY) - INTERVAL 1 DAY)`;
   return `date_trunc('${bucket === 'ISOWEEK' ? 'week' : bucket.toLowerCase()}', ${clock})`;
-}
-
-/** The UTC time at which a zone's clocks first show `local`. Where they show it twice, DuckDB gives the second. */
-function firstAt(local: string, zone: string): string {
-  const utcOf = (clock: string): string => clockOf(`timezone(${zone}, ${clock})`);
-  const byEarlierOffset = `(${utcOf(`${local} - INTERVAL 1 DAY`)} + INTERVAL 1 DAY)`;
-  return `CASE WHEN timezone(${zone}, ${instantOf(byEarlierOffset)}) = ${local} THEN ${byEarlierOffset} ELSE ${utcOf(local)} END`;
 }
 
 function inRange(start: string, { output, bucket, timeZone }: GroupKey): string {

@@ -1,7 +1,7 @@
 import { badInput, quoted } from '../errors.ts';
 import { scalar, type ValueType } from '../plan/field.ts';
 import { tableId } from '../plan/ids.ts';
-import type { SqlSource } from '../plan/plan.ts';
+import type { Call, SqlSource } from '../plan/plan.ts';
 import { spelledOutList, type Bind, type Dialect } from './dialect.ts';
 
 /** Short lists are spelled out, a form that BigQuery prunes partitions by. */
@@ -56,6 +56,17 @@ export const googleSql: Dialect = {
     // A running mean makes NaN of an infinity or not, by the order in which the rows come.
     return `IF(IS_INF(MIN(${sql})) OR IS_INF(MAX(${sql})), MIN(${sql}) + MAX(${sql}), AVG(${sql}))`;
   },
+  call: callSql,
+  range: (count) => `GENERATE_ARRAY(0, ${count} - 1)`,
+  firstElement: (sql, depth, test, member) =>
+    `(SELECT ${member(`_e${depth}`)} FROM UNNEST(${sql}) AS _e${depth} WITH OFFSET AS _i${depth} WHERE ${test(`_e${depth}`)} ORDER BY _i${depth} LIMIT 1)`,
+  // BigQuery does not partition by a FLOAT64.
+  partitionKey: (sql, { type }) => (type === 'FLOAT64' ? `TO_JSON_STRING(${sql})` : sql),
+  // Plain equalities, which BigQuery can join by hash. Text stays text, to keep its collation.
+  isSameGroup: (left, right, { type }) =>
+    type === 'STRING'
+      ? `(${left} IS NULL) = (${right} IS NULL) AND IFNULL(${left}, '') = IFNULL(${right}, '')`
+      : `TO_JSON_STRING(${left}) = TO_JSON_STRING(${right})`,
   member: (sql, parent, { name }) =>
     parent.type === 'RANGE' ? `RANGE_${name.toUpperCase()}(${sql})` : `${sql}.${quote(name)}`,
   struct: (members) => `STRUCT(${members.map(([name, sql]) => `${sql} AS ${quote(name)}`).join(', ')})`,
@@ -81,6 +92,44 @@ export const googleSql: Dialect = {
     return mapped === '_v' ? `${sql} IN UNNEST(${list})` : `${sql} IN (SELECT ${mapped} FROM UNNEST(${list}) AS _v)`;
   },
 };
+
+function callSql({ name, type: { type }, unit, timeZone }: Call, args: readonly string[], bind: Bind): string {
+  const [a, b] = args;
+  const zone = (): string => (timeZone === undefined ? '' : `, ${bind(timeZone, scalar('STRING'))}`);
+  switch (name) {
+    case '+':
+    case '-':
+    case '*':
+      return `(${a} ${name} ${b})`;
+    case '/':
+      return `(${a} / NULLIF(${b}, 0))`;
+    case 'FLOOR_TO':
+      return `(${a} - MOD(MOD(${a}, ${b}) + ${b}, ${b}))`;
+    case 'DIV':
+    case 'FLOOR':
+    case 'COALESCE':
+    case 'JSON_VALUE':
+      return `${name}(${args.join(', ')})`;
+    case 'CAST':
+      return `CAST(${a} AS ${type})`;
+    case 'PARSE':
+      return `SAFE_CAST(REGEXP_EXTRACT(${a}, ${b}) AS ${type})`;
+    case 'LIST':
+      return `ARRAY(SELECT _v FROM UNNEST([${args.join(', ')}]) AS _v WITH OFFSET AS _i WHERE _v IS NOT NULL ORDER BY _i)`;
+    case 'LOCAL':
+      return `DATETIME(${a}${zone()})`;
+    case 'INSTANT':
+      return `TIMESTAMP(${a}${zone()})`;
+    case 'TRUNC':
+      throw new Error('TRUNC is written as a group key.');
+    case 'EXTRACT':
+      return `EXTRACT(${unit} FROM ${a})`;
+    case 'ADD':
+      return `DATETIME_ADD(${a}, INTERVAL ${b} ${unit})`;
+    case 'SINCE_EPOCH':
+      return `DATETIME_DIFF(${a}, DATETIME '1970-01-01', ${unit})`;
+  }
+}
 
 /** The value with its geographies as text and its ranges as structs, which TO_JSON_STRING is sure to take. */
 function encodable(sql: string, type: ValueType, depth: number = 1): string {

@@ -1,13 +1,13 @@
+import { aggregateOf } from '../plan/inspect.ts';
 import { thenBy, totalOrder } from '../plan/keyset.ts';
 import type { Nested, Select, SortKey } from '../plan/plan.ts';
 import { atMostOneSql, holdsPrimaryKey, relationKey } from '../plan/repeated-keys.ts';
 import { NO_COLUMNS } from '../plan/rows.ts';
-import { columnSql } from './predicate.ts';
+import { orderSql, columnSql } from './predicate.ts';
 import {
   comparableSql,
   fieldSql,
   fromAndWhere,
-  orderSql,
   rowsOf,
   type FilteredRows,
   type ParentRows,
@@ -97,7 +97,7 @@ function joinOf(
   const joinOn = (from: string, links: readonly string[]): string =>
     `LEFT JOIN ${from} ON ${links.map((link, index) => `${link} = ${parents.values[index]}`).join(' AND ')}`;
 
-  if (select.from.kind === 'aggregate' && select.from.keys.length === 0) {
+  if (aggregateOf(select.from)?.keys.length === 0) {
     const totals = structOf(select.fields.map((field) => fieldSql(field, select, rows.scope)));
     const isShown = [...rows.conditions, first === 0 ? 'FALSE' : 'TRUE'].join(' AND ');
     return {

@@ -1,6 +1,7 @@
 import { GadwallError } from '../errors.ts';
 import { scalar, type Field, type ValueType } from '../plan/field.ts';
-import type { Column, Predicate } from '../plan/plan.ts';
+import { limitMark } from '../plan/run-time-limits.ts';
+import type { Column, Expression, Over, Predicate, SortKey, TimeBucket } from '../plan/plan.ts';
 import type { Bind, Dialect } from './dialect.ts';
 
 /** Where an expression is being written. */
@@ -28,6 +29,56 @@ export function columnSql({ fieldPath }: Column, { dialect, base, depth, named }
   return sql;
 }
 
+/** The SQL can stand as an operand with no brackets around it. */
+export function expressionSql(expression: Expression, scope: ExpressionScope): string {
+  if ('fieldPath' in expression) return columnSql(expression, scope);
+  const { dialect, bind } = scope;
+  const inner = (part: Expression): string => expressionSql(part, scope);
+  switch (expression.kind) {
+    case 'literal':
+      return bind(expression.value, expression.type);
+    case 'call': {
+      const { name, args, type, unit, timeZone } = expression;
+      if (name !== 'TRUNC') return dialect.call(expression, args.map(inner), bind);
+      const column = args[0] as Expression;
+      const key = { output: { name: 'time', ...type }, column, bucket: unit as TimeBucket, timeZone };
+      return dialect.groupKey(inner(column), key, bind).value;
+    }
+    case 'case': {
+      const { branches, otherwise } = expression;
+      const parts = branches.map(({ when, value }) => `WHEN ${predicateSql(when, scope)} THEN ${inner(value)}`);
+      return `CASE ${parts.join(' ')}${otherwise ? ` ELSE ${inner(otherwise)}` : ''} END`;
+    }
+    case 'element': {
+      const depth = scope.depth + 1;
+      return dialect.firstElement(
+        inner(expression.list),
+        depth,
+        (base) => predicateSql(expression.where, { ...scope, base, depth }),
+        (base) => columnSql(expression.member, { ...scope, base, depth }),
+      );
+    }
+    case 'over':
+      return overSql(expression, scope);
+    case 'refusal':
+      return `ERROR('${limitMark(expression.limit)}')`;
+  }
+}
+
+function overSql({ name, args, type, partitionBy, orderBy, preceding }: Over, scope: ExpressionScope): string {
+  const { dialect } = scope;
+  const keys = partitionBy.map((key) => dialect.partitionKey(expressionSql(key, scope), key.type));
+  // A RANGE takes no word on NULLs.
+  const order =
+    preceding === undefined
+      ? orderSql(orderBy, dialect, ({ column }) => columnSql(column, scope))
+      : ` ORDER BY ${columnSql((orderBy[0] as SortKey).column, scope)} RANGE BETWEEN ${preceding} PRECEDING AND CURRENT ROW`;
+  const values = args.map((arg) => expressionSql(arg, scope)).join(', ') || (name === 'COUNT' ? '*' : '');
+  const sql = `${name}(${values}) OVER (${keys.length > 0 ? `PARTITION BY ${keys.join(', ')}` : ''}${order})`;
+  // DuckDB's sums are wider than their values.
+  return name === 'SUM' ? dialect.call({ kind: 'call', name: 'CAST', args: [], type }, [sql], scope.bind) : sql;
+}
+
 /** Columns are never wrapped in a cast, so partition pruning holds. */
 export function predicateSql(predicate: Predicate, scope: ExpressionScope): string {
   const { dialect } = scope;
@@ -49,6 +100,12 @@ export function predicateSql(predicate: Predicate, scope: ExpressionScope): stri
       return `${columnSql(predicate.column, scope)} IS NULL`;
     case 'isNaN':
       return dialect.isNaN(columnSql(predicate.column, scope));
+    case 'computed':
+      return predicateSql(predicate.test, {
+        ...scope,
+        base: expressionSql(predicate.value, scope),
+        depth: scope.depth + 1,
+      });
     case 'any':
     case 'all': {
       const depth = scope.depth + 1;
@@ -133,4 +190,21 @@ function matchSql(test: PredicateOf<'match'>, scope: ExpressionScope): string {
     case 'like':
       return `${sql} LIKE ${text}${scope.dialect.likeEscape}`;
   }
+}
+
+/** `valueOf` gives the SQL of each key's column. */
+export function orderSql(
+  order: readonly SortKey[],
+  dialect: Dialect,
+  valueOf: (key: SortKey, index: number) => string,
+): string {
+  const keys = order.map((key, index) => sortSql(valueOf(key, index), key.column.type, key, dialect));
+  return keys.length > 0 ? ` ORDER BY ${keys.join(', ')}` : '';
+}
+
+function sortSql(value: string, type: ValueType, { descending, nullsFirst }: SortKey, dialect: Dialect): string {
+  const sql = dialect.comparable(value, type);
+  const way = `${descending ? 'DESC' : 'ASC'} NULLS ${nullsFirst ? 'FIRST' : 'LAST'}`;
+  const movesNaN = type.type === 'FLOAT64' && dialect.nanIsLargest;
+  return movesNaN ? `NOT ${dialect.isNaN(sql)} ${way}, ${sql} ${way}` : `${sql} ${way}`;
 }

@@ -1,26 +1,33 @@
 import { isCount } from '../plan/aggregate.ts';
-import { elementOf, findField, isWhole, type Field, type ValueType } from '../plan/field.ts';
-import { baseOf, sourceFields } from '../plan/inspect.ts';
+import { elementOf, findField, isWhole, type Field } from '../plan/field.ts';
+import { aggregateOf, baseOf, sourceFields } from '../plan/inspect.ts';
 import { digestIn, WHOLE_DIGEST } from '../plan/keyset.ts';
 import {
   columnOf,
   type AggregateSource,
-  type Column,
   type ComputedColumn,
   type ComputedSource,
   type JoinColumns,
   type Measure,
   type Param,
   type Select,
-  type SortKey,
+  type Expression,
+  type FieldPath,
+  type JoinSource,
+  type ProjectSource,
+  type SeriesSource,
+  type UnionSource,
 } from '../plan/plan.ts';
+import { atMostOneSql, holdsPrimaryKey, relationKey } from '../plan/repeated-keys.ts';
 import type { Bind, Dialect } from './dialect.ts';
-import { columnSql, predicateSql, type ExpressionScope, type PredicateOf } from './predicate.ts';
+import { columnSql, expressionSql, predicateSql, type ExpressionScope, type PredicateOf } from './predicate.ts';
 
 /** One statement in the making. */
 export interface StatementWriter {
   readonly dialect: Dialect;
   readonly params: Param[];
+  /** While a projection is being written: the WITH entries of the outermost one, by `sharedAs`. */
+  shared?: Map<string, { readonly name: string; readonly sql: string }>;
   /** A scope over a FROM item, whose alias is its `base` and is used nowhere else. */
   newScope(): ExpressionScope & { readonly base: string };
 }
@@ -60,8 +67,8 @@ export function fromAndWhere({ from, conditions }: Pick<FilteredRows, 'from' | '
   return `FROM ${from()}${conditions.length > 0 ? ` WHERE ${conditions.join(' AND ')}` : ''}`;
 }
 
-export function comparableSql(column: Column, scope: ExpressionScope): string {
-  return scope.dialect.comparable(columnSql(column, scope), column.type);
+export function comparableSql(column: Expression, scope: ExpressionScope): string {
+  return scope.dialect.comparable(expressionSql(column, scope), column.type);
 }
 
 export function rowsOf(
@@ -80,13 +87,20 @@ export function rowsOf(
     const from = `${writer.dialect.operatorSelect(source, scope.bind)} AS ${scope.base}`;
     rows = { ...rows, from: () => from };
   } else if (source.kind === 'computed') rows = computedRows(source, scope, writer);
+  else if (source.kind === 'join') rows = joinedRows(source, scope, writer);
+  else if (source.kind === 'union') rows = unitedRows(source, scope, writer);
+  else if (source.kind === 'series') rows = repeatedRows(source, scope, writer);
+  else if (source.kind === 'project') rows = projectedRows(source, scope, writer, parents);
   else rows = groupedRows(source, scope, writer, parents);
   rows = { ...rows, scope: withDigest(select, rows.scope) };
 
   const conditions = [...rows.conditions];
   if (select.where) conditions.push(predicateSql(select.where, rows.scope));
-  if (!parents || source.kind === 'aggregate') return { ...rows, conditions };
-  const links = parents.on.map(({ child }) => comparableSql(child, rows.scope));
+  if (!parents || aggregateOf(source)) return { ...rows, conditions };
+  const children =
+    (source.kind === 'project' && source.links?.map((field) => columnOf(field))) ||
+    parents.on.map(({ child }) => child);
+  const links = children.map((child) => comparableSql(child, rows.scope));
   conditions.push(`${tuple(links)} IN (SELECT ${tuple(parents.values)} FROM ${parents.from})`);
   return { ...rows, conditions, links };
 }
@@ -155,6 +169,145 @@ function computedRows(
   return { scope: { ...scope, named }, from, conditions: [], links: [] };
 }
 
+/** The rows of a query whose columns are `fields`. Inside the statement they go by number. */
+function numberedRows(query: string, fields: readonly Field[], scope: ExpressionScope): FilteredRows {
+  const named: ExpressionScope['named'] = ([field]) => ({
+    sql: `${scope.base}._c${fields.findIndex(({ name }) => name === field?.name)}`,
+    length: 1,
+  });
+  return { scope: { ...scope, named }, from: () => `${query} AS ${scope.base}`, conditions: [], links: [] };
+}
+
+function selectSql(values: readonly string[], rows: Pick<FilteredRows, 'from' | 'conditions'>): string {
+  return `SELECT ${values.map((value, index) => `${value} AS _c${index}`).join(', ') || 'TRUE AS _c'} ${fromAndWhere(rows)}`;
+}
+
+function projectedRows(
+  source: ProjectSource,
+  scope: ExpressionScope,
+  writer: StatementWriter,
+  parents: ParentRows | undefined,
+): FilteredRows {
+  const { input, columns, sharedAs } = source;
+  if (parents && aggregateOf(source)) {
+    // Worked out after the join to the parents, so that a parent with no children has its formulas too.
+    const groups = rowsOf(input, writer, parents);
+    const named: ExpressionScope['named'] = ([field]) => {
+      const { value } = columns.find(({ output }) => output.name === field?.name) as (typeof columns)[number];
+      return { sql: expressionSql(value, groups.scope), length: 1 };
+    };
+    return { ...groups, scope: { ...groups.scope, named } };
+  }
+  const isOutermost = !writer.shared;
+  const shared = (writer.shared ??= new Map());
+  const query = (): string => {
+    const rows = rowsOf(input, writer);
+    return selectSql(
+      columns.map(({ value }) => expressionSql(value, rows.scope)),
+      rows,
+    );
+  };
+  if (sharedAs !== undefined && !isOutermost) {
+    if (!shared.has(sharedAs)) shared.set(sharedAs, { sql: query(), name: `_shared${scope.base}` });
+    return numberedRows(shared.get(sharedAs).name, sourceFields(source), scope);
+  }
+  const sql = query();
+  if (isOutermost) writer.shared = undefined;
+  const how = writer.dialect.materializes ? 'MATERIALIZED ' : '';
+  const entries = isOutermost ? [...shared.values()].map((entry) => `${entry.name} AS ${how}(${entry.sql})`) : [];
+  return numberedRows(
+    `(${entries.length > 0 ? `WITH ${entries.join(', ')} ` : ''}${sql})`,
+    sourceFields(source),
+    scope,
+  );
+}
+
+function unitedRows({ input, others }: UnionSource, scope: ExpressionScope, writer: StatementWriter): FilteredRows {
+  const queries = [input, ...others].map((select) => {
+    const rows = rowsOf(select, writer);
+    return selectSql(
+      select.fields.map((field) => fieldSql(field, select, rows.scope)),
+      rows,
+    );
+  });
+  return numberedRows(`(${queries.join(' UNION ALL ')})`, input.fields, scope);
+}
+
+function repeatedRows(
+  { input, output, count }: SeriesSource,
+  scope: ExpressionScope,
+  writer: StatementWriter,
+): FilteredRows {
+  const outer = rowsOf(input, writer);
+  // The filter comes first, so that no series is made for a row that it leaves out.
+  const rows = subqueryRows(
+    scope,
+    (fieldPath) => columnSql(columnOf(...(fieldPath as [Field])), outer.scope),
+    () => outer,
+  );
+  const list = writer.dialect.range(expressionSql(count, rows.scope));
+  const joined = (from: string): { from: string; element: string } =>
+    writer.dialect.unnest(from, scope.base as string, list, 0);
+  const named: ExpressionScope['named'] = (fieldPath) =>
+    fieldPath[0]?.name === output.name ? { sql: joined('').element, length: 1 } : rows.scope.named?.(fieldPath);
+  return { ...rows, scope: { ...scope, named }, from: () => joined(rows.from()).from };
+}
+
+/** A subquery that gives just the values that are named through its scope. */
+function subqueryRows(
+  scope: ExpressionScope,
+  valueOf: (fieldPath: FieldPath) => string,
+  rows: () => Pick<FilteredRows, 'from' | 'conditions'>,
+): FilteredRows {
+  const values: string[] = [];
+  const named: ExpressionScope['named'] = (fieldPath) => {
+    const value = valueOf(fieldPath);
+    if (!values.includes(value)) values.push(value);
+    return { sql: `${scope.base}._c${values.indexOf(value)}`, length: fieldPath.length };
+  };
+  return {
+    scope: { ...scope, named },
+    from: () => `(${selectSql(values, rows())}) AS ${scope.base}`,
+    conditions: [],
+    links: [],
+  };
+}
+
+function joinedRows(source: JoinSource, scope: ExpressionScope, writer: StatementWriter): FilteredRows {
+  const { dialect } = writer;
+  const [left, matches] = [rowsOf(source.input, writer), rowsOf(source.rows, writer)];
+  const at = (fieldPath: FieldPath, rows: FilteredRows): string =>
+    columnSql(columnOf(...(fieldPath as [Field])), rows.scope);
+  // The empty path stands for how many rows share a link.
+  const partition = (): string => source.on.map(({ child }) => comparableSql(child, matches.scope)).join(', ');
+  const right = subqueryRows(
+    writer.newScope(),
+    (fieldPath) => (fieldPath.length > 0 ? at(fieldPath, matches) : `COUNT(*) OVER (PARTITION BY ${partition()})`),
+    () => matches,
+  );
+  const pairs = source.on.map(({ parent, child }) =>
+    source.to === 'groups'
+      ? dialect.isSameGroup(columnSql(parent, left.scope), columnSql(child, right.scope), parent.type)
+      : `${comparableSql(parent, left.scope)} = ${comparableSql(child, right.scope)}`,
+  );
+  const conditions = [...left.conditions];
+  const key = source.to === 'relation' && relationKey(source);
+  if (key && !(dialect.enforcesKeys && holdsPrimaryKey(source.rows.from, key.columns))) {
+    const isSingle = atMostOneSql(right.scope.named?.([])?.sql as string, key);
+    // An engine may test this first, and then its error could tell of a row that was to be left out.
+    conditions.push(conditions.length > 0 ? `CASE WHEN ${conditions.join(' AND ')} THEN ${isSingle} END` : isSingle);
+  }
+  const from = (): string =>
+    pairs.length > 0
+      ? `${left.from()} LEFT JOIN ${right.from()} ON ${pairs.join(' AND ')}`
+      : `${left.from()} CROSS JOIN ${right.from()}`;
+  return subqueryRows(
+    scope,
+    (fieldPath) => (fieldPath[0]?.name === source.name ? at(fieldPath.slice(1), right) : at(fieldPath, left)),
+    () => ({ from, conditions }),
+  );
+}
+
 /** Output names are a client's text, so inside the statement the columns go by number. */
 function groupedRows(
   source: AggregateSource,
@@ -166,7 +319,7 @@ function groupedRows(
   const input = unnestedRows(rowsOf(source.input, writer, parents), source.unnest ?? []);
   const conditions = [...input.conditions, ...(source.where ? [predicateSql(source.where, input.scope)] : [])];
   const groups = keys.map((key) => {
-    const sql = withoutMinusZero(columnSql(key.column, input.scope), key.output);
+    const sql = withoutMinusZero(expressionSql(key.column, input.scope), key.output);
     return writer.dialect.groupKey(key.exact ? writer.dialect.uncollated(sql) : sql, key, scope.bind);
   });
   const values = [
@@ -216,11 +369,11 @@ function unnestedRows(rows: FilteredRows, path: readonly Field[]): FilteredRows 
 function measureSql(measure: Measure, scope: ExpressionScope): string {
   const { column, where } = measure;
   const given = (sql: string): string => (where ? `CASE WHEN ${predicateSql(where, scope)} THEN ${sql} END` : sql);
-  const count = measure.weight && `CAST(COALESCE(SUM(${given(columnSql(measure.weight, scope))}), 0) AS BIGINT)`;
+  const count = measure.weight && `CAST(COALESCE(SUM(${given(expressionSql(measure.weight, scope))}), 0) AS BIGINT)`;
   if (!column) return count ?? `COUNT(${where ? given('1') : '*'})`;
-  if (measure.function === 'COUNT') return `COUNT(${given(columnSql(column, scope))})`;
+  if (measure.function === 'COUNT') return `COUNT(${given(expressionSql(column, scope))})`;
   if (isCount(measure)) return `COUNT(DISTINCT ${given(comparableSql(column, scope))})`;
-  const sql = scope.dialect.measure(given(columnSql(column, scope)), column.type, measure, count);
+  const sql = scope.dialect.measure(given(expressionSql(column, scope)), column.type, measure, count);
   return withoutMinusZero(sql, measure.output);
 }
 
@@ -251,21 +404,4 @@ function projectionSql(sql: string, part: Field, whole: Field, scope: Expression
   });
   const witness = dialect.nullWitness(sql, part);
   return witness ? `CASE WHEN ${witness} IS NOT NULL THEN ${dialect.struct(members)} END` : dialect.struct(members);
-}
-
-/** `valueOf` gives the SQL of each key's column. */
-export function orderSql(
-  order: readonly SortKey[],
-  dialect: Dialect,
-  valueOf: (key: SortKey, index: number) => string,
-): string {
-  const keys = order.map((key, index) => sortSql(valueOf(key, index), key.column.type, key, dialect));
-  return keys.length > 0 ? ` ORDER BY ${keys.join(', ')}` : '';
-}
-
-function sortSql(value: string, type: ValueType, { descending, nullsFirst }: SortKey, dialect: Dialect): string {
-  const sql = dialect.comparable(value, type);
-  const way = `${descending ? 'DESC' : 'ASC'} NULLS ${nullsFirst ? 'FIRST' : 'LAST'}`;
-  const movesNaN = type.type === 'FLOAT64' && dialect.nanIsLargest;
-  return movesNaN ? `NOT ${dialect.isNaN(sql)} ${way}, ${sql} ${way}` : `${sql} ${way}`;
 }

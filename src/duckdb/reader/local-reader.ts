@@ -5,7 +5,7 @@ import { relationOf, totalOf, type Relation } from '../relation.ts';
 import { cursorExpired, GadwallError } from '../../errors.ts';
 import { findField, type Field } from '../../plan/field.ts';
 import { tableId, type TableRef } from '../../plan/ids.ts';
-import { baseOf, columnPath, plainTable, tablesOf } from '../../plan/inspect.ts';
+import { baseOf, columnPath, isGrouped, plainTable, tablesOf } from '../../plan/inspect.ts';
 import {
   afterRow,
   hasSteadyRows,
@@ -18,6 +18,7 @@ import {
 } from '../../plan/keyset.ts';
 import { allOf, columnOf, type ComputedColumn, type Select, type SortKey } from '../../plan/plan.ts';
 import { holdsPrimaryKey, repeatedKeyIn } from '../../plan/repeated-keys.ts';
+import { passedLimitIn } from '../../plan/run-time-limits.ts';
 import { compileCount, compileSelect, type Compiled, type Window } from '../../sql/compile.ts';
 import type { Dialect } from '../../sql/dialect.ts';
 import { raisedError } from '../../sql/duckdb-raise.ts';
@@ -81,13 +82,13 @@ export class LocalReader {
     const keyed = totalOrder(plan);
     if (keyed) {
       const paths = keyed.map(({ column }) => columnPath(column));
-      const isUnique = plan.from.kind === 'aggregate' || holdsPrimaryKey(plan.from, paths);
+      const isUnique = isGrouped(plan.from) || holdsPrimaryKey(plan.from, paths);
       if (!isUnique) return this.#unenforcedKeyPage(plan, keyed, request, context);
       return this.#keysetPage(plan, keyed, expectPosition(request.after, 'key')?.keys, request, context);
     }
 
     const epoch = this.#tables.epoch();
-    const base = plan.from.kind === 'aggregate' ? undefined : baseOf(plan.from);
+    const base = isGrouped(plan.from) ? undefined : baseOf(plan.from);
     const byRowId =
       base?.kind === 'table' &&
       (await this.#tables.stored(base.table.ref)).hasRowId &&
@@ -200,7 +201,12 @@ export class LocalReader {
       const query = operator?.complete(relation.query) ?? relation.query;
       const neverNull = neverNullOf(plan, stored);
       const explain = operator ? explainOperatorError : explainError;
-      return { ...relation, query, neverNull, explainError: (error) => repeatedKeyIn(error, plan) ?? explain(error) };
+      return {
+        ...relation,
+        query,
+        neverNull,
+        explainError: (error) => repeatedKeyIn(error, plan) ?? passedLimitIn(error) ?? explain(error),
+      };
     };
   }
 }

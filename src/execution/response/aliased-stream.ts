@@ -1,5 +1,6 @@
 import { columnAt, selectFrom, type Relation, type RelationStream } from '../../duckdb/relation.ts';
 import { distinctNames, findField, type Field } from '../../plan/field.ts';
+import { columnPath, isGrouped, sourceKey } from '../../plan/inspect.ts';
 import type { Select } from '../../plan/plan.ts';
 import type { Shape } from '../../plan/shape.ts';
 import { mapList, memberOf, structOf, unlessNull } from '../../sql/duckdb-types.ts';
@@ -19,8 +20,9 @@ export function aliasedStream(stream: RelationStream, { shape, from }: Select): 
   const selected = selectedIn(shape ?? []);
   if (selected.length === 0) return stream;
   // A group means little without its keys, so those stay even where they are not selected.
-  const keys = (from.kind === 'aggregate' ? from.keys : [])
-    .map(({ output: { name } }): FieldMember => ({ kind: 'field', key: name, name }))
+  const keys = stream.fields
+    .filter(({ name }) => isGrouped(from) && sourceKey(from)?.some((column) => columnPath(column) === name))
+    .map(({ name }): FieldMember => ({ kind: 'field', key: name, name }))
     .filter((key) => !selected.some(({ name }) => name === key.name));
   const columns = aliased([...keys, ...selected], stream.fields);
   const fields = columns.map(({ field }) => field);

@@ -12,6 +12,7 @@ import type { ApiQuery, ApiParameter, ApiParameterType } from '../wire/api.ts';
 import { elementOf, rangeBounds, type Field, type ValueType } from '../../../plan/field.ts';
 import { cellText, type Cell } from '../../../plan/values/cell.ts';
 import { GadwallError } from '../../../errors.ts';
+import { passedLimitIn } from '../../../plan/run-time-limits.ts';
 import { repeatedKeyIn } from '../../../plan/repeated-keys.ts';
 import { hasReason, staleMetadata } from '../wire/errors.ts';
 
@@ -136,7 +137,7 @@ export function ownSqlError(error: unknown): unknown {
 
 /** For SQL compiled from a plan. The caller never saw it, so positions count only inside their row restriction. */
 function generatedSqlError(error: unknown, plan: Select, sql: string): unknown {
-  const repeated = repeatedKeyIn(error, plan);
+  const repeated = repeatedKeyIn(error, plan) ?? passedLimitIn(error);
   if (repeated) return repeated;
   if (hasReason(error, 'notFound')) return staleMetadata('NOT_FOUND', error.message);
   if (!hasReason(error, 'invalidQuery')) return error;

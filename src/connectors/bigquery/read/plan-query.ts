@@ -1,6 +1,6 @@
 import type { CallContext } from '../../../duckdb/reader/reader.ts';
 import { projectSqlOf } from '../../../plan/coverage.ts';
-import { tablesOf } from '../../../plan/inspect.ts';
+import { isGrouped, tablesOf } from '../../../plan/inspect.ts';
 import type { Plan } from '../../../plan/plan.ts';
 import { plainShape } from '../../../plan/shape.ts';
 import { compileSelect, type Window } from '../../../sql/compile.ts';
@@ -25,7 +25,7 @@ export function planQuery(
       shape: plan.shape ?? plainShape(plan.fields),
       sortKeys: window.withSortKeys ? plan.orderBy.length : 0,
       // Groups are the only rows whose keys cannot repeat.
-      order: plan.from.kind === 'aggregate' ? undefined : plan.orderBy,
+      order: isGrouped(plan.from) ? undefined : plan.orderBy,
     },
   };
 }

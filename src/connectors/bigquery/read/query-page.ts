@@ -1,3 +1,4 @@
+import { isGrouped } from '../../../plan/inspect.ts';
 import { createHash } from 'node:crypto';
 import { TextRows } from '../../../duckdb/text-rows.ts';
 import { GadwallError } from '../../../errors.ts';
@@ -29,7 +30,7 @@ export async function queryPage(
   const needsOrder = given.kind === 'select' && (walks || request.offset > 0 || given.orderBy.length > 0);
   const keyed = needsOrder ? totalOrder(given) : undefined;
   // BigQuery enforces no key, and a later query must be able to go on from between two rows that share one.
-  const breaksTies = walks && given.kind === 'select' && given.from.kind !== 'aggregate' && isDeterministic(given);
+  const breaksTies = walks && given.kind === 'select' && !isGrouped(given.from) && isDeterministic(given);
   const order = keyed && breaksTies ? thenByDigest(keyed, SELECTED_DIGEST) : keyed;
   const plan = given.kind === 'select' && order ? { ...given, orderBy: order } : given;
   const pager = { services, plan, context, withSortKeys: walks && order !== undefined };

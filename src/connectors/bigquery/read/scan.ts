@@ -77,8 +77,8 @@ function canPushDown(plan: Select, { table }: TableSource): boolean {
   return !(
     plan.fields.some(isPseudo) ||
     filtered.some((fieldPath) => isPseudo(fieldPath[0]) || fieldPath.some((field) => field.collation)) ||
-    // A test of a list needs a subquery.
-    (plan.where && testsOf(plan.where).some(({ kind }) => kind === 'any' || kind === 'all'))
+    // A test of a list needs a subquery, and a read session takes no function of JSON.
+    (plan.where && testsOf(plan.where).some(({ kind }) => kind === 'any' || kind === 'all' || kind === 'computed'))
   );
 }
 
