@@ -1,6 +1,7 @@
 import type { DuckDBDataChunk } from '@duckdb/node-api';
 import { formatBytes } from '../config/units.ts';
 import { GadwallError } from '../errors.ts';
+import type { Field } from '../plan/field.ts';
 import { plainShape, type Shape } from '../plan/shape.ts';
 import { objectJson, toJson } from '../sql/duckdb-encode.ts';
 import { exceed, raisedError } from '../sql/duckdb-raise.ts';
@@ -84,17 +85,59 @@ export async function* jsonRows(
   for await (const relation of parts) yield* textRows(relation, rowJson(relation, shape, separator), signal);
 }
 
-export async function jsonPage(relation: Relation, options: JsonPageOptions): Promise<JsonPage> {
-  const shown = relation.fields.length - (options.sortKeys ?? 0);
-  const values = relation.fields.slice(shown).map((field, index) => toJson(columnAt(shown + index), field));
-  const keys: TextRows[] = [];
-  const beside = {
-    sql: `concat('[', ${values.join(`, ',', `)}, '],')`,
-    take: (chunk: DuckDBDataChunk) => keys.push(TextRows.fromChunk(chunk, 1)),
-  };
-  const rows = await pageRows(relation, options, values.length > 0 ? beside : undefined);
+function sortKeysJson({ fields }: Relation, sortKeys: number): string {
+  const shown = fields.length - sortKeys;
+  const values = fields.slice(shown).map((field, index) => toJson(columnAt(shown + index), field));
+  return values.length > 0 ? `concat('[', ${values.join(`, ',', `)}, '],')` : `'[],'`;
+}
+
+function pageOf(rows: TextRows, keys: readonly TextRows[]): JsonPage {
   const allKeys = TextRows.concat(keys);
   return { rows, sortKeysAt: (row) => JSON.parse(allKeys.text(row)) as Cell[] };
+}
+
+export async function jsonPage(relation: Relation, options: JsonPageOptions): Promise<JsonPage> {
+  const { sortKeys = 0 } = options;
+  const keys: TextRows[] = [];
+  const beside = {
+    sql: sortKeysJson(relation, sortKeys),
+    take: (chunk: DuckDBDataChunk) => keys.push(TextRows.fromChunk(chunk, 1)),
+  };
+  return pageOf(await pageRows(relation, options, sortKeys > 0 ? beside : undefined), keys);
+}
+
+/** One of several SELECTs that follow the same WITH clause. */
+export interface JsonPagePart extends JsonPageOptions {
+  readonly sql: string;
+  readonly fields: readonly Field[];
+}
+
+/** A page of each part, from one statement. The query of `head` is the WITH clause, and has everyone's parameters. */
+export async function jsonPages(
+  head: Relation,
+  parts: readonly JsonPagePart[],
+  signal: AbortSignal,
+): Promise<JsonPage[]> {
+  const selects = parts.map((part, index) => {
+    const relation = { ...head, query: { sql: part.sql }, fields: part.fields, neverNull: undefined };
+    return `(${pageQuery(relation, part, [sortKeysJson(relation, part.sortKeys ?? 0), `${index}`]).sql})`;
+  });
+  const query = { ...head.query, sql: `${head.query.sql} ${selects.join(' UNION ALL ')}` };
+  const streaming = parts.some((part) => mostRows(part) > MAX_UNSTREAMED_ROWS);
+  const found = parts.map(({ maxBytes }) => ({ maxBytes, size: 0, rows: [] as TextRows[], keys: [] as TextRows[] }));
+  for await (const chunk of chunksOf(head, query, streaming, signal)) {
+    const [rows, keys] = [TextRows.fromChunk(chunk, 0), TextRows.fromChunk(chunk, 1)];
+    const owners = chunk.getColumnValues(2) as number[];
+    for (let start = 0, end = 0; start < owners.length; start = end) {
+      while (owners[end] === owners[start]) end++;
+      const page = found[owners[start] as number] as (typeof found)[number];
+      const own = rows.slice(start, end);
+      checkPageSize((page.size += own.bytes.length), page.maxBytes);
+      page.rows.push(own);
+      page.keys.push(keys.slice(start, end));
+    }
+  }
+  return found.map(({ rows, keys }) => pageOf(TextRows.concat(rows), keys));
 }
 
 /** Sorts a relation whose last field is an INT64 sort key that holds no NULL. */
@@ -107,18 +150,28 @@ export async function keyedJsonPage(relation: Relation, options: JsonPageOptions
   return KeyedRows.sorted(await pageRows(relation, { ...options, sortKeys: 1 }, beside), keys);
 }
 
+function mostRows({ limit, atMost }: JsonPageOptions): number {
+  return limit ?? atMost ?? Infinity;
+}
+
+/** Selects each row's JSON, and then the further columns `beside`. */
+function pageQuery(relation: Relation, options: JsonPageOptions, beside: readonly string[]): Query {
+  const { shape, sortKeys = 0, limit, maxBytes } = options;
+  const shown = sortKeys ? { ...relation, fields: relation.fields.slice(0, -sortKeys) } : relation;
+  const isMeasured = mostRows(options) > MAX_UNMEASURED_ROWS;
+  const source = isMeasured ? withSizeCheck(relation, shape ?? plainShape(shown.fields), maxBytes, limit) : relation;
+  return selectFrom(source, [rowJson(shown, shape, ','), ...beside], limit);
+}
+
 /** `beside` is a second column to read with the rows. */
 async function pageRows(
   relation: Relation,
-  { shape, signal, sortKeys = 0, limit, atMost, maxBytes }: JsonPageOptions,
+  options: JsonPageOptions,
   beside?: { readonly sql: string; take(chunk: DuckDBDataChunk): unknown },
 ): Promise<TextRows> {
-  const shown = sortKeys ? { ...relation, fields: relation.fields.slice(0, -sortKeys) } : relation;
-  const most = limit ?? atMost ?? Infinity;
-  const source =
-    most > MAX_UNMEASURED_ROWS ? withSizeCheck(relation, shape ?? plainShape(shown.fields), maxBytes, limit) : relation;
-  const query = selectFrom(source, [rowJson(shown, shape, ','), ...(beside ? [beside.sql] : [])], limit);
-  const streaming = most > MAX_UNSTREAMED_ROWS;
+  const { signal, maxBytes } = options;
+  const query = pageQuery(relation, options, beside ? [beside.sql] : []);
+  const streaming = mostRows(options) > MAX_UNSTREAMED_ROWS;
   const parts: TextRows[] = [];
   let size = 0;
   for await (const chunk of chunksOf(relation, query, streaming, signal)) {

@@ -7,6 +7,7 @@ import {
   type AggregateSource,
   type ComputedColumn,
   type ComputedSource,
+  type GroupKey,
   type JoinColumns,
   type Measure,
   type Param,
@@ -316,12 +317,8 @@ function groupedRows(
   parents: ParentRows | undefined,
 ): FilteredRows {
   const { keys, measures } = source;
-  const input = unnestedRows(rowsOf(source.input, writer, parents), source.unnest ?? []);
-  const conditions = [...input.conditions, ...(source.where ? [predicateSql(source.where, input.scope)] : [])];
-  const groups = keys.map((key) => {
-    const sql = withoutMinusZero(expressionSql(key.column, input.scope), key.output);
-    return writer.dialect.groupKey(key.exact ? writer.dialect.uncollated(sql) : sql, key, scope.bind);
-  });
+  const input = aggregateInput(source, writer, parents);
+  const groups = keys.map((key) => groupKeySql(key, input.scope));
   const values = [
     ...groups.map(({ value }) => value),
     ...measures.map((measure) => measureSql(measure, input.scope)),
@@ -332,7 +329,7 @@ function groupedRows(
     ...input.links.map((_, index) => keys.length + measures.length + index + 1),
   ];
   const outputs = values.map((value, index) => `${value} AS _c${index}`).join(', ');
-  const sql = `SELECT ${outputs} ${fromAndWhere({ ...input, conditions })}${groupBy.length > 0 ? ` GROUP BY ${groupBy.join(', ')}` : ''}`;
+  const sql = `SELECT ${outputs} ${fromAndWhere(input)}${groupBy.length > 0 ? ` GROUP BY ${groupBy.join(', ')}` : ''}`;
 
   const names = [...keys, ...measures].map(({ output }) => output.name);
   const named: ExpressionScope['named'] = ([field]) => {
@@ -348,6 +345,17 @@ function groupedRows(
     conditions: [],
     links: input.links.map((_, index) => `${scope.base}._c${names.length + index}`),
   };
+}
+
+/** The rows, or elements, that an aggregate groups. */
+export function aggregateInput(source: AggregateSource, writer: StatementWriter, parents?: ParentRows): FilteredRows {
+  const rows = unnestedRows(rowsOf(source.input, writer, parents), source.unnest ?? []);
+  return source.where ? { ...rows, conditions: [...rows.conditions, predicateSql(source.where, rows.scope)] } : rows;
+}
+
+export function groupKeySql(key: GroupKey, scope: ExpressionScope): ReturnType<Dialect['groupKey']> {
+  const sql = withoutMinusZero(expressionSql(key.column, scope), key.output);
+  return scope.dialect.groupKey(key.exact ? scope.dialect.uncollated(sql) : sql, key, scope.bind);
 }
 
 function unnestedRows(rows: FilteredRows, path: readonly Field[]): FilteredRows {
@@ -366,7 +374,7 @@ function unnestedRows(rows: FilteredRows, path: readonly Field[]): FilteredRows 
   }, rows);
 }
 
-function measureSql(measure: Measure, scope: ExpressionScope): string {
+export function measureSql(measure: Measure, scope: ExpressionScope): string {
   const { column, where } = measure;
   const given = (sql: string): string => (where ? `CASE WHEN ${predicateSql(where, scope)} THEN ${sql} END` : sql);
   const count = measure.weight && `CAST(COALESCE(SUM(${given(expressionSql(measure.weight, scope))}), 0) AS BIGINT)`;

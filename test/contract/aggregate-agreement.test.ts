@@ -1,7 +1,9 @@
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { Session } from '../../src/duckdb/session.ts';
 import { aggregate, walkGroups } from '../plan/aggregate-client.ts';
 import { naiveGroups } from '../plan/naive-groups.ts';
+import { apart, together } from '../plan/panels-client.ts';
 import { bigQueryTarget, column, embeddedTarget, useTarget } from '../support/targets.ts';
 
 const SEED = 20_240_331;
@@ -138,6 +140,66 @@ test('random aggregates agree between DuckDB, GoogleSQL and a naive reference', 
   await fc.assert(agree, { seed: SEED, numRuns: 120, endOnFailure: true });
   expect(sizes.size).toBeGreaterThan(15);
 }, 180_000);
+
+test('random panels give the same pages together as apart', async () => {
+  const pageOf = (request) =>
+    fc
+      .record({
+        request: fc.constant(request),
+        first: fc.constantFrom(0, 1, 3, 200),
+        // Floats that were summed could change places.
+        order: fc.option(fc.constantFrom(...request.groupBy, { as: 'n' })),
+        direction: fc.constantFrom('ASC', 'DESC'),
+        nulls: fc.constantFrom(undefined, 'FIRST', 'LAST'),
+        having: fc.option(fc.record({ column: fc.constant('n'), gt: fc.nat(4) }), { nil: undefined, freq: 2 }),
+        measureCount: fc.nat(3),
+        selection: fc.constantFrom('rows', 'rows totalCount pageInfo { hasNextPage endCursor }'),
+      })
+      .map(({ request: { measures, ...grouping }, order, direction, nulls, measureCount, ...paging }) => ({
+        ...grouping,
+        ...paging,
+        measures: [{ as: 'n', function: 'COUNT' }, ...measures.slice(0, measureCount)],
+        orderBy: order ? [{ column: order.as, direction, nulls }] : undefined,
+      }));
+  const dashboard = fc
+    .constantFrom(undefined, 'items')
+    .chain((unnest) => fc.array(requestOf(unnest).chain(pageOf), { minLength: 5, maxLength: 5 }))
+    .map((panels) => panels.map((panel) => ({ ...panel, where: panels[0].where })));
+  const uncached = { maxStalenessMs: 0 };
+  const dashboards = fc.sample(dashboard, { seed: SEED, numRuns: 14, unbiased: true });
+  // A shared statement that failed would go unseen, since its panels then run alone.
+  const shared = { begun: 0, ended: 0 };
+  const { chunks } = Session.prototype;
+  const spy = vi.spyOn(Session.prototype, 'chunks').mockImplementation(async function* (query, streaming) {
+    const count = Number(query.sql.includes('GROUPING SETS'));
+    shared.begun += count;
+    yield* chunks.call(this, query, streaming);
+    shared.ended += count;
+  });
+  onTestFinished(() => spy.mockRestore());
+
+  for (const target of [embedded, bigQuery]) {
+    for (const given of dashboards) {
+      let panels = given.map((panel) => ({ ...panel, options: uncached }));
+      for (let turn = 0; turn < 2 && panels.length > 0; turn++) {
+        const jobs = target.double?.log.queries.length;
+        const found = await together(target, target.id('mixed'), panels);
+        if (target.double) expect(target.double.log.queries.length - jobs).toBe(1 - turn);
+        // A longer first page holds the second, with no cursor.
+        const plain = panels.map((panel) => ({ ...panel, after: undefined, first: (turn + 1) * panel.first }));
+        for (const [n, { rows, totalCount, pageInfo }] of (await apart(target, target.id('mixed'), plain)).entries()) {
+          expectSame(found[n].rows, rows.slice(turn * panels[n].first));
+          expect([found[n].totalCount, found[n].pageInfo?.hasNextPage]).toEqual([totalCount, pageInfo?.hasNextPage]);
+        }
+        panels = panels
+          .map((panel, n) => ({ ...panel, after: found[n].pageInfo?.endCursor }))
+          .filter(({ after }) => after);
+      }
+    }
+  }
+  expect(shared.begun).toBeGreaterThan(dashboards.length);
+  expect(shared.ended).toBe(shared.begun);
+}, 120_000);
 
 test.each(ZONES)('every bucket in %s agrees across clock changes', async (timeZone) => {
   const groupBy = BUCKETS.map((bucket) => ({ column: 'timestamp', bucket, timeZone, as: bucket }));

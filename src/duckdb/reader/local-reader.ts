@@ -19,8 +19,7 @@ import {
 import { allOf, columnOf, type ComputedColumn, type Select, type SortKey } from '../../plan/plan.ts';
 import { holdsPrimaryKey, repeatedKeyIn } from '../../plan/repeated-keys.ts';
 import { passedLimitIn } from '../../plan/run-time-limits.ts';
-import { compileCount, compileSelect, type Compiled, type Window } from '../../sql/compile.ts';
-import type { Dialect } from '../../sql/dialect.ts';
+import { compileCount, compileSelect, type Window } from '../../sql/compile.ts';
 import { raisedError } from '../../sql/duckdb-raise.ts';
 import { duckDb, type OperatorSelects } from '../../sql/duckdb.ts';
 import type { Cell } from '../../plan/values/cell.ts';
@@ -28,6 +27,8 @@ import { expectPosition, type Position } from './position.ts';
 import type { CallContext, Page, PageRequest } from './reader.ts';
 import { pageAfter } from './keyset-pages.ts';
 import { KeyPages, type PageRunner } from './key-pages.ts';
+import { isLocalPanel, localPanels, type Compiler } from './local-panels.ts';
+import { Panels } from './panels.ts';
 import type { Query } from '../session.ts';
 import type { Snapshots } from './snapshots.ts';
 import { ROW_ID, storedTableSql, usedColumns, type StoredTable } from './stored-table.ts';
@@ -58,11 +59,13 @@ export interface LocalTables {
 export class LocalReader {
   readonly #tables: LocalTables;
   readonly #snapshots: Snapshots;
+  readonly #panels: Panels;
   readonly #keyPages: KeyPages;
 
   constructor(tables: LocalTables, snapshots: Snapshots) {
     this.#tables = tables;
     this.#snapshots = snapshots;
+    this.#panels = new Panels(localPanels(this.#compiler.bind(this)), tables.database.queue);
     this.#keyPages = new KeyPages(tables.database.queue);
   }
 
@@ -79,6 +82,11 @@ export class LocalReader {
   }
 
   async page(plan: Select, request: PageRequest, context: CallContext): Promise<Page> {
+    const alone = (): Promise<Page> => this.#page(plan, request, context);
+    return isLocalPanel(plan, request) ? this.#panels.page({ plan, request, context, alone }) : alone();
+  }
+
+  async #page(plan: Select, request: PageRequest, context: CallContext): Promise<Page> {
     const keyed = totalOrder(plan);
     if (keyed) {
       const paths = keyed.map(({ column }) => columnPath(column));
@@ -222,9 +230,6 @@ function neverNullOf(plan: Select, stored: ReadonlyMap<string, StoredTable>): Se
   const current = (source && stored.get(tableId(source.table.ref))?.fields) ?? [];
   return new Set(plan.fields.filter((field) => findField(current, field.name)?.mode === 'REQUIRED'));
 }
-
-/** Makes a relation of a statement, for one plan's tables. */
-type Compiler = (compile: (dialect: Dialect) => Compiled) => Relation;
 
 function explainError(error: unknown): unknown {
   if (/^Overflow in (?:SUM of DECIMAL|HUGEINT addition)/.test(faultOf(error)?.text ?? '')) {

@@ -44,6 +44,8 @@ export interface BigQueryResultPosition extends Partial<KeysetPosition> {
   readonly window?: number;
   /** Rows in the plan's whole result, where known. */
   readonly total?: number;
+  /** Where aggregates shared the job: the row of its result that is this one's row 0, and this one's columns there. */
+  readonly panel?: { readonly start: number; readonly columns: readonly number[] };
   /** For a page that came with no job, so that nothing was stored: enough to recognise it in a second run. */
   readonly unstored?: {
     readonly offset: number;

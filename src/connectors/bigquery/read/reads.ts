@@ -15,6 +15,7 @@ import { replyPage } from '../results/result-page.ts';
 import { firstReplyRows, resultFields, resultStream } from '../results/result-rows.ts';
 import type { BigQueryClients } from '../services.ts';
 import { checkPlan } from './guards.ts';
+import { panelPages } from './panels.ts';
 import { planQuery } from './plan-query.ts';
 import { queryPage } from './query-page.ts';
 import { openScan, scanPage, scanStream } from './scan.ts';
@@ -24,6 +25,7 @@ type Reads = Pick<Connector, 'dryRun' | 'explain' | 'page' | 'count' | 'read'>;
 /** Each read is a scan where it can be, and otherwise a query. */
 export function createReads(services: BigQueryClients): Reads {
   const { project, queries } = services;
+  const panelPage = panelPages(services);
   return {
     async dryRun(statement, context) {
       const request = statementRequest(project, statement, context);
@@ -38,8 +40,9 @@ export function createReads(services: BigQueryClients): Reads {
     async page(plan, request, context) {
       begin(plan, context);
       if (hasNoSchema(plan)) return NO_ROWS;
-      const page =
+      const alone = async (): Promise<Page> =>
         (await scanPage(services, plan, request, context)) ?? (await queryPage(services, plan, request, context));
+      const page = await panelPage(plan, request, context, alone);
       if (!request.wantsTotal || page.total !== undefined) return page;
       return { ...page, total: await countRows(services, plan, context) };
     },
