@@ -3,7 +3,7 @@ import { DuckDBInstance, type DuckDBDataChunk } from '@duckdb/node-api';
 import { quoteText } from '../sql/duckdb-types.ts';
 import { isOutOfMemory } from './errors.ts';
 import type { StatementQueue } from './queue.ts';
-import { INDEX_MEMORY_SETTINGS, IndexMemory } from './index-memory.ts';
+import { INDEX_MEMORY_SETTINGS, IndexBudget, IndexMemory } from './index-memory.ts';
 import { Session, type Query } from './session.ts';
 
 export interface DatabaseOptions {
@@ -15,6 +15,8 @@ export interface DatabaseOptions {
   readonly maxSpillBytes: number;
   /** The only places, beside its own file, that statements can read or write. */
   readonly allowedDirs: readonly string[];
+  /** For tables that an `Upkeep` looks after: row groups are small, and no checkpoint changes a row's id. */
+  readonly isLaidOut?: boolean;
   /** Runs before the instance is cut off from other files. */
   readonly setUp?: (session: Session) => Promise<void>;
 }
@@ -28,8 +30,7 @@ export class Database {
   readonly queue: StatementQueue;
   /** Asks whoever keeps a session while idle to give it back within `graceMs`. */
   onDrain: ((graceMs: number) => void) | undefined;
-  /** Called before indexes are unloaded, which takes a checkpoint, and so can renumber rows. */
-  beforeUnload: (() => void) | undefined;
+  readonly indexBudget: IndexBudget;
   readonly #instance: DuckDBInstance;
   readonly #idle: Session[] = [];
   readonly #busy = new Set<Session>();
@@ -41,7 +42,13 @@ export class Database {
   #closed = false;
   #onConnect: string[] = [];
 
-  private constructor(instance: DuckDBInstance, queue: StatementQueue, indexes: IndexMemory | undefined) {
+  private constructor(
+    instance: DuckDBInstance,
+    queue: StatementQueue,
+    indexes: IndexMemory | undefined,
+    memoryLimit: number,
+  ) {
+    this.indexBudget = new IndexBudget(memoryLimit);
     this.#indexes = indexes;
     this.#instance = instance;
     this.queue = queue;
@@ -61,12 +68,14 @@ export class Database {
       memory_limit: `${indexes?.raisedLimit ?? options.memoryLimit}B`,
       threads: String(options.threads),
       temp_directory: options.spillDir,
+      ...(options.isLaidOut && { max_vacuum_tasks: '0' }),
     });
-    const database = new Database(instance, queue, indexes);
+    const database = new Database(instance, queue, indexes, options.memoryLimit);
     try {
       await database.exclusive(async (session) => {
         // Replaying the log loads the indexes that it touches.
         if (await indexes?.isLarge(session)) await indexes?.unload(session);
+        else if (options.isLaidOut) await indexes?.reattach(session, false);
         await indexes?.lower(session);
         await session.run(`SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'`);
         // Its work grows with the square of a row's width, and takes seconds for a few thousand columns.
@@ -252,7 +261,6 @@ export class Database {
       if (this.#busy.size > 0) return;
       // Their prepared statements hold on to the file.
       for (const idle of this.#idle.splice(0)) idle.close();
-      this.beforeUnload?.();
       await indexes.unload(session);
       this.#isUnloadDue = false;
       this.#unloads++;

@@ -6,7 +6,7 @@ import { Database, type DatabaseOptions } from './database.ts';
 import { StatementQueue } from './queue.ts';
 import { TempFiles, type FileLimit, type TempAccount } from './temp-files.ts';
 
-export type OpenOptions = Pick<DatabaseOptions, 'path' | 'setUp'> &
+export type OpenOptions = Pick<DatabaseOptions, 'path' | 'setUp' | 'isLaidOut'> &
   Partial<Pick<DatabaseOptions, 'allowedDirs' | 'memoryLimit'>>;
 
 const MAX_WAITING_STATEMENTS = 1000;

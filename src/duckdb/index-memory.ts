@@ -1,6 +1,7 @@
 import { parse } from 'node:path';
-import { quoteName, quoteText } from '../sql/duckdb-types.ts';
+import { quoteName } from '../sql/duckdb-types.ts';
 import type { Session } from './session.ts';
+import { attachSql } from './layout/layout.ts';
 
 /** The settings that must stay unlocked. */
 export const INDEX_MEMORY_SETTINGS = ['memory_limit', 'checkpoint_on_detach'];
@@ -10,6 +11,27 @@ const LARGE_SHARE = 0.25;
 const MIN_HEADROOM = 256 * 2 ** 20;
 /** No project can have this name. */
 const SPARE_CATALOG = '"$aside"';
+
+/** The memory that the indexes which the gateway adds by itself may take, in one instance. */
+export class IndexBudget {
+  readonly bytes: number;
+  readonly #taken = new Map<object, number>();
+
+  constructor(memoryLimit: number) {
+    this.bytes = memoryLimit * LARGE_SHARE;
+  }
+
+  /** False where too little is left. */
+  take(holder: object, bytes: number): boolean {
+    if ([...this.#taken.values()].reduce((sum, each) => sum + each, bytes) > this.bytes) return false;
+    this.#taken.set(holder, (this.#taken.get(holder) ?? 0) + bytes);
+    return true;
+  }
+
+  release(holder: object): void {
+    this.#taken.delete(holder);
+  }
+}
 
 /**
  * DuckDB keeps in memory each part of a key's index that it has read or written, and never evicts it. Once those parts
@@ -68,9 +90,14 @@ export class IndexMemory {
   }
 
   /** Attaches the file afresh, with its log written into it and no index loaded. No other session may be at work. */
-  async unload(session: Session): Promise<void> {
+  unload(session: Session): Promise<void> {
+    return this.reattach(session, true);
+  }
+
+  /** Also the only way to give a file that DuckDB opened as its default a size for its row groups. */
+  async reattach(session: Session, writesLog: boolean): Promise<void> {
     const name = quoteName(parse(this.#path).name);
-    const attach = `ATTACH ${quoteText(this.#path)} AS ${name}`;
+    const attach = attachSql(this.#path, name);
     await this.raise(session);
     this.prelude = [`USE ${name}`];
     // A session cannot detach the catalog that it uses. What a failed commit left in memory is not fit to be written,
@@ -78,6 +105,7 @@ export class IndexMemory {
     await session.run(`
       ATTACH IF NOT EXISTS ':memory:' AS ${SPARE_CATALOG}; USE ${SPARE_CATALOG};
       SET checkpoint_on_detach = 'DISABLED'; DETACH DATABASE IF EXISTS ${name}; RESET checkpoint_on_detach`);
-    await session.run(`${attach}; CHECKPOINT ${name}; DETACH ${name}; ${attach}; USE ${name}; DETACH ${SPARE_CATALOG}`);
+    if (writesLog) await session.run(`${attach}; CHECKPOINT ${name}; DETACH ${name}`);
+    await session.run(`${attach}; USE ${name}; DETACH ${SPARE_CATALOG}`);
   }
 }

@@ -7,7 +7,6 @@ import { objectJson, toJson } from '../sql/duckdb-encode.ts';
 import { exceed, raisedError } from '../sql/duckdb-raise.ts';
 import { leastBytes } from '../sql/duckdb-size.ts';
 import type { Cell } from '../plan/values/cell.ts';
-import { KeyedRows } from './keyed-rows.ts';
 import { columnAt, selectFrom, type Relation } from './relation.ts';
 import type { Query } from './session.ts';
 import { TextRows } from './text-rows.ts';
@@ -32,6 +31,8 @@ export interface JsonPage {
   /** Each row is an object and a comma. */
   readonly rows: TextRows;
   sortKeysAt(row: number): Cell[];
+  /** Those of every row, at less cost. */
+  allSortKeys?(): Cell[][];
 }
 
 /** Larger results are streamed, so that one past the size limit is stopped before it is all in memory. */
@@ -93,7 +94,11 @@ function sortKeysJson({ fields }: Relation, sortKeys: number): string {
 
 function pageOf(rows: TextRows, keys: readonly TextRows[]): JsonPage {
   const allKeys = TextRows.concat(keys);
-  return { rows, sortKeysAt: (row) => JSON.parse(allKeys.text(row)) as Cell[] };
+  return {
+    rows,
+    sortKeysAt: (row) => JSON.parse(allKeys.text(row)) as Cell[],
+    allSortKeys: () => JSON.parse(`[${allKeys.bytes.subarray(0, -1).toString()}]`) as Cell[][],
+  };
 }
 
 export async function jsonPage(relation: Relation, options: JsonPageOptions): Promise<JsonPage> {
@@ -138,16 +143,6 @@ export async function jsonPages(
     }
   }
   return found.map(({ rows, keys }) => pageOf(TextRows.concat(rows), keys));
-}
-
-/** Sorts a relation whose last field is an INT64 sort key that holds no NULL. */
-export async function keyedJsonPage(relation: Relation, options: JsonPageOptions): Promise<KeyedRows> {
-  const keys: Uint8Array[] = [];
-  const beside = {
-    sql: `CAST(${columnAt(relation.fields.length - 1)} AS BIGINT)`,
-    take: (chunk: DuckDBDataChunk) => keys.push(KeyedRows.keysOf(chunk, 1)),
-  };
-  return KeyedRows.sorted(await pageRows(relation, { ...options, sortKeys: 1 }, beside), keys);
 }
 
 function mostRows({ limit, atMost }: JsonPageOptions): number {

@@ -45,11 +45,14 @@ export class TextRows {
     return new TextRows(this.bytes.subarray(offset, ends.at(-1)), offset === 0 ? ends : ends.map((at) => at - offset));
   }
 
-  /** A copy with the rows in another order, which names each row once. */
-  pick(order: Uint32Array): TextRows {
-    const bytes = Buffer.allocUnsafe(this.bytes.length);
-    let at = 0;
-    const ends = order.map((row) => (at += this.bytes.copy(bytes, at, this.ends[row - 1] ?? 0, this.ends[row])));
+  /** These rows, in this order. */
+  pick(rows: readonly number[]): TextRows {
+    const [first = 0] = rows;
+    if (rows.every((row, index) => row === first + index)) return this.slice(first, first + rows.length);
+    let size = 0;
+    const ends = Uint32Array.from(rows, (row) => (size += (this.ends[row] as number) - (this.ends[row - 1] ?? 0)));
+    const bytes = Buffer.allocUnsafe(size);
+    rows.forEach((row, index) => this.bytes.copy(bytes, ends[index - 1] ?? 0, this.ends[row - 1] ?? 0, this.ends[row]));
     return new TextRows(bytes, ends);
   }
 

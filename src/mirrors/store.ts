@@ -12,6 +12,7 @@ import { GadwallError } from '../errors.ts';
 import type { Field } from '../plan/field.ts';
 import { quoteText } from '../sql/duckdb-types.ts';
 import { CopyTable, layoutOf, type CopyFile, type CopyRecord } from './table.ts';
+import { attachSql } from '../duckdb/layout/layout.ts';
 
 /** Part of every copy's key, so that a copy in another format is made again. */
 export const FORMAT = 3;
@@ -167,13 +168,17 @@ export class CopyStore {
   }
 
   #open(): Promise<Database> {
-    return (this.#database ??= this.#engine.open({ path: ':memory:', allowedDirs: [this.#directory] }));
+    return (this.#database ??= this.#engine.open({
+      path: ':memory:',
+      allowedDirs: [this.#directory],
+      isLaidOut: true,
+    }));
   }
 
   async #attach(key: string, number: number): Promise<CopyFile> {
     const database = await this.#open();
     const [path, catalog] = [join(this.#directory, `${key}_${number}.duckdb`), catalogOf(key, number)];
-    await database.run(`ATTACH ${quoteText(path)} AS ${catalog}`);
+    await database.run(attachSql(path, catalog));
     const resize = (size: number): void => {
       this.usedBytes += size - file.byteCount;
       file.byteCount = size;

@@ -1,4 +1,4 @@
-import { readdirSync } from 'node:fs';
+import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { column, embeddedTarget, useTarget } from '../support/targets.ts';
@@ -8,6 +8,7 @@ const rows = Array.from({ length: 10 }, (_, n) => ({ id: String(n * 10) }));
 const tables = {
   keyed: { fields, rows, primaryKey: ['id'] },
   unkeyed: { fields, rows },
+  written: { fields, rows },
   viewed: { view: 'SELECT * FROM data.unkeyed' },
 };
 const t = useTarget(() => embeddedTarget(tables, { duckdb: { maxSnapshotBytes: '1MiB' } }));
@@ -23,25 +24,32 @@ test('a first page of a view or of plain SQL stores no snapshot', async () => {
   expect(snapshots()).toEqual([]);
 });
 
-test('with a key, writes between pages neither skip nor repeat an untouched row', async () => {
-  const args = { table: t.id('keyed'), first: 4 };
+test.each(['keyed', 'written'])('writes between pages of %s neither skip nor repeat an untouched row', async (name) => {
+  const args = { table: t.id(name), first: 4 };
   const first = await page(args);
-  await execute('DELETE FROM data.keyed WHERE id IN (0, 30); INSERT INTO data.keyed VALUES (5), (95)');
-  expect(ids([...first.rows, ...(await t.walk({ ...args, after: first.pageInfo.endCursor }))])).toEqual([
-    ...ids(rows),
-    95,
-  ]);
+  await execute(`DELETE FROM data.${name} WHERE id IN (0, 30); INSERT INTO data.${name} VALUES (5), (95)`);
+  // Without a key, rows come in order of arrival.
+  const added = name === 'keyed' ? [95] : [5, 95];
+  const rest = await t.walk({ ...args, after: first.pageInfo.endCursor });
+  expect(ids([...first.rows, ...rest])).toEqual([...ids(rows), ...added]);
 });
 
-test.each(['unkeyed', 'viewed'])(
-  'without a key, a write after the first page of %s expires the cursor',
-  async (name) => {
-    const args = { table: t.id(name), first: 4 };
-    const { pageInfo } = await page(args);
-    await execute('UPDATE data.unkeyed SET id = id WHERE id = 0');
-    await expect(page({ ...args, after: pageInfo.endCursor })).rejects.toMatchObject({ code: 'CURSOR_EXPIRED' });
-  },
-);
+test('a write after the first page of a view expires the cursor', async () => {
+  const args = { table: t.id('viewed'), first: 4 };
+  const { pageInfo } = await page(args);
+  await execute('UPDATE data.unkeyed SET id = id WHERE id = 0');
+  await expect(page({ ...args, after: pageInfo.endCursor })).rejects.toMatchObject({ code: 'CURSOR_EXPIRED' });
+});
+
+test('without a key, an update expires the cursor only if it moves a row', async () => {
+  await execute('CREATE TABLE data.listed AS SELECT n AS id, 0 AS seen, [n] AS list FROM range(5) AS _(n)');
+  const args = { table: t.id('listed'), first: 2 };
+  const after = (await page(args)).pageInfo.endCursor;
+  await execute('UPDATE data.listed SET seen = 1 WHERE id < 3');
+  expect(ids(await t.walk({ ...args, after }))).toEqual([2, 3, 4]);
+  await execute('UPDATE data.listed SET list = [] WHERE id = 0');
+  await expect(page({ ...args, after })).rejects.toMatchObject({ code: 'CURSOR_EXPIRED' });
+});
 
 test.each(['unkeyed', 'viewed'])('a job that writes nothing leaves a cursor on %s good', async (name) => {
   const args = { table: t.id(name), first: 4 };
@@ -51,22 +59,14 @@ test.each(['unkeyed', 'viewed'])('a job that writes nothing leaves a cursor on %
   expect(ids([...first.rows, ...(await t.walk({ ...args, after: first.pageInfo.endCursor }))])).toEqual(ids(rows));
 });
 
-test('job records that bring on a checkpoint, which renumbers rows, expire the cursor', async () => {
-  await execute('CREATE TABLE data.thinned AS SELECT n AS id FROM range(300000) AS _(n)');
-  await execute('DELETE FROM data.thinned WHERE id < 250000');
-  const args = { table: t.id('thinned'), first: 1 };
+test('a checkpoint after a large delete leaves a cursor good', async () => {
+  await execute('CREATE TABLE data.thinned AS SELECT n AS id FROM range(150000) AS _(n)');
+  await execute('DELETE FROM data.thinned WHERE id < 100000 AND id % 10 > 0');
+  const args = { table: t.id('thinned'), first: 10_001 };
   const after = (await page(args)).pageInfo.endCursor;
-  const outcomes = new Set();
-  for (let jobs = 0; jobs < 30 && !outcomes.has('CURSOR_EXPIRED'); jobs++) {
-    await execute(`SELECT 1 -- ${'x'.repeat(500_000)}`);
-    outcomes.add(
-      await page({ ...args, after }).then(
-        ({ rows: [{ id }] }) => id,
-        ({ code }) => code,
-      ),
-    );
-  }
-  expect([...outcomes]).toEqual(['250001', 'CURSOR_EXPIRED']);
+  const log = () => statSync(join(t.dataDir, 'projects', 'local.duckdb.wal'), { throwIfNoEntry: false })?.size ?? 0;
+  for (let before = 0; log() >= before; await execute(`SELECT 1 -- ${'x'.repeat(900_000)}`)) before = log();
+  expect((await page({ ...args, first: 1, after })).rows).toEqual([{ id: '100001' }]);
 }, 60_000);
 
 test('SQL that differs from run to run is paged from one run', async () => {

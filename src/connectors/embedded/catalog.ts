@@ -8,11 +8,13 @@ import type { DatasetInfo, DatasetSummary, TableInfo, TableKind, TableSummary } 
 import { findField, type Field } from '../../plan/field.ts';
 import { tableId, type TableRef } from '../../plan/ids.ts';
 import { Batcher } from '../../duckdb/batcher.ts';
-import { withDeclarations } from './details.ts';
+import { numberingOf, withDeclarations, withOptions, type CatalogName } from './details.ts';
 import { servedTableName } from './served-files.ts';
 import { qualifiedName } from './store.ts';
 import { ROW_ID } from '../../duckdb/reader/stored-table.ts';
 import { loadStructure, type ColumnEntry, type Structure, type TableDefinition, type TableEntry } from './structure.ts';
+import { layoutOf, type TableUse } from '../../duckdb/layout/layout.ts';
+import { folded } from '../../duckdb/guard/tokens.ts';
 
 type DeclaredColumn = NativeColumn & Pick<ColumnEntry, 'typeSql'>;
 
@@ -20,6 +22,7 @@ const VIEW_HEAD = /^CREATE VIEW (?:"(?:[^"]|"")*"|[^"])*? AS /;
 
 /** An embedded project's datasets and tables, in BigQuery's terms. Names are case-sensitive, as they are there. */
 export class EmbeddedCatalog {
+  readonly useOf: (ref: TableRef) => TableUse;
   readonly #database: Database;
   readonly #project: string;
   /** A stored table keeps its entry, and so its definition, for as long as DDL leaves it alone. */
@@ -30,7 +33,8 @@ export class EmbeddedCatalog {
   #structure: Promise<Structure> | undefined;
   #earlier: Structure | undefined;
 
-  constructor(database: Database, project: string) {
+  constructor(database: Database, project: string, useOf: (ref: TableRef) => TableUse) {
+    this.useOf = useOf;
     this.#database = database;
     this.#project = project;
     this.#counts = new Batcher(database.queue);
@@ -73,7 +77,7 @@ export class EmbeddedCatalog {
     const rowCount = isView(kind) ? undefined : await this.#count(name);
     if (rowCount === null) return undefined;
     return {
-      ...details,
+      ...withOptions(details, { numbering: null }),
       ref,
       kind,
       fields,
@@ -97,6 +101,14 @@ export class EmbeddedCatalog {
   async find(ref: TableRef): Promise<TableDefinition | undefined> {
     const entry = await this.#entry(ref);
     return entry && this.#definitionOf(entry);
+  }
+
+  /** As SQL finds it, in any case. */
+  async findFolded({ dataset, table = '' }: CatalogName): Promise<TableDefinition | undefined> {
+    const named = <T>(all: ReadonlyMap<string, T> | undefined, name: string): T | undefined =>
+      all?.get(name) ?? [...(all ?? [])].find(([other]) => folded(other) === folded(name))?.[1];
+    const entry = named(named(await this.#datasets(), dataset)?.tables, table);
+    return entry && !isView(kindOf(entry)) ? this.#definitionOf(entry) : undefined;
   }
 
   async stored(ref: TableRef): Promise<TableDefinition> {
@@ -126,6 +138,7 @@ export class EmbeddedCatalog {
     }));
     const { createSql, details, primaryKey } = entry;
     const hasRowId = !isView(kind) && !findField(fields, ROW_ID.name);
+    const isLaidOut = hasRowId && !/\bCOLLATE\b/.test(createSql);
     const definition = {
       ref,
       kind,
@@ -133,6 +146,10 @@ export class EmbeddedCatalog {
       columns,
       fields,
       hasRowId,
+      layout: isLaidOut
+        ? layoutOf({ ...details, fields, primaryKey: primaryKey ?? undefined }, this.useOf(ref))
+        : undefined,
+      numbering: numberingOf(details),
       createSql,
       details,
       primaryKey: primaryKey ?? undefined,

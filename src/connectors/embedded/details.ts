@@ -1,7 +1,9 @@
+import { randomUUID } from 'node:crypto';
 import type { Session } from '../../duckdb/session.ts';
 import type { DatasetInfo, TableInfo } from '../../plan/catalog.ts';
 import { findField, type Field } from '../../plan/field.ts';
-import { DETAILS_TABLE } from './store.ts';
+import { DETAILS_TABLE, qualifiedName } from './store.ts';
+import type { TableRef } from '../../plan/ids.ts';
 
 /** A dataset, or one of its tables, spelled as in the catalog. */
 export interface CatalogName {
@@ -10,7 +12,10 @@ export interface CatalogName {
 }
 
 /** `fields` are the table's as they were declared. DuckDB's catalog decides which of them exist, and their types. */
-export type TableDetails = Partial<Omit<TableInfo, 'ref' | 'primaryKey' | 'rowCount'>>;
+export type TableDetails = Partial<Omit<TableInfo, 'ref' | 'primaryKey' | 'rowCount'>> & {
+  /** Replaced by a write that may give rows other row ids. */
+  readonly numbering?: string;
+};
 /** The kind marks a dataset that exists only for served files. */
 export type DatasetDetails = Partial<Omit<DatasetInfo, 'ref'>> & { readonly kind?: 'EXTERNAL' };
 
@@ -41,6 +46,42 @@ export async function saveDetails(
   if (updated === 0)
     await session.run({ sql: `INSERT INTO ${DETAILS_TABLE} VALUES ($1, $2, $3, $4)`, values: [...key, json] });
   return now;
+}
+
+/** Ends the cursors that hold a row id of the table. It does not count as a modification. */
+export async function renumber(session: Session, { dataset, table = '' }: CatalogName): Promise<void> {
+  await session.run({
+    sql: `UPDATE ${DETAILS_TABLE} SET details = json_merge_patch(details, $3) WHERE ${IS_NAMED}`,
+    values: [dataset, table, JSON.stringify(renumbered({}))],
+  });
+}
+
+export function renumbered(details: TableDetails): TableDetails {
+  return { ...details, numbering: randomUUID() };
+}
+
+export function numberingOf({ createdAt, numbering }: TableDetails): string {
+  return `${createdAt} ${numbering}`;
+}
+
+/** Rows that a transaction has added, and not yet committed, have ids from here on. */
+const FIRST_UNCOMMITTED_ROW_ID = '36028797018960000';
+
+/** Runs a write, which may update `table`. DuckDB moves a row to the table's end where an update sets a list or an indexed column. */
+export async function followingRowIds<T>(
+  session: Session,
+  table: { readonly ref: TableRef; readonly hasRowId: boolean; readonly primaryKey?: readonly string[] } | undefined,
+  update: () => Promise<T>,
+): Promise<{ result: T; hasMoved: boolean }> {
+  if (!table?.hasRowId || table.primaryKey) return { result: await update(), hasMoved: false };
+  const { ref } = table;
+  const sql = `SELECT count(*) AS n FROM ${qualifiedName(ref)} WHERE rowid < ${FIRST_UNCOMMITTED_ROW_ID}`;
+  const inPlace = async (): Promise<string | undefined> => (await session.all<{ n: string }>(sql))[0]?.n;
+  const before = await inPlace();
+  const result = await update();
+  const hasMoved = (await inPlace()) !== before;
+  if (hasMoved) await renumber(session, ref);
+  return { result, hasMoved };
 }
 
 /** For a dataset, its tables' details go too. */

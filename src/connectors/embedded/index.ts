@@ -11,11 +11,13 @@ import type { Snapshots } from '../../duckdb/reader/snapshots.ts';
 import { openStore } from './store.ts';
 import { createWriter } from './write/index.ts';
 import { WritableProject } from './write/workspace.ts';
+import { tableUse, type TableUse } from '../../duckdb/layout/layout.ts';
+import type { TableRef } from '../../plan/ids.ts';
 
 interface EmbeddedOptions {
   readonly id: string;
   readonly config: EmbeddedProjectConfig;
-  readonly settings: Pick<Config, 'dataDir'>;
+  readonly settings: Pick<Config, 'dataDir' | 'projects' | 'roles' | 'expose'>;
   readonly engine: Engine;
   readonly snapshots: Snapshots;
   /** Gets the cause of a job's failure, where that is not fit for clients. */
@@ -34,10 +36,19 @@ export async function createEmbeddedConnector({
   logger,
 }: EmbeddedOptions): Promise<Connector> {
   const database = await openStore(engine, settings.dataDir, id);
-  await serveFiles(engine, database, id, config.files);
+  const useOf = (ref: TableRef): TableUse => tableUse(settings, ref);
+  await serveFiles(engine, database, id, config.files, useOf);
   if (config.demo) await generateShop(database, id);
 
-  const workspace = new WritableProject(id, database, settings.dataDir, snapshots, engine.memoryShare);
+  const workspace = new WritableProject({
+    project: id,
+    database,
+    dataDir: settings.dataDir,
+    snapshots,
+    memoryLimit: engine.memoryShare,
+    useOf,
+    logger,
+  });
   const { catalog, reads } = workspace;
   const jobs = await EmbeddedJobs.open({ workspace, engine, config, dataDir: settings.dataDir, logger });
   const onOneSchema = async <T>(read: () => Promise<T>, tries: number = READ_TRIES): Promise<T> => {
@@ -66,6 +77,6 @@ export async function createEmbeddedConnector({
     writer: createWriter(workspace),
     jobs,
     check: async () => [{ name: 'store', status: 'ok', detail: `datasets: ${(await catalog.listDatasets()).length}` }],
-    close: () => jobs.close(),
+    close: async () => void (await Promise.all([jobs.close(), workspace.close()])),
   };
 }

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { Database } from '../../duckdb/database.ts';
 import { countOf, streamOf, type Relation, type RelationStream } from '../../duckdb/relation.ts';
 import type { ClientSql } from '../../duckdb/guard/index.ts';
-import { tableId } from '../../plan/ids.ts';
+import { tableId, type TableRef } from '../../plan/ids.ts';
 import { plainTable, tablesOf } from '../../plan/inspect.ts';
 import type { Plan, Select, Statement } from '../../plan/plan.ts';
 import {
@@ -18,12 +18,15 @@ import { LocalReader } from '../../duckdb/reader/local-reader.ts';
 import type { Snapshots } from '../../duckdb/reader/snapshots.ts';
 import { qualifiedName } from './store.ts';
 import { unkeyedPage } from '../../duckdb/reader/unkeyed-pages.ts';
+import type { Upkeep } from '../../duckdb/layout/upkeep.ts';
+import { numberingOf, readDetails } from './details.ts';
 
 interface ReadParts {
   readonly database: Database;
   readonly catalog: EmbeddedCatalog;
   readonly clientSql: ClientSql;
   readonly snapshots: Snapshots;
+  upkeepOf(ref: TableRef): Upkeep;
 }
 
 /** The read half of the embedded connector. */
@@ -40,6 +43,8 @@ export class EmbeddedReads {
         database: parts.database,
         epoch: () => this.epoch,
         stored: (ref) => parts.catalog.stored(ref),
+        upkeepOf: (ref) => parts.upkeepOf(ref),
+        numbering: async (ref) => numberingOf(await parts.database.session((session) => readDetails(session, ref))),
         isRepeatable: (plan, signal) => this.#allSourcesAre('repeatable', plan, signal),
         operatorSql: (plan, signal) => checkOperatorSql(plan, parts, signal),
       },

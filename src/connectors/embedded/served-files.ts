@@ -7,8 +7,11 @@ import { readFile } from '../../formats/read/index.ts';
 import type { Session } from '../../duckdb/session.ts';
 import { badInput, GadwallError } from '../../errors.ts';
 import { quoteName } from '../../sql/duckdb-types.ts';
-import { saveDetails } from './details.ts';
+import { renumbered, saveDetails } from './details.ts';
 import { DETAILS_TABLE, qualifiedName, SERVED_CATALOG } from './store.ts';
+import { layoutOf, type TableUse } from '../../duckdb/layout/layout.ts';
+import { orderSql } from '../../duckdb/layout/runs.ts';
+import type { TableRef } from '../../plan/ids.ts';
 
 // A served file is read once, at start. Its rows are not stored: the project's file holds only a view of them,
 // so that SQL can name it, and the next start removes that view.
@@ -25,6 +28,7 @@ export async function serveFiles(
   database: Database,
   project: string,
   paths: readonly string[],
+  useOf: (ref: TableRef) => TableUse,
 ): Promise<void> {
   const tables = new Map<string, string>();
   for (const path of paths) {
@@ -35,7 +39,7 @@ export async function serveFiles(
   }
   await database.transaction((session) => removeViews(session, project));
   for (const path of paths) {
-    await copyRows(engine, database, path);
+    await copyRows(engine, database, path, useOf({ project, dataset: DATASET, table: tableNameOf(path) }));
     await database.transaction((session) => addView(session, project, path));
   }
 }
@@ -47,16 +51,17 @@ function tableNameOf(path: string): string {
     .replaceAll('.', '_');
 }
 
-async function copyRows(engine: Engine, database: Database, path: string): Promise<void> {
+async function copyRows(engine: Engine, database: Database, path: string, use: TableUse): Promise<void> {
   const found = await stat(path).catch(() => undefined);
   if (!found?.isFile())
     throw new GadwallError('NOT_FOUND', found ? `${path} is not a file.` : `There is no file ${path}.`);
   // DuckDB may read the temporary directory alone.
   await engine.withTempPath(async (reachable) => {
     await copyFile(path, reachable, constants.COPYFILE_FICLONE);
-    await readFile({ path: reachable, name: basename(path) }, {}, { engine, database }, ({ sql }) =>
-      database.run(`CREATE TABLE ${servedTableName(tableNameOf(path))} AS ${sql}`),
-    );
+    await readFile({ path: reachable, name: basename(path) }, {}, { engine, database }, ({ sql, fields }) => {
+      const order = orderSql(layoutOf({ fields }, use).order.map(quoteName));
+      return database.run(`CREATE TABLE ${servedTableName(tableNameOf(path))} AS FROM (${sql}\n)${order}`);
+    });
   });
 }
 
@@ -78,7 +83,11 @@ async function addView(session: Session, project: string, path: string): Promise
   });
   // The mark on the dataset says that it too was made for served files. A change to its options removes the mark.
   for (const marked of schema ? [table] : [table, '']) {
-    await saveDetails(session, { dataset, table: marked }, { kind: 'EXTERNAL' });
+    await saveDetails(
+      session,
+      { dataset, table: marked },
+      marked ? renumbered({ kind: 'EXTERNAL' }) : { kind: 'EXTERNAL' },
+    );
   }
 }
 

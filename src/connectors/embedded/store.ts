@@ -6,6 +6,7 @@ import { defineBounds, searchPathOf } from '../../duckdb/guard/bounds.ts';
 import { openStoredFile, OWN_SCHEMA } from '../../duckdb/stored-file.ts';
 import type { TableRef } from '../../plan/ids.ts';
 import { quoteName } from '../../sql/duckdb-types.ts';
+import { attachSql, ROW_GROUP_SIZE } from '../../duckdb/layout/layout.ts';
 
 /** What DuckDB has no place for, as JSON. A dataset's row has an empty table name. */
 export const DETAILS_TABLE = `${OWN_SCHEMA}.details`;
@@ -48,18 +49,31 @@ export async function openStore(engine: Engine, dataDir: string, project: string
     engine,
     {
       path,
+      isLaidOut: true,
       allowedDirs: [results],
       setUp: async (session) => {
         await session.run(`
-          ATTACH ':memory:' AS ${SERVED_CATALOG};
+          ${attachSql(':memory:', SERVED_CATALOG)};
           SET allowed_configs = ['enable_progress_bar', 'enable_progress_bar_print']`);
       },
     },
     FORMAT,
   );
+  await compactOwnTables(database).catch(() => {});
   await database.exclusive(defineBounds);
   database.startSessionsWith(searchPathOf(`${quoteName(project)}.main`));
   return database;
+}
+
+/** No checkpoint moves rows together, so a few old records could each keep a whole row group of deleted ones. */
+async function compactOwnTables(database: Database): Promise<void> {
+  for (const table of [JOBS_TABLE, RECEIPTS_TABLE]) {
+    const [isWasteful] = await database.all(
+      `SELECT 1 FROM ${table} HAVING max(rowid) - min(rowid) > 2 * count(*) + ${ROW_GROUP_SIZE}`,
+    );
+    if (isWasteful)
+      await database.transaction((session) => session.run(`CREATE OR REPLACE TABLE ${table} AS FROM ${table}`));
+  }
 }
 
 export function qualifiedName({ project, dataset, table }: TableRef): string {

@@ -63,10 +63,10 @@ export class ScriptStatement {
   }
 
   /** The datasets and tables that it may change, as the caller spelled them. */
-  get targets(): { dataset: string; table?: string }[] {
+  get targets(): Omit<ChangedObject, 'kind'>[] {
     return this.#analysis.targets.flatMap((target) => {
       const { dataset, table } = this.#nameOf(target);
-      return dataset === undefined || target.temporary ? [] : [{ dataset, table }];
+      return dataset === undefined || target.temporary ? [] : [{ dataset, table, action: target.action }];
     });
   }
 

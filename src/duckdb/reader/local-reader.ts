@@ -1,6 +1,6 @@
 import type { Database } from '../database.ts';
 import { engineError, faultOf, reasonOf } from '../errors.ts';
-import { checkPageSize, jsonPage, keyedJsonPage } from '../json-rows.ts';
+import { checkPageSize, jsonPage } from '../json-rows.ts';
 import { relationOf, totalOf, type Relation } from '../relation.ts';
 import { cursorExpired, GadwallError } from '../../errors.ts';
 import { findField, type Field } from '../../plan/field.ts';
@@ -11,22 +11,25 @@ import {
   hasSteadyRows,
   keysetPositions,
   mayTie,
+  thenBy,
   thenByDigest,
   totalOrder,
   WHOLE_DIGEST,
   type SortedRows,
 } from '../../plan/keyset.ts';
-import { allOf, columnOf, type ComputedColumn, type Select, type SortKey } from '../../plan/plan.ts';
+import { allOf, columnOf, type Column, type ComputedColumn, type Select, type SortKey } from '../../plan/plan.ts';
 import { holdsPrimaryKey, repeatedKeyIn } from '../../plan/repeated-keys.ts';
 import { passedLimitIn } from '../../plan/run-time-limits.ts';
-import { compileCount, compileSelect, type Window } from '../../sql/compile.ts';
+import { compileCount, compileSelect } from '../../sql/compile.ts';
 import { raisedError } from '../../sql/duckdb-raise.ts';
 import { duckDb, type OperatorSelects } from '../../sql/duckdb.ts';
 import type { Cell } from '../../plan/values/cell.ts';
 import { expectPosition, type Position } from './position.ts';
 import type { CallContext, Page, PageRequest } from './reader.ts';
 import { pageAfter } from './keyset-pages.ts';
-import { KeyPages, type PageRunner } from './key-pages.ts';
+import type { Upkeep } from '../layout/upkeep.ts';
+import type { PageRunner } from './look-ups.ts';
+import { StoredPages } from './stored-pages.ts';
 import { isLocalPanel, localPanels, type Compiler } from './local-panels.ts';
 import { Panels } from './panels.ts';
 import type { Query } from '../session.ts';
@@ -46,9 +49,13 @@ export interface OperatorSql extends OperatorSelects {
 /** The tables that a reader can reach. */
 export interface LocalTables {
   readonly database: Database;
-  /** Changes with every write, since any checkpoint can renumber any table's rows. */
+  /** Changes with every write. */
   epoch(): string;
   stored(ref: TableRef): Promise<StoredTable>;
+  /** For a table that has a layout. */
+  upkeepOf?(ref: TableRef): Upkeep;
+  /** The table's `numbering` as last committed, which the catalog learns a moment later. */
+  numbering?(ref: TableRef): Promise<string>;
   /** Whether the plan's sources give the same rows each time while nothing is written. */
   isRepeatable(plan: Select, signal: AbortSignal): Promise<boolean>;
   /** Absent where no plan holds an operator's SELECT or a computed column. */
@@ -60,13 +67,13 @@ export class LocalReader {
   readonly #tables: LocalTables;
   readonly #snapshots: Snapshots;
   readonly #panels: Panels;
-  readonly #keyPages: KeyPages;
+  readonly #storedPages: StoredPages;
 
   constructor(tables: LocalTables, snapshots: Snapshots) {
     this.#tables = tables;
     this.#snapshots = snapshots;
     this.#panels = new Panels(localPanels(this.#compiler.bind(this)), tables.database.queue);
-    this.#keyPages = new KeyPages(tables.database.queue);
+    this.#storedPages = new StoredPages(tables.database.queue);
   }
 
   async relation(plan: Select, signal: AbortSignal): Promise<Relation> {
@@ -91,24 +98,72 @@ export class LocalReader {
     if (keyed) {
       const paths = keyed.map(({ column }) => columnPath(column));
       const isUnique = isGrouped(plan.from) || holdsPrimaryKey(plan.from, paths);
-      if (!isUnique) return this.#unenforcedKeyPage(plan, keyed, request, context);
-      return this.#keysetPage(plan, keyed, expectPosition(request.after, 'key')?.keys, request, context);
+      if (isUnique) return this.#keysetPage(plan, keyed, expectPosition(request.after, 'key')?.keys, request, context);
+      return (
+        (await this.#provenKeyPage(plan, keyed, request, context)) ??
+        this.#unenforcedKeyPage(plan, keyed, request, context)
+      );
     }
 
     const epoch = this.#tables.epoch();
     const base = isGrouped(plan.from) ? undefined : baseOf(plan.from);
-    const byRowId =
-      base?.kind === 'table' &&
-      (await this.#tables.stored(base.table.ref)).hasRowId &&
-      totalOrder(plan, [columnOf(ROW_ID)]);
-    if (!byRowId) return this.#unkeyedPage(plan, request, context, epoch);
+    const table = base?.kind === 'table' ? await this.#tables.stored(base.table.ref) : undefined;
+    if (base?.kind !== 'table' || !table?.hasRowId) return this.#unkeyedPage(plan, request, context, epoch);
+    if (table.layout?.order.length) return this.#sortedTablePage(plan, table, request, context);
+
     const after = expectPosition(request.after, 'rowId');
-    const page = await this.#keysetPage(plan, byRowId, after?.keys, request, context);
-    // Checked afterwards, which also catches a write that began during the read.
-    if (after && after.epoch !== this.#tables.epoch()) {
-      throw cursorExpired('the project was written to, and this table has no primary key to go on from');
-    }
-    return { ...page, positionAfter: (row) => ({ kind: 'rowId', keys: page.sorted.sortKeysAt(row), epoch }) };
+    const page = await this.#keysetPage(plan, thenBy(plan.orderBy, [columnOf(ROW_ID)]), after?.keys, request, context);
+    // Checked afterwards, which also catches a write that was committed during the read.
+    if (after && after.epoch !== (await this.#tables.numbering?.(base.table.ref)))
+      throw cursorExpired('rows of this table have been moved, and it has no key to go on from');
+    const numbering = after?.epoch ?? table.numbering ?? '';
+    return {
+      ...page,
+      positionAfter: (row) => ({ kind: 'rowId', keys: page.sorted.sortKeysAt(row), epoch: numbering }),
+    };
+  }
+
+  /** Sorting changes row ids, so a row of a table with no key is known by its place in the storage order, and its values. */
+  async #sortedTablePage(
+    plan: Select,
+    { layout, columns }: StoredTable,
+    request: PageRequest,
+    context: CallContext,
+  ): Promise<Page> {
+    const names = layout?.order ?? [];
+    const order = thenBy(
+      plan.orderBy,
+      names.map((name): Column => columnOf(columns.find(({ field }) => field.name === name)?.field as Field)),
+    );
+    const after = expectPosition(request.after, 'storageOrder');
+    if (after && after.columns !== names.join()) throw cursorExpired('the table is now kept in another order');
+    const page =
+      after || request.wantsCursors
+        ? await this.#unenforcedKeyPage(plan, order, { ...request, after: after?.inner }, context)
+        : await this.#keysetPage(plan, thenBy(order, [columnOf(ROW_ID)]), undefined, request, context);
+    return {
+      ...page,
+      positionAfter: (row) => ({ kind: 'storageOrder', columns: names.join(), inner: page.positionAfter(row) }),
+    };
+  }
+
+  /** Where a scan has shown that the table's promised key holds, and nothing has been written since. */
+  async #provenKeyPage(
+    plan: Select,
+    orderBy: SortKey[],
+    request: PageRequest,
+    context: CallContext,
+  ): Promise<Page | undefined> {
+    const [{ from }, { after }] = [plan, request];
+    if (from.kind !== 'table' || !request.wantsCursors) return undefined;
+    if (after && (after.kind !== 'key' || after.keys.length !== orderBy.length)) return undefined;
+    const key = (await this.#tables.stored(from.table.ref)).layout?.promisedKey;
+    if (!key?.every((name) => orderBy.some(({ column }) => columnPath(column) === name))) return undefined;
+    const upkeep = this.#tables.upkeepOf?.(from.table.ref);
+    if (upkeep?.keyState(key) !== 'unique') return undefined;
+    const { version } = upkeep;
+    const page = await this.#keysetPage(plan, orderBy, after?.keys, request, context);
+    return upkeep.version === version ? page : undefined;
   }
 
   async #unkeyedPage(plan: Select, request: PageRequest, context: CallContext, epoch: string): Promise<Page> {
@@ -169,19 +224,23 @@ export class LocalReader {
     const where = allOf(plan.where, afterKeys && afterRow(orderBy, afterKeys));
     const window = { limit: first + 1, offset, withSortKeys: wantsCursors };
     const compiler = await this.#compiler({ ...plan, orderBy }, signal);
-    const relationFor = (variant: Select, cut: Window): Relation =>
-      compiler((dialect) => compileSelect(variant, dialect, cut));
-    const run: PageRunner = {
-      page(variant, cut, atMost, own) {
-        const sortKeys = cut.withSortKeys ? variant.orderBy.length : 0;
-        return jsonPage(relationFor(variant, cut), { shape: variant.shape, sortKeys, atMost, maxBytes, signal: own });
-      },
-      keyed(variant, atMost, own) {
-        const relation = relationFor(variant, { withSortKeys: true, isUnsorted: true });
-        return keyedJsonPage(relation, { shape: variant.shape, atMost, maxBytes, signal: own });
-      },
+    const run: PageRunner = (variant, cut, atMost, own) => {
+      const sortKeys = cut.withSortKeys ? variant.orderBy.length : 0;
+      const relation = compiler((dialect) => compileSelect(variant, dialect, cut));
+      return jsonPage(relation, { shape: variant.shape, sortKeys, atMost, maxBytes, signal: own });
     };
-    const read = await this.#keyPages.read({ ...plan, where, orderBy }, window, run, signal);
+    const ref = plan.from.kind === 'table' && plan.from.restriction === undefined && plan.from.table.ref;
+    const table = ref && (await this.#tables.stored(ref));
+    const upkeep = table && table.layout ? this.#tables.upkeepOf?.(ref) : undefined;
+    const read =
+      (table &&
+        (await this.#storedPages.read(
+          { plan: { ...plan, orderBy }, table, run, signal },
+          afterKeys,
+          window,
+          upkeep,
+        ))) ||
+      (await run({ ...plan, where, orderBy }, window, window.limit, signal));
     // A shared statement was held to another caller's limit.
     checkPageSize(read.rows.bytes.length, maxBytes);
     return {
@@ -195,7 +254,11 @@ export class LocalReader {
 
   async #compiler(plan: Select, signal: AbortSignal): Promise<Compiler> {
     const stored = new Map<string, StoredTable>();
-    for (const { table } of tablesOf(plan)) stored.set(tableId(table.ref), await this.#tables.stored(table.ref));
+    for (const { ref } of tablesOf(plan).map(({ table }) => table)) {
+      const table = await this.#tables.stored(ref);
+      stored.set(tableId(ref), table);
+      if (table.layout) this.#tables.upkeepOf?.(ref).noteRead();
+    }
     const used = usedColumns(plan, stored);
     const operator = await this.#tables.operatorSql?.(plan, signal);
     const dialect = duckDb(({ table, restriction }, computed) => {

@@ -6,8 +6,10 @@ import type { Cell } from '../../plan/values/cell.ts';
 /** Where a page ended. It travels as JSON, sealed inside a cursor that is bound to its caller and plan. */
 export type Position =
   | ({ readonly kind: 'key' } & KeysetPosition)
-  // In a table with no key. `keys` end in DuckDB's row id, which holds only until the next write changes `epoch`.
+  // In a table with no key. `keys` end in DuckDB's row id, which holds while `epoch` is the table's numbering.
   | { readonly kind: 'rowId'; readonly keys: readonly Cell[]; readonly epoch: string }
+  // In a table with no key that is kept sorted by `columns`, which stand in for one.
+  | { readonly kind: 'storageOrder'; readonly columns: string; readonly inner: Position }
   // In a first page that is kept in memory.
   | { readonly kind: 'firstPage'; readonly id: string; readonly row: number; readonly epoch: string }
   | SnapshotPosition

@@ -7,8 +7,9 @@ import { tableId } from '../../plan/ids.ts';
 import { selectsOf } from '../../plan/inspect.ts';
 import type { Select } from '../../plan/plan.ts';
 import { duckDbType, quoteName } from '../../sql/duckdb-types.ts';
+import type { Layout } from '../layout/layout.ts';
 
-/** DuckDB's position of a row in its table. Writes can change it. */
+/** DuckDB's position of a row in its table. It changes only when the row is written again. */
 export const ROW_ID: Field = { name: 'rowid', type: 'INT64', mode: 'REQUIRED' };
 
 /** Where a table's rows lie in DuckDB, and in which native types. */
@@ -20,11 +21,18 @@ export interface StoredTable {
   readonly hasRowId: boolean;
   /** Where given, DuckDB enforces each that is REQUIRED. */
   readonly fields?: readonly Field[];
+  /** Absent without a row id, and where a collation makes DuckDB compare text in a way of its own. */
+  readonly layout?: Layout;
+  /** Changes when a row may have been given another row id. */
+  readonly numbering?: string;
 }
 
 export interface StoredColumn extends MappedColumn {
   /** The native type, as DuckDB spells it. */
   readonly typeSql: string;
+  readonly generated?: boolean;
+  /** Its name in DuckDB's table, where that is not its field's. */
+  readonly storedName?: string;
 }
 
 /**
@@ -32,11 +40,11 @@ export interface StoredColumn extends MappedColumn {
  * It binds only while the columns that are `used` have the types that the catalog gave.
  */
 export function storedTableSql(
-  { name, columns, hasRowId }: StoredTable,
+  { name, columns, hasRowId, fields }: StoredTable,
   restriction?: string,
   used: readonly StoredColumn[] = columns,
 ): string {
-  const conditions = used.length > 0 ? [typesCheck(used)] : [];
+  const conditions = fields && used.length > 0 ? [typesCheck(used)] : [];
   if (restriction !== undefined) conditions.push(`(${restriction}\n)`);
   const rowId = hasRowId ? `, ${ROW_ID.name}` : '';
   const rows = conditions.length > 0 ? `(SELECT *${rowId} FROM ${name} WHERE ${conditions.join(' AND ')})` : name;

@@ -11,7 +11,7 @@ import type { FieldDefinition, TableOptions } from '../../../plan/write.ts';
 import { toText } from '../../../sql/duckdb-encode.ts';
 import { duckDbType, quoteName } from '../../../sql/duckdb-types.ts';
 import { noSuchTable, type EmbeddedCatalog } from '../catalog.ts';
-import { saveDetails, withOptions } from '../details.ts';
+import { renumbered, saveDetails, withOptions } from '../details.ts';
 import { qualifiedName } from '../store.ts';
 import type { DefinedColumn, TableDefinition } from '../structure.ts';
 import { occupantOf, requireWritable } from '../write/checks.ts';
@@ -20,6 +20,9 @@ import { checked } from '../../../duckdb/errors.ts';
 import { withoutDefault, defaultSql, defineTable } from '../write/ddl.ts';
 import { fitted, missingColumn, unknownColumn } from '../../../duckdb/fit.ts';
 import { updateSchema } from './schema-updates.ts';
+import { layoutOf, type DeclaredTable } from '../../../duckdb/layout/layout.ts';
+import { orderSql } from '../../../duckdb/layout/runs.ts';
+import type { WriteTarget } from '../write/workspace.ts';
 
 /** What is known of the rows before any is written. */
 interface IncomingSchema {
@@ -40,6 +43,14 @@ interface DestinationTable {
   /** Those that the table had before, and still has in the same type. */
   readonly columns: readonly DefinedColumn[];
   readonly partition?: Partition;
+  readonly options: TableOptions;
+}
+
+/** A table is filled faster without the gateway's indexes, and cannot be widened with them. */
+export function targetOf({ ref, writeDisposition, schemaUpdates, partition }: Destination): WriteTarget {
+  const empties = writeDisposition.startsWith('WRITE_TRUNCATE');
+  if (schemaUpdates.length > 0 || (empties && partition === undefined)) return { ...ref, reach: 'alter' };
+  return { ...ref, reach: empties ? 'change' : 'append' };
 }
 
 /** The table that is there, unless the destination cannot be written. */
@@ -64,7 +75,10 @@ export async function openDestination(
     existing && !replacesSchema(destination)
       ? await reuse(session, destination, incoming, existing)
       : await define(session, destination, incoming, existing);
-  return (rows) => session.run({ ...rows.query, sql: insertSql(qualifiedName(destination.ref), target, rows) });
+  const declared = withOptions<DeclaredTable>({ fields: target.fields }, target.options);
+  // Sorting rows as they come costs far less than writing them twice.
+  const { order } = layoutOf(declared, catalog.useOf(destination.ref));
+  return (rows) => session.run({ ...rows.query, sql: insertSql(qualifiedName(destination.ref), target, rows, order) });
 }
 
 async function define(
@@ -90,6 +104,7 @@ async function define(
   return {
     fields,
     columns: [],
+    options,
     partition: id === undefined ? undefined : partitionOf(id, options.partitioning, fields),
   };
 }
@@ -111,19 +126,31 @@ async function reuse(
   const fields = await updateSchema(session, table, incoming.fields, schemaUpdates);
   const { primaryKey, ...options } = fitTableOptions(destination.options, fields);
   refuseOtherLayout({ primaryKey, ...options }, table);
-  await saveDetails(session, ref, withOptions(table.details, { ...options, fields: fields.map(withoutDefault) }));
+  const keepsRows =
+    !writeDisposition.startsWith('WRITE_TRUNCATE') &&
+    fields.every(
+      (field, index) => index >= table.fields.length || duckDbType(field) === duckDbType(table.fields[index] as Field),
+    );
+  await saveDetails(
+    session,
+    ref,
+    withOptions(keepsRows ? table.details : renumbered(table.details), {
+      ...options,
+      fields: fields.map(withoutDefault),
+    }),
+  );
   if (writeDisposition.startsWith('WRITE_TRUNCATE')) await session.run(`DELETE FROM ${rows}`);
-  return { fields, columns: table.columns, partition };
+  return { fields, columns: table.columns, partition, options: { ...table.details, primaryKey: table.primaryKey } };
 }
 
 function refuseOtherLayout(options: TableOptions, { ref, primaryKey, details }: TableDefinition): void {
-  const layoutOf = ({ partitioning: by, ...rest }: TableOptions): Record<string, unknown> => ({
+  const declaredBy = ({ partitioning: by, ...rest }: TableOptions): Record<string, unknown> => ({
     primaryKey: rest.primaryKey,
     clustering: rest.clustering,
     partitioning: by && [by.column, by.unit, by.start, by.end, by.interval],
   });
-  const actual = layoutOf({ ...details, primaryKey });
-  for (const [option, wanted] of Object.entries(layoutOf(options))) {
+  const actual = declaredBy({ ...details, primaryKey });
+  for (const [option, wanted] of Object.entries(declaredBy(options))) {
     if (wanted === undefined || isDeepStrictEqual(wanted ?? undefined, actual[option])) continue;
     throw badInput(
       `${tableId(ref)} exists, and its ${option} differs from the option's.`,
@@ -132,7 +159,12 @@ function refuseOtherLayout(options: TableOptions, { ref, primaryKey, details }: 
   }
 }
 
-function insertSql(name: string, target: DestinationTable, { query, fields }: SourceRows): string {
+function insertSql(
+  name: string,
+  target: DestinationTable,
+  { query, fields }: SourceRows,
+  order: readonly string[],
+): string {
   const missing = target.fields.find(
     (field) => field.mode === 'REQUIRED' && !defaultSql(field) && !findField(fields, field.name),
   );
@@ -155,7 +187,8 @@ function insertSql(name: string, target: DestinationTable, { query, fields }: So
     return column ? nativeValue(value, column) : value;
   });
   const names = (targets as Field[]).map((field) => quoteName(field.name));
-  return `INSERT INTO ${name} (${names.join(', ')}) ${selectFrom({ query, fields } as Relation, values).sql}`;
+  const places = order.map((column) => names.indexOf(quoteName(column)) + 1).filter((place) => place > 0);
+  return `INSERT INTO ${name} (${names.join(', ')}) ${selectFrom({ query, fields } as Relation, values).sql}${orderSql(places)}`;
 }
 
 /** One partition of a table. DuckDB has no partitions, so it is a condition on a column. */

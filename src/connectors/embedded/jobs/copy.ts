@@ -1,7 +1,7 @@
 import { tableId } from '../../../plan/ids.ts';
 import type { JobSpec } from '../../../plan/job.ts';
 import { quoteName } from '../../../sql/duckdb-types.ts';
-import { openDestination, type SourceRows } from '../destination/index.ts';
+import { openDestination, targetOf, type SourceRows } from '../destination/index.ts';
 import { storedTableSql } from '../../../duckdb/reader/stored-table.ts';
 import type { TableDefinition } from '../structure.ts';
 import { refuseView } from '../write/checks.ts';
@@ -20,7 +20,7 @@ export function prepareCopy(
   { catalog }: WritableProject,
 ): JobTask {
   return {
-    writes: [destination.ref],
+    writes: [targetOf(destination)],
     run: (job) =>
       job.commit(async (session) => {
         const table = await catalog.stored(source);

@@ -3,7 +3,7 @@ import type { ScriptStatement } from '../../../duckdb/guard/index.ts';
 import { badInput } from '../../../errors.ts';
 import { tableId } from '../../../plan/ids.ts';
 import type { JobSpec } from '../../../plan/job.ts';
-import { openDestination, type SourceRows } from '../destination/index.ts';
+import { openDestination, targetOf, type SourceRows } from '../destination/index.ts';
 import { explainRefusal } from '../../../duckdb/errors.ts';
 import type { JobContext, JobTask } from './live-job.ts';
 import { runScript } from './script.ts';
@@ -20,7 +20,9 @@ export async function prepareExecute(
   if (!destination) {
     return {
       statementType,
-      writes: script.flatMap(({ targets }) => targets),
+      writes: script
+        .flatMap(({ targets }) => targets)
+        .map(({ action, ...name }) => ({ ...name, reach: action === 'alter' ? 'alter' : 'change' })),
       run: (job) => runScript(job, statement, script, parts),
     };
   }
@@ -28,7 +30,7 @@ export async function prepareExecute(
     throw badInput(`A destination is for one SELECT, and this is ${statementType}.`, 'Leave it out.');
   return {
     statementType,
-    writes: [destination.ref],
+    writes: [targetOf(destination)],
     run: (job) =>
       job.commit(async (session) => {
         await clientSql.enter(statement, session);

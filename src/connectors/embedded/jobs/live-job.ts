@@ -3,8 +3,7 @@ import type { EmbeddedProjectConfig } from '../../../config/embedded.ts';
 import type { Engine } from '../../../duckdb/engine.ts';
 import type { Session } from '../../../duckdb/session.ts';
 import type { FilesDir } from '../../files-dir.ts';
-import type { CatalogName } from '../details.ts';
-import type { WritableProject } from '../write/workspace.ts';
+import type { WritableProject, WriteTarget } from '../write/workspace.ts';
 import type { JobHistory } from './history.ts';
 import { ended, statisticsOf, type JobRecord, type JobOutcome } from './record.ts';
 import type { ResultFiles } from './result-files.ts';
@@ -22,7 +21,7 @@ export interface JobContext {
 export interface JobTask {
   readonly statementType?: string;
   /** What it changes. It holds their locks while it runs. */
-  readonly writes: readonly CatalogName[];
+  readonly writes: readonly WriteTarget[];
   /** Ends by committing the job's outcome, with `commit` or `succeedIn`. */
   run(job: LiveJob): Promise<void>;
 }

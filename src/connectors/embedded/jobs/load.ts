@@ -3,7 +3,7 @@ import { copyFile, stat } from 'node:fs/promises';
 import { readFile, refuseUnsupportedLoad, type NamedFile } from '../../../formats/read/index.ts';
 import type { JobSpec } from '../../../plan/job.ts';
 import { replacesSchema } from '../../../plan/table-options.ts';
-import { existingTable, openDestination } from '../destination/index.ts';
+import { existingTable, openDestination, targetOf } from '../destination/index.ts';
 import { relaxRequired } from '../destination/schema-updates.ts';
 import { explainRefusal } from '../../../duckdb/errors.ts';
 import { explainFileError, remoteUnsupported } from '../../files-dir.ts';
@@ -13,7 +13,7 @@ type LoadSpec = Extract<JobSpec, { kind: 'load' }>;
 
 export async function prepareLoad(spec: LoadSpec, parts: JobContext): Promise<JobTask> {
   const { source, destination, options } = spec;
-  const writes = [destination.ref];
+  const writes = [targetOf(destination)];
   if (source.kind === 'uris') throw remoteUnsupported();
   refuseUnsupportedLoad(source.kind === 'upload' ? source.name : source.path, options);
   if (source.kind === 'upload') return { writes, run: (job) => load(job, source, spec, parts) };

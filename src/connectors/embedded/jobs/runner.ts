@@ -181,8 +181,8 @@ export class EmbeddedJobs implements JobRunner {
     const late = new GadwallError('TIMEOUT', `The job was stopped at its limit of ${deadlineMs} ms.`);
     const timer = deadlineMs > 0 ? setTimeout(() => job.stop(late), Math.min(deadlineMs, LONGEST_TIMER_MS)) : undefined;
     // The locks come first, so that a job that waits for its table takes no other job's place.
-    const failure = await this.#parts.workspace.locks
-      .hold(work.writes, job.signal, () => this.#inTurn(() => job.run(work), isBatch, job.signal))
+    const failure = await this.#parts.workspace
+      .write(work.writes, job.signal, () => this.#inTurn(() => job.run(work), isBatch, job.signal))
       .then(
         () => undefined,
         (cause: unknown) => {

@@ -5,7 +5,15 @@ import type { ChangedObject, ScriptStatement } from '../../../duckdb/guard/index
 import type { Field } from '../../../plan/field.ts';
 import type { TableRef } from '../../../plan/ids.ts';
 import { checkTableName } from '../../../plan/names.ts';
-import { followColumns, moveDetails, newTableDetails, readDetails, removeDetails, saveDetails } from '../details.ts';
+import {
+  followColumns,
+  followingRowIds,
+  moveDetails,
+  newTableDetails,
+  readDetails,
+  removeDetails,
+  saveDetails,
+} from '../details.ts';
 import { qualifiedName } from '../store.ts';
 import { checkNewDatasetName, refuseServed } from '../write/checks.ts';
 import type { WritableProject } from '../write/workspace.ts';
@@ -13,6 +21,8 @@ import type { JobContext } from './live-job.ts';
 import type { JobOutcome } from './record.ts';
 
 const DML = ['INSERT', 'UPDATE', 'DELETE', 'MERGE', 'TRUNCATE_TABLE'];
+/** Every way to update a row has one of these words, even in an INSERT. */
+const UPDATING = /\b(?:UPDATE|REPLACE)\b/i;
 
 /** Runs one of a caller's statements in the open transaction, and keeps the details in step with it. */
 export async function runStatement(
@@ -29,7 +39,11 @@ export async function runStatement(
   }
   for (const change of changes) await checkChange(session, workspace, change);
   const follow = await trackSchemaChange(session, workspace.project, changes);
-  const affectedRows = await countChanged(session, query).catch(explain);
+  const [target] = DML.includes(statement.statementType) && UPDATING.test(statement.text) ? changes : [];
+  const updated = target ? await workspace.catalog.findFolded(target) : undefined;
+  const { result: affectedRows } = await followingRowIds(session, updated, () =>
+    countChanged(session, query).catch(explain),
+  );
   await follow();
   return DML.includes(statement.statementType) ? { affectedRows } : {};
 }

@@ -11,7 +11,7 @@ import { duckDbType, quoteName } from '../../../sql/duckdb-types.ts';
 import type { Cell } from '../../../plan/values/cell.ts';
 import type { FieldDefinition, TableChange, TableOptions } from '../../../plan/write.ts';
 import { isView } from '../catalog.ts';
-import { followColumns, moveDetails, saveDetails, withOptions, type TableDetails } from '../details.ts';
+import { followColumns, moveDetails, renumbered, saveDetails, withOptions, type TableDetails } from '../details.ts';
 import type { DefinedColumn, TableDefinition } from '../structure.ts';
 import { withoutDefault, defaultSql, keySql, type DdlContext, type DdlOf } from './ddl.ts';
 import { literal, nativeValue, reshapedFor } from './native.ts';
@@ -25,7 +25,10 @@ export async function alterTable(
   const table = await catalog.stored(ref);
   refuseServed(ref, table.kind);
   if (change.kind !== 'renameTo') {
-    const details = { ...table.details, fields: table.fields.map(withoutDefault) };
+    const details = {
+      ...(isDescriptive(change) ? table.details : renumbered(table.details)),
+      fields: table.fields.map(withoutDefault),
+    };
     await saveDetails(session, ref, await applyChange(session, { ...table, details }, change).catch(explainRefused));
     return;
   }
@@ -34,6 +37,13 @@ export async function alterTable(
   if (names.includes(change.name)) throw alreadyExists(tableId({ ...ref, table: change.name }));
   await session.run(`ALTER ${isView(table.kind) ? 'VIEW' : 'TABLE'} ${table.name} RENAME TO ${quoteName(change.name)}`);
   await moveDetails(session, ref, change.name);
+}
+
+/** Whether it changes the details alone, and leaves DuckDB's table as it is. */
+export function isDescriptive(change: TableChange): boolean {
+  return (
+    change.kind === 'setColumnDescription' || (change.kind === 'setOptions' && change.options.primaryKey === undefined)
+  );
 }
 
 /** A table made in SQL can have checks and generated columns that stand in the way, and DuckDB says which. */

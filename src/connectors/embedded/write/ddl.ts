@@ -8,6 +8,7 @@ import { duckDbType, quoteName } from '../../../sql/duckdb-types.ts';
 import { isView, noSuchTable } from '../catalog.ts';
 import {
   newTableDetails,
+  renumbered,
   readDetails,
   removeDetails,
   saveDetails,
@@ -99,7 +100,7 @@ export async function defineTable(
   });
   if (primaryKey) parts.push(keySql(primaryKey, fields));
   await session.run(`CREATE OR REPLACE TABLE ${qualifiedName(ref)} (${parts.join(', ')})`);
-  const kept = details ?? (await newTableDetails(session, ref.dataset));
+  const kept = renumbered(details ?? (await newTableDetails(session, ref.dataset)));
   await saveDetails(session, ref, withOptions(kept, { ...options, fields: fields.map(withoutDefault) }));
 }
 

@@ -2,19 +2,18 @@ import type { Session } from '../../../duckdb/session.ts';
 import { repeatedKeyIn } from '../../../plan/repeated-keys.ts';
 import type { Ddl } from '../../../plan/write.ts';
 import type { Writer } from '../../writes.ts';
-import type { CatalogName } from '../details.ts';
-import { alterTable } from './alter.ts';
+import { alterTable, isDescriptive } from './alter.ts';
 import { alterDataset, createDataset, createTable, createView, deleteDataset, deleteTable } from './ddl.ts';
 import { explainWrite } from '../../../duckdb/errors.ts';
 import { writeRows, writeStream } from './rows.ts';
-import type { WritableProject } from './workspace.ts';
+import type { WritableProject, WriteTarget } from './workspace.ts';
 
 export function createWriter(workspace: WritableProject): Writer {
   const explain = (error: unknown): Promise<never> => Promise.reject(explainWrite(error));
   return {
     ddl: (change, { signal }) =>
-      workspace.locks
-        .hold(namesOf(change), signal, () =>
+      workspace
+        .write(namesOf(change), signal, () =>
           workspace.transaction('structure', signal, (session) => apply(session, workspace, change)),
         )
         .catch(explain),
@@ -26,9 +25,11 @@ export function createWriter(workspace: WritableProject): Writer {
   };
 }
 
-function namesOf(ddl: Ddl): CatalogName[] {
-  const isRename = ddl.kind === 'alterTable' && ddl.change.kind === 'renameTo';
-  return isRename ? [ddl.ref, { ...ddl.ref, table: ddl.change.name }] : [ddl.ref];
+function namesOf(ddl: Ddl): WriteTarget[] {
+  if (ddl.kind !== 'alterTable') return [ddl.ref];
+  const { ref, change } = ddl;
+  const altered: WriteTarget = { ...ref, reach: isDescriptive(change) ? 'append' : 'alter' };
+  return change.kind === 'renameTo' ? [altered, { ...ref, table: change.name }] : [altered];
 }
 
 function apply(session: Session, { catalog, clientSql }: WritableProject, change: Ddl): Promise<void> {

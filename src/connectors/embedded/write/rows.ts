@@ -17,8 +17,8 @@ import { duckDbType } from '../../../sql/duckdb-types.ts';
 import { duckDb } from '../../../sql/duckdb.ts';
 import type { ExpressionScope } from '../../../sql/predicate.ts';
 import type { StreamWrite, WriteContext } from '../../writes.ts';
-import { openDestination } from '../destination/index.ts';
-import { saveDetails } from '../details.ts';
+import { openDestination, targetOf } from '../destination/index.ts';
+import { followingRowIds, saveDetails } from '../details.ts';
 import type { TableDefinition } from '../structure.ts';
 import { alreadyExists, currentColumn, occupantOf, requireWritable } from './checks.ts';
 import { storageOf } from './native.ts';
@@ -28,16 +28,29 @@ import type { WritableProject } from './workspace.ts';
 export function writeRows(workspace: WritableProject, write: RowWrite, context: WriteContext): Promise<number> {
   const { catalog, receipts } = workspace;
   const { signal, attempt } = context;
-  return workspace.writeOnce(write.ref, context, async () => {
-    const query = queryOf(compile(write, requireWritable(await catalog.stored(write.ref))));
-    const { affected, modifiedAt } = await workspace.transaction('rows', signal, async (session) => {
-      const changed = await session.run(query);
-      if (attempt) await receipts.save(session, attempt.id, changed);
-      return { affected: changed, modifiedAt: changed > 0 ? await saveDetails(session, write.ref) : undefined };
-    });
-    if (modifiedAt) catalog.touch(write.ref, modifiedAt);
-    return affected;
-  });
+  return workspace.writeOnce(
+    { ...write.ref, reach: write.kind === 'insert' ? 'append' : 'change' },
+    context,
+    async () => {
+      const table = requireWritable(await catalog.stored(write.ref));
+      const query = queryOf(compile(write, table));
+      const isUpdate = write.kind === 'update' || write.kind === 'upsert';
+      const { affected, modifiedAt, hasMoved } = await workspace.transaction('rows', signal, async (session) => {
+        const { result: changed, hasMoved: moved } = await followingRowIds(session, isUpdate ? table : undefined, () =>
+          session.run(query),
+        );
+        if (attempt) await receipts.save(session, attempt.id, changed);
+        return {
+          affected: changed,
+          hasMoved: moved,
+          modifiedAt: changed > 0 ? await saveDetails(session, write.ref) : undefined,
+        };
+      });
+      if (hasMoved) catalog.forget();
+      if (modifiedAt) catalog.touch(write.ref, modifiedAt);
+      return affected;
+    },
+  );
 }
 
 function compile(write: RowWrite, table: TableDefinition): CompiledWrite {
@@ -101,7 +114,7 @@ export function writeStream(workspace: WritableProject, write: StreamWrite, cont
     options: create ?? {},
   };
 
-  return workspace.writeOnce(ref, context, async () => {
+  return workspace.writeOnce(targetOf(destination), context, async () => {
     if (create && (await occupantOf(catalog, ref)))
       throw alreadyExists(tableId(ref), 'Leave out create, to add to it.');
     return workspace.transaction('structure', signal, async (session) => {
