@@ -7,6 +7,7 @@ import { expose } from './config/expose.ts';
 import { limits } from './config/limits.ts';
 import { mirrors, mirrorStore } from './config/mirrors.ts';
 import { redis } from './config/redis.ts';
+import { rollups } from './config/rollups.ts';
 import { metrics, tracing } from './config/telemetry.ts';
 import { byteSize, duration, flag, wholeNumber } from './config/units.ts';
 import { badInput } from './errors.ts';
@@ -61,6 +62,7 @@ const settings = z.strictObject({
     })
     .prefault({}),
   mirrors,
+  rollups,
   mirrorStore,
   federation: federation.prefault({}),
   expose: expose.default([]),

@@ -15,7 +15,7 @@ export const table = z.string().transform((id, context) => {
 });
 
 const operands = { value: constant, values: z.array(constant), text: z.string(), pattern: z.string() };
-const filter: z.ZodType<Filter, Filter> = z.lazy(() => filterLevel(operands, filter));
+export const filter: z.ZodType<Filter, Filter> = z.lazy(() => filterLevel(operands, filter));
 
 const atLeastASecond = duration.pipe(z.number().min(1000, 'must be at least 1s'));
 

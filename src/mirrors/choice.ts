@@ -6,7 +6,7 @@ import { baseOf, selectsOf, sourceName } from '../plan/inspect.ts';
 import { conditionsOf, type Predicate, type Select, type TableSource } from '../plan/plan.ts';
 import type { Copy } from './copy.ts';
 import { implies } from './implies.ts';
-import { readsOf, refusal, type Refusal } from './kind.ts';
+import { readsOf, refusal, type Refusal, type Spans } from './kind.ts';
 import { inRange } from './parts.ts';
 import type { CopyTable } from './table.ts';
 
@@ -26,6 +26,7 @@ export interface UsedCopy {
   readonly table: CopyTable;
   /** The copy's window when it was chosen. */
   readonly from: string | undefined;
+  readonly spans: Spans;
 }
 
 /** The names of the tables and SELECTs that a plan reads. */
@@ -63,7 +64,12 @@ export async function choose(
         continue;
       }
       const table = copy.table as CopyTable;
-      used.set(tableId(localSource(copy, table).table.ref), { copy, table, from: table.record.from });
+      used.set(tableId(localSource(copy, table).table.ref), {
+        copy,
+        table,
+        from: table.record.from,
+        spans: table.spans,
+      });
       local = answer;
       break;
     }
@@ -97,7 +103,7 @@ function answerOf(
         : held.kind === 'sql' && held.sql === source.sql && source.params.length === 0;
     if (!isSame) return refusal('its origin has been replaced');
   }
-  const answer = kind.answer(plan, record.plan, localSource(copy, table));
+  const answer = kind.answer(plan, record.plan, localSource(copy, table), table.spans);
   if (answer.kind === 'refusal') return answer;
 
   const filters = reads.map(({ where }): Predicate => ({ kind: 'and', parts: conditionsOf(where) }));

@@ -6,21 +6,25 @@ import { projectsInReach } from '../catalog/watcher.ts';
 import type { Connector } from '../connectors/connector.ts';
 import { engineError } from '../duckdb/errors.ts';
 import type { CallContext } from '../duckdb/reader/reader.ts';
+import { streamOf } from '../duckdb/relation.ts';
 import { GadwallError, hasCode, type ErrorCode } from '../errors.ts';
 import { accountsOf } from '../execution/budgets/accounts.ts';
 import { BudgetMeter } from '../execution/budgets/meter.ts';
 import { beginCall, newUsage } from '../execution/call.ts';
 import { openScope, type ScopeServices, type WriteOutcome } from '../execution/scope.ts';
+import { whyNotPortable } from '../plan/coverage.ts';
+import type { TableRef } from '../plan/ids.ts';
+import type { Select } from '../plan/plan.ts';
 import { today } from '../state/budgets.ts';
 import type { Place } from '../state/epochs.ts';
 import { untilAborted } from '../until-aborted.ts';
-import type { CopyKind } from './kind.ts';
+import type { CopyKind, CopyPlan } from './kind.ts';
 import { lookAt, type Look, type Looker } from './look.ts';
-import { fetchRows, type Refresh, type Update } from './refresh.ts';
+import { fetchRows, type LocalRows, type Refresh, type Update } from './refresh.ts';
 import { Schedule } from './schedule.ts';
 import type { CopyStore } from './store.ts';
 import type { CopyRecord, CopyTable } from './table.ts';
-import { insertedRows, reaches, touchOf, Touches, type Touch } from './touches.ts';
+import { insertedRows, reaches, touchOf, Touches, unknownWrite, type Touch } from './touches.ts';
 
 /** What all copies share. */
 export interface CopyContext {
@@ -60,6 +64,9 @@ export interface CopyStatus {
   readonly error?: string;
 }
 
+type Fetch = Pick<Refresh, 'look' | 'held' | 'depth' | 'hasInserts' | 'allowance' | 'local'>;
+type NewRecord = Omit<CopyRecord, keyof Update['facts']>;
+
 const LONGEST_TICK_MS = 250;
 const PROGRESS_MS = 2000;
 const HINTS: Partial<Record<ErrorCode, string>> = {
@@ -77,6 +84,8 @@ export class Copy {
   readonly schedule: Schedule;
   readonly counts = { hits: 0, misses: 0, copies: 0, failures: 0, bytesBilled: 0 };
   table: CopyTable | undefined;
+  /** For a rollup: the mirror of its table, from which it is built where that holds all the rows that it needs. */
+  mirror: Copy | undefined;
   readonly #context: CopyContext;
   readonly #connector: Connector;
   /** Changes to the table, one at a time. */
@@ -270,9 +279,12 @@ export class Copy {
         newBytes: reason === 'due' ? this.schedule.newBytes : this.schedule.batchBytes,
         allBytes: services.config.mirrorStore.maxBytesPerCopy,
       };
-      await this.#context.inTurn(() =>
-        this.#fetch({ look, held, depth: depth ?? 'all', hasInserts, allowance }, record),
-      );
+      const refresh = { look, held, depth: depth ?? 'all', hasInserts, allowance } as const;
+      if (await this.#fetchFromMirror(refresh, record)) return { kind: 'resting' };
+      const connector = this.#connector;
+      const read: LocalRows['read'] = (rows, call) => connector.read(rows, call);
+      const local = connector.capabilities.billed ? undefined : { read, from: () => undefined };
+      await this.#context.inTurn(() => this.#fetch({ ...refresh, local }, record));
       return { kind: 'resting' };
     } finally {
       this.touches.endRefresh();
@@ -300,10 +312,48 @@ export class Copy {
     return mayHideWrite ? 'thorough' : undefined;
   }
 
-  async #fetch(
-    refresh: Pick<Refresh, 'look' | 'held' | 'depth' | 'hasInserts' | 'allowance'>,
-    record: Omit<CopyRecord, keyof Update['facts']>,
-  ): Promise<void> {
+  /** False where there is no mirror, or it lacks what the plan reads, or it cannot be brought up to date. */
+  async #fetchFromMirror(refresh: Fetch, record: NewRecord): Promise<boolean> {
+    const { mirror } = this;
+    const reach = ({ kind }: Copy): number => kind.settings.keep ?? Infinity;
+    if (!mirror || mirror.#failure || reach(mirror) < reach(this)) return false;
+    const onMirror = (plan: Select, held: CopyPlan): Select | undefined => {
+      const table = { ref: this.kind.origin as TableRef, kind: 'TABLE', fields: held.select.fields } as const;
+      const answer = mirror.kind.answer(plan, held, { kind: 'table', table });
+      return answer.kind === 'refusal' || whyNotPortable(answer) ? undefined : answer;
+    };
+    const expected = mirror.table?.record ?? (await mirror.#withCall(lookAt));
+    if (!onMirror(record.plan.select, expected.plan)) return false;
+
+    const isCurrent = (): boolean => {
+      const held = mirror.table?.record;
+      if (!held?.isComplete || held.epoch !== record.epoch || mirror.touches.affect(undefined)) return false;
+      return held.table?.createdAt === record.table?.createdAt && !this.schedule.isAging(held.asOf);
+    };
+    mirror.schedule.wanted();
+    if (mirror.#state.kind === 'refreshing') await mirror.#state.done.catch(() => {});
+    if (!isCurrent() && !mirror.#failure) await mirror.refreshNow('changes').catch(() => {});
+    const { table } = mirror;
+    if (mirror.#failure || !table?.record.isComplete || !onMirror(record.plan.select, table.record.plan)) return false;
+    if (table.record.table?.createdAt !== record.table?.createdAt) return false;
+
+    const local: LocalRows = {
+      from: () => table.record.from,
+      read: async (plan, { signal }) => {
+        // What the mirror lacks, these rows will lack too.
+        const lacked = mirror.table === table ? mirror.touches.all : [unknownWrite('ended')];
+        for (const touch of lacked.filter(({ state }) => state !== 'applied'))
+          await this.touches.add({ ...touch, state: 'ended', inserts: undefined });
+        return streamOf(await table.reader.relation(onMirror(plan, table.record.plan) as Select, signal));
+      },
+    };
+    const { asOf, stamp, epoch } = table.record;
+    table.hold();
+    await this.#fetch({ ...refresh, local }, { ...record, asOf, stamp, epoch }).finally(() => table.letGo());
+    return true;
+  }
+
+  async #fetch(refresh: Fetch, record: NewRecord): Promise<void> {
     const { store, services, onProgress } = this.#context;
     const startedAt = Date.now();
     const wasLoading = !this.table?.record.isComplete;

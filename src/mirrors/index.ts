@@ -10,6 +10,7 @@ import type { CallOptions, MirrorRoute, RunningWrite, ScopeServices } from '../e
 import { parseTableId, tableId, type TableRef } from '../plan/ids.ts';
 import type { Plan, Select } from '../plan/plan.ts';
 import type { Place } from '../state/epochs.ts';
+import { ReadHistory } from './advice/history.ts';
 import { choose, originsOf, type Choice } from './choice.ts';
 import { Copy, type CopyContext, type CopyStatus } from './copy.ts';
 import { Journal } from './journal.ts';
@@ -31,6 +32,8 @@ const FETCHES_AT_ONCE = 2;
 
 /** All local copies. There are none before `start`, which a command that serves nothing never calls. */
 export class Mirrors {
+  /** The reads that no copy answered. */
+  history: ReadHistory | undefined;
   readonly #store: CopyStore;
   readonly #copies: Copy[] = [];
   /** By the name of their origin, in the order in which they are tried. */
@@ -45,6 +48,7 @@ export class Mirrors {
   /** Reopens the saved copies, removes those no longer configured, and starts copying in the background. */
   async start(services: ScopeServices, onProgress?: (line: string) => void): Promise<void> {
     const kinds = new Map(kindsOf(services.config).map((kind) => [keyOf(kind, services.config), kind]));
+    this.history = await ReadHistory.open(services.config.dataDir, services.logger);
     const saved = await this.#store.restore([...kinds.keys()]);
     if (kinds.size === 0) return;
     const journal = new Journal(services, this.#store, this.#copies);
@@ -66,14 +70,23 @@ export class Mirrors {
       this.#copies.push(copy);
       this.#byOrigin.set(name, [...(this.#byOrigin.get(name) ?? []), copy]);
     }
+    for (const copy of this.#copies)
+      if (copy.kind.servedBy !== 'MIRROR') copy.mirror = this.of(copy.kind.origin as TableRef);
     await journal.restore();
     this.#journal = journal;
     for (const copy of this.#copies) copy.start();
   }
 
-  /** Takes an authorised plan. Undefined for one that reads nothing that has a copy. */
+  /** Takes an authorised plan. Undefined for one that no copy answers, or could if there were one. */
   async route(plan: Plan, origin: Connector, options: CallOptions): Promise<MirrorRoute | undefined> {
-    if (plan.kind !== 'select' || this.#copies.length === 0) return undefined;
+    if (plan.kind !== 'select') return undefined;
+    const route = this.#copies.length > 0 ? await this.#routeToCopies(plan, origin, options) : undefined;
+    const couldBeLocal = options.maxStalenessMs !== 0 && (options.transport ?? 'AUTO') === 'AUTO';
+    if (!this.history || !origin.capabilities.billed || !couldBeLocal || route?.version !== undefined) return route;
+    return { reader: this.history.watch(route?.reader ?? origin), version: undefined, asOf: undefined };
+  }
+
+  async #routeToCopies(plan: Select, origin: Connector, options: CallOptions): Promise<MirrorRoute | undefined> {
     const names = originsOf(plan);
     const candidates = names.flatMap((name) => this.#byOrigin.get(name) ?? []);
     if (candidates.length === 0) return undefined;
@@ -112,6 +125,10 @@ export class Mirrors {
     return this.#byOrigin.get(tableId(ref))?.find(({ kind }) => kind.servedBy === 'MIRROR');
   }
 
+  rollupsOf(ref: TableRef): Copy[] {
+    return this.#byOrigin.get(tableId(ref))?.filter(({ kind }) => kind.servedBy !== 'MIRROR') ?? [];
+  }
+
   stats(): MirrorStats {
     const mirrors = this.#copies.map((copy) => ({ table: copy.kind.name, ...copy.status(), ...copy.counts }));
     return { diskBytes: this.#store.usedBytes, mirrors };
@@ -120,12 +137,12 @@ export class Mirrors {
   /** Waits for refreshes to stop. Call once `stopping` has aborted, and before the connectors and the engine close. */
   async close(): Promise<void> {
     await Promise.allSettled(this.#copies.map((copy) => copy.close()));
-    await this.#store.close();
+    await Promise.all([this.#store.close(), this.history?.save()]);
   }
 }
 
 /** The configured copies, in the order in which they are tried. */
-function kindsOf(config: Config): CopyKind[] {
+export function kindsOf(config: Config): CopyKind[] {
   return config.mirrors.map((mirror, index) => mirrorOf(mirror, mirroredOrigin(mirror, index, config)));
 }
 

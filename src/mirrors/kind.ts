@@ -34,7 +34,7 @@ export interface CopyKind {
    * other origins stay as they are. `held` is what `plan` gave when the rows were fetched, and `local` has its fields.
    * The caller has already checked freshness, writes, the window of parts, `asOf` and row restrictions.
    */
-  answer(plan: Select, held: CopyPlan, local: TableSource): Select | Refusal;
+  answer(plan: Select, held: CopyPlan, local: TableSource, spans?: Spans): Select | Refusal;
 }
 
 export interface CopySettings {
@@ -57,7 +57,18 @@ export interface CopyPlan {
   readonly select: Select;
   /** Where there is a part key: one of `select.fields`, which holds the key's value or the start of its bucket. */
   readonly partField?: Field;
+  /** TIMESTAMP fields of which `answer` needs to know the earliest and latest value. */
+  readonly spanFields?: readonly Field[];
 }
+
+/** Epoch milliseconds. Both ends are included, and either may be infinite. */
+export interface TimeSpan {
+  readonly from: number;
+  readonly to: number;
+}
+
+/** By a field's name, times that include all of its values. */
+export type Spans = ReadonlyMap<string, TimeSpan>;
 
 export interface Refusal {
   readonly kind: 'refusal';

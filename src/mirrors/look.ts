@@ -10,6 +10,7 @@ import { mapBaseReads } from '../plan/inspect.ts';
 import { allOf, type BaseSource, type ComputedColumn, type Predicate, type Select } from '../plan/plan.ts';
 import { selectRows, type RowSource } from '../plan/rows.ts';
 import { timestampOf } from '../plan/values/times.ts';
+import { withCollations } from './collations.ts';
 import { originName, type CopyKind, type CopyPlan } from './kind.ts';
 import { anyPartition, divisionOf, inRange, partOfTime, windowStart, type Division } from './parts.ts';
 import { Signs, type Listing } from './signs.ts';
@@ -102,7 +103,8 @@ async function rowsOf(looker: Looker): Promise<RowSource> {
     if (exposed) return { source: exposed.source };
     throw new GadwallError('UNAVAILABLE', `The SELECT ${name} is not exposed.`, { hint: "See the gateway's log." });
   }
-  const table = await requireTable(connector, origin);
+  const found = await requireTable(connector, origin);
+  const table = connector.project.engine === 'DUCKDB' ? await withCollations(connector, found, looker.call) : found;
   const key = exposed?.source.key;
   const source = { kind: 'table', table, key } as const;
   const computed: ComputedColumn[] = [];

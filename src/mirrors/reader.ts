@@ -104,7 +104,7 @@ export function copyReader(routing: Routing, origin: Reader<Plan>): Reader<Plan>
         try {
           signal.throwIfAborted();
           if (!hasSameWindow(choice))
-            throw new GadwallError('ABORTED', 'The copy dropped old rows before they were read.', {
+            throw new GadwallError('ABORTED', 'The copy moved on to other dates before it was read.', {
               hint: 'Try again.',
             });
           yield { ...(await reader.relation(local, signal)), letGo };
@@ -177,7 +177,7 @@ function usedBy({ used }: LocalChoice): UsedCopy[] {
 }
 
 function hasSameWindow(choice: LocalChoice): boolean {
-  return usedBy(choice).every(({ table, from }) => table.record.from === from);
+  return usedBy(choice).every(({ table, from, spans }) => table.record.from === from && table.spans === spans);
 }
 
 function positionsOf(choice: LocalChoice): string {

@@ -1,3 +1,4 @@
+import type { CallContext } from '../duckdb/reader/reader.ts';
 import type { Relation, RelationStream } from '../duckdb/relation.ts';
 import type { Query } from '../duckdb/session.ts';
 import { hasCode } from '../errors.ts';
@@ -6,7 +7,7 @@ import type { Field } from '../plan/field.ts';
 import { columnOf, type BaseSource, type Predicate, type Select } from '../plan/plan.ts';
 import { changedPartitions, changedShards, inconsistent, windowOf, type Allowance, type Changes } from './changes.ts';
 import { narrowed, requireTable, type Look, type Looker } from './look.ts';
-import { anyOf, inParts, inRange } from './parts.ts';
+import { anyOf, compareKeys, inParts, inRange } from './parts.ts';
 import { Signs } from './signs.ts';
 import type { CopyStore, Staging } from './store.ts';
 import { PART, type CopyRecord } from './table.ts';
@@ -16,6 +17,12 @@ export type Update = {
   readonly facts: Pick<CopyRecord, 'from' | 'isComplete' | 'signs'>;
   readonly fetched?: Query;
 } & ({ readonly kind: 'replace' } | { readonly kind: 'patch'; readonly removed?: Predicate });
+
+export interface LocalRows {
+  read(plan: Select, call: CallContext): Promise<RelationStream>;
+  /** The lowest value of the part key that it has, where it lacks older ones. */
+  from(): string | undefined;
+}
 
 /** One billed refresh of one copy. */
 export interface Refresh extends Looker {
@@ -27,6 +34,8 @@ export interface Refresh extends Looker {
   readonly depth: 'changes' | 'thorough' | 'all';
   readonly allowance: Allowance;
   readonly hasInserts: boolean;
+  /** Present where DuckDB works the rows out, from an embedded table or from another copy. */
+  readonly local?: LocalRows;
   readonly onRows: Staging['onRows'];
   /** Drops the copy's rows, which are about to be replaced. */
   readonly makeRoom: Staging['makeRoom'];
@@ -39,7 +48,8 @@ export interface Refresh extends Looker {
 const PRICE_OF_SIGNS = 20 * 2 ** 20;
 
 /** Fetches the parts that changed or, where the signs are missing, refused, inconsistent or too dear, all rows. */
-export async function fetchRows(refresh: Refresh): Promise<'parts' | 'whole'> {
+export async function fetchRows(refresh: Refresh): Promise<'parts' | 'whole' | 'local'> {
+  if (refresh.local) return fetchLocal(refresh, refresh.local).then(() => 'local');
   const { table } = refresh.look;
   if (table && hasUsefulSigns(refresh, table)) {
     try {
@@ -69,6 +79,28 @@ async function fetchWhole(refresh: Refresh): Promise<void> {
   await stage(refresh, [async () => stream], true, (fetched) =>
     refresh.commit({ kind: 'replace', facts: { from, isComplete: true }, fetched }),
   );
+}
+
+/** DuckDB starts on a statement only once its rows are asked for, so the state is not fixed until they have come. */
+async function fetchLocal(refresh: Refresh, local: LocalRows): Promise<void> {
+  const { look, call } = refresh;
+  const { division, windowStart } = look;
+  const plan = narrowed(look, division && inRange(division.column, { from: windowStart }));
+  let staged: Promise<void> | undefined;
+  const snapshot = refresh.atSnapshot(
+    () =>
+      new Promise<void>((resolve, reject) => {
+        staged = stage(refresh, [() => local.read(plan, call)], true, async (fetched) => {
+          resolve();
+          await snapshot;
+          const from = division && compareKeys(division, local.from(), windowStart) > 0 ? local.from() : windowStart;
+          return refresh.commit({ kind: 'replace', facts: { from, isComplete: true }, fetched });
+        });
+        staged.catch(reject);
+      }),
+  );
+  await snapshot;
+  await staged;
 }
 
 async function fetchParts(refresh: Refresh, table: TableInfo): Promise<void> {

@@ -12,7 +12,7 @@ import { newScope } from '../sql/compile.ts';
 import { duckDbType, quoteName } from '../sql/duckdb-types.ts';
 import { duckDb } from '../sql/duckdb.ts';
 import { predicateSql } from '../sql/predicate.ts';
-import type { CopyPlan } from './kind.ts';
+import type { CopyPlan, Spans } from './kind.ts';
 import type { Division } from './parts.ts';
 import type { PartSign } from './signs.ts';
 
@@ -106,6 +106,8 @@ export class CopyTable {
   contents: Contents;
   /** Differs after any change to the rows. */
   version: string = newId();
+  /** Whole years, which only ever widen. It is the same map until they do. */
+  spans: Spans = new Map();
   readonly file: CopyFile;
   /** The plan's fields, and last the position. */
   readonly fields: readonly Field[];
@@ -147,7 +149,10 @@ export class CopyTable {
     const [later] = await file.database.all<{ n: string }>(
       `SELECT count(*) AS n FROM ${file.catalog}.rows WHERE ${quoteName(POSITION.name)} >= ${contents.nextPosition}`,
     );
-    return new CopyTable(file, { record, contents: withRows(contents, Number(later?.n)) }, snapshots);
+    const table = new CopyTable(file, { record, contents: withRows(contents, Number(later?.n)) }, snapshots);
+    const sql = `SELECT * FROM ${file.catalog}.rows`;
+    await file.database.session((session) => table.#widenSpans(session, { sql }));
+    return table;
   }
 
   get isHeld(): boolean {
@@ -225,8 +230,25 @@ export class CopyTable {
     return gone + (await session.run(queryOf({ sql, params })));
   }
 
+  /** Call before the rows can be read. */
+  async #widenSpans(session: Session, rows: Query): Promise<void> {
+    const { select, spanFields = [] } = this.record.plan;
+    const columns = select.fields.map((_, index) => `c${index}`);
+    for (const { name } of spanFields) {
+      const time = `epoch_ms(${columns[select.fields.findIndex((field) => field.name === name)]})`;
+      const sql = `SELECT min(${time}) AS first, max(${time}) AS last FROM (${rows.sql}) AS _new(${columns.join(', ')}) HAVING first IS NOT NULL`;
+      const [found] = await session.all<{ first: string; last: string }>({ ...rows, sql });
+      if (!found) continue;
+      const held = this.spans.get(name) ?? { from: Infinity, to: -Infinity };
+      const from = Math.min(held.from, yearStart(Number(found.first), 0));
+      const to = Math.max(held.to, yearStart(Number(found.last), 1));
+      if (from !== held.from || to !== held.to) this.spans = new Map(this.spans).set(name, { from, to });
+    }
+  }
+
   /** The one place where rows are written. */
   async #append(session: Session, contents: Contents, rows: Query): Promise<Contents> {
+    await this.#widenSpans(session, rows);
     const { plan, division } = this.record;
     const columns = plan.select.fields.map((_, index) => `c${index}`).join(', ');
     const key = plan.partField && `c${plan.select.fields.findIndex(({ name }) => name === plan.partField?.name)}`;
@@ -267,6 +289,10 @@ export function layoutOf(fields: readonly Field[]): string {
 
 function withRows(contents: Contents, added: number): Contents {
   return { ...contents, rowCount: contents.rowCount + added, nextPosition: contents.nextPosition + added };
+}
+
+function yearStart(time: number, yearsLater: number): number {
+  return new Date(0).setUTCFullYear(new Date(time).getUTCFullYear() + yearsLater);
 }
 
 function newId(): string {

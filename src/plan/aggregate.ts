@@ -170,7 +170,7 @@ const OFFSET = /^([+-])(0?\d|1[0-4])(?::([0-5]\d))?$/;
 const knownZones = new Map<string, string>();
 
 /** One spelling that both engines take; undefined for UTC. */
-function zoneOf(given: string): string | undefined {
+export function zoneOf(given: string): string | undefined {
   const [, sign, hours = '', minutes = '00'] = OFFSET.exec(given) ?? [];
   const zone = sign ? `${sign}${hours.padStart(2, '0')}:${minutes}` : namedZone(given);
   return /^(?:UTC|[+-]00:00)$/.test(zone) ? undefined : zone;

@@ -1,3 +1,4 @@
+import { advise, type Advice, type Suggestion } from '../mirrors/advice/advice.ts';
 import type { MirrorStatus } from '../mirrors/index.ts';
 import * as requests from '../mirrors/requests.ts';
 import { GadwallError } from '../errors.ts';
@@ -6,7 +7,16 @@ import { parseTableId } from '../plan/ids.ts';
 import type { Context } from './context.ts';
 import { freshEachTime } from './jobs.ts';
 
-export type { MirrorStatus };
+export type { Advice, MirrorStatus, Suggestion };
+export type RollupStatus = requests.RollupStatus;
+
+export function adviceOf({ mirrors, scope }: Context): Promise<Advice> | undefined {
+  return mirrors.history && advise(scope, mirrors.history);
+}
+
+export function rollupsOf({ ref }: TableSummary, { mirrors, scope }: Context): Promise<RollupStatus[]> {
+  return requests.rollupStatuses(mirrors, scope, ref);
+}
 
 export function mirrorOf({ ref }: TableSummary, { mirrors, scope }: Context): Promise<MirrorStatus | undefined> {
   return requests.mirrorStatus(mirrors, scope, ref);

@@ -11,6 +11,7 @@ import './rows.ts';
 import './job.ts';
 import './job-mutations.ts';
 import './mirror.ts';
+import './advice.ts';
 
 let built: GraphQLSchema | undefined;
 
