@@ -3,7 +3,7 @@ import { accessProblems } from './config/access-checks.ts';
 import { ADMIN_ROLE, auth, roles } from './config/auth.ts';
 import { bigQueryProject } from './config/bigquery.ts';
 import { embeddedProject } from './config/embedded.ts';
-import { expose } from './config/expose.ts';
+import { expose, projectOfEntry } from './config/expose.ts';
 import { limits } from './config/limits.ts';
 import { mirrors, mirrorStore } from './config/mirrors.ts';
 import { redis } from './config/redis.ts';
@@ -21,7 +21,7 @@ const federation = z.strictObject({
 
 const projectId = z.string().regex(/^[A-Za-z][\w.:-]{0,127}$/, 'a project id has letters, digits and - _ . : only');
 
-const settings = z.strictObject({
+export const settings = z.strictObject({
   server: z
     .strictObject({
       host: z.string().min(1).default('127.0.0.1'),
@@ -104,6 +104,8 @@ export function parseConfig(input: unknown): Config {
   if (!result.success) throw badConfig(result.error.issues.flatMap(describe), 'configuration');
   const problems = accessProblems(result.data);
   if (problems.length > 0) throw badConfig(problems, 'security');
+  const unknown = result.data.expose.map(projectOfEntry).find((id) => !Object.hasOwn(result.data.projects, id));
+  if (unknown) throw badConfig([`expose names the project ${unknown}, which is not among projects`], 'typed-tables');
   const stranger = result.data.metrics.roles.find(
     (role) => role !== ADMIN_ROLE && !Object.hasOwn(result.data.roles, role),
   );
@@ -115,9 +117,17 @@ function badConfig(problems: readonly string[], page: string): Error {
   return badInput(`Bad configuration: ${problems.join('; ')}.`, `See docs/${page}.md.`);
 }
 
+function isSameKindOfValue(issues: readonly z.core.$ZodIssue[]): boolean {
+  return !issues.some(({ code, path }) => code === 'invalid_type' && path.length === 0);
+}
+
 function describe(issue: z.core.$ZodIssue): string[] {
   if (issue.code === 'unrecognized_keys')
     return issue.keys.map((key) => `unknown key ${[...issue.path, key].join('.')}`);
+  // Of the forms that a setting can take, the faults of the one that was written are the ones that help.
+  const [written, ...others] = issue.code === 'invalid_union' ? issue.errors.filter(isSameKindOfValue) : [];
+  if (written && others.length === 0 && issue.message === 'Invalid input')
+    return written.flatMap((inner) => describe({ ...inner, path: [...issue.path, ...inner.path] }));
   const message = issue.code === 'invalid_key' ? issue.issues[0]?.message : issue.message;
   return [`${issue.path.join('.') || 'the top level'}: ${message}`];
 }

@@ -14,7 +14,7 @@ export class Role {
   readonly limits: CallerLimits;
   /** The claims that its row rules name. */
   readonly claims: readonly string[];
-  readonly #grants: readonly (Grant & { readonly ruleKey: string })[];
+  readonly grants: readonly (Grant & { readonly ruleKey: string })[];
 
   constructor(name: string, config: Config) {
     const settings = Object.hasOwn(config.roles, name) ? config.roles[name] : undefined;
@@ -31,7 +31,7 @@ export class Role {
           ...grant,
           scope: candidateResources(grant.on, config)[0] as Resource,
         }));
-    this.#grants = grants.map((grant) => ({ ...grant, ruleKey: ruleKeyOf(grant) }));
+    this.grants = grants.map((grant) => ({ ...grant, ruleKey: ruleKeyOf(grant) }));
     const limits = limitsOf(config.limits, settings);
     // Files are written to disk before the operation is looked at, and only a load has a use for them.
     const maxUploadBytes = Math.min(
@@ -39,7 +39,7 @@ export class Role {
       this.grantsOf('load').length > 0 ? Infinity : limits.maxBodyBytes,
     );
     this.limits = { ...limits, maxUploadBytes };
-    this.claims = [...new Set(this.#grants.flatMap(({ where }) => claimsNamedIn(where)))];
+    this.claims = [...new Set(this.grants.flatMap(({ where }) => claimsNamedIn(where)))];
   }
 
   /** A project or dataset is also seen for what is granted inside it. Claims count only in a rule on _TABLE_SUFFIX. */
@@ -47,12 +47,12 @@ export class Role {
     const isHolder = resource.table === undefined && resource.select === undefined;
     return (
       this.#grantsOn(resource).some((grant) => !excludesTable(grant, resource, claims)) ||
-      (isHolder && this.#grants.some(({ scope }) => containsResource(resource, scope)))
+      (isHolder && this.grants.some(({ scope }) => containsResource(resource, scope)))
     );
   }
 
   grantsOf(permission: Permission, resource?: Resource): Grant[] {
-    return (resource ? this.#grantsOn(resource) : this.#grants).filter(({ allow }) => allow.includes(permission));
+    return (resource ? this.#grantsOn(resource) : this.grants).filter(({ allow }) => allow.includes(permission));
   }
 
   may(permission: Permission, resource: Resource): boolean {
@@ -78,13 +78,13 @@ export class Role {
 
   /** The narrowest grant that covers the resource, and the wider ones with the same rules. It overrides the others. */
   #grantsOn(resource: Resource): Grant[] {
-    const covering = this.#grants.filter(({ scope }) => containsResource(scope, resource));
+    const covering = this.grants.filter(({ scope }) => containsResource(scope, resource));
     const narrowest = covering.find(({ scope }) => covering.every((other) => containsResource(other.scope, scope)));
     const differs = ({ ruleKey }: { ruleKey: string }): boolean => ruleKey !== narrowest?.ruleKey;
     // A wildcard is read under one rule, which would not hold for a table that has another.
     const isMixed =
       resource.table?.endsWith('*') &&
-      this.#grants.some((grant) => containsResource(resource, grant.scope) && differs(grant));
+      this.grants.some((grant) => containsResource(resource, grant.scope) && differs(grant));
     return isMixed ? [] : covering.filter((grant) => !differs(grant));
   }
 }

@@ -1,11 +1,12 @@
+import type { RowRule } from '../config/auth.ts';
 import { nameOf } from '../config/grant-scope.ts';
 import { GadwallError, hasCode } from '../errors.ts';
-import { bindFilter } from '../plan/filter.ts';
+import { bindFilter, type Columns, type Filter } from '../plan/filter.ts';
 import { sourceFields } from '../plan/inspect.ts';
 import type { BaseSource, Exact, Predicate } from '../plan/plan.ts';
 import { visitPredicate } from '../plan/walk.ts';
 import type { Caller, Resource } from './access.ts';
-import { withClaims } from './claims.ts';
+import { claimsNamedIn, withClaims } from './claims.ts';
 import type { Role } from './role.ts';
 import { ruleForTable, TABLE_SUFFIX } from './shards.ts';
 
@@ -34,6 +35,21 @@ export function bindRowRule(
     };
     throw new GadwallError('FORBIDDEN', `The row rule of the role ${role.name} does not fit ${owner}.`, details, error);
   }
+}
+
+/** Throws BAD_INPUT where a rule could fit these columns for no caller. */
+export function checkRuleColumns(rule: RowRule, columns: Columns): void {
+  bindFilter(withoutClaims(rule), columns);
+}
+
+/** Each test of a claim becomes one that takes no value. */
+function withoutClaims(rule: RowRule): Filter {
+  const parts = Object.entries(rule).map(([key, part]) => {
+    if (key === 'and' || key === 'or') return [key, (part as RowRule[]).map(withoutClaims)];
+    if (key === 'not' || key === 'any' || key === 'all') return [key, withoutClaims(part as RowRule)];
+    return claimsNamedIn(part).length > 0 ? ['isNull', false] : [key, part];
+  });
+  return Object.fromEntries(parts) as Filter;
 }
 
 /** Tenants "a" and "A" are two, whatever the column's collation. */

@@ -1,10 +1,14 @@
 import { pino } from 'pino';
 import { checkSignIn } from '../auth/identity.ts';
 import { parseConfig } from '../config.ts';
+import { projectOfEntry } from '../config/expose.ts';
 import type { RedisConfig } from '../config/redis.ts';
-import type { CheckResult } from '../connectors/connector.ts';
+import type { CheckResult, Connector } from '../connectors/connector.ts';
 import { GadwallError } from '../errors.ts';
+import { kindsOf } from '../mirrors/index.ts';
+import { checkExposedNames } from '../schema/tables/index.ts';
 import { checkListenHost } from '../server/origin-guard.ts';
+import { checkTables } from './check-tables.ts';
 import { withServices } from './offline.ts';
 import { settingsOf, type ServeFlags } from './serve.ts';
 
@@ -13,14 +17,21 @@ export async function check(flags: ServeFlags): Promise<void> {
   const config = parseConfig(await settingsOf([], flags));
   checkSignIn(config);
   checkListenHost(config);
+  checkExposedNames(config.expose);
+  // Refuses a mirror or rollup of a project that cannot have one.
+  kindsOf(config);
   report({ name: 'configuration', status: 'ok' });
   if (config.redis) report(await checkRedis(config.redis));
   // One project at a time, so that a bad one does not hide the rest.
   for (const [id, project] of Object.entries(config.projects)) {
-    const results = await withServices(
-      { ...config, roles: {}, expose: [], projects: { [id]: project } },
-      async ({ connectors }) => connectors.get(id)?.check() ?? [],
-    ).catch((error: unknown): CheckResult[] => {
+    const expose = config.expose.filter((entry) => projectOfEntry(entry) === id);
+    const alone = { ...config, roles: {}, expose, projects: { [id]: project } };
+    const results = await withServices(alone, async (services) => {
+      const connector = services.connectors.get(id) as Connector;
+      const access = await connector.check();
+      const isUsable = access.every(({ status }) => status !== 'failed');
+      return isUsable ? [...access, ...(await checkTables(config, services, connector))] : access;
+    }).catch((error: unknown): CheckResult[] => {
       if (!(error instanceof GadwallError)) throw error;
       return [{ name: 'start', status: error.details.inUse ? 'warning' : 'failed', detail: error.message }];
     });

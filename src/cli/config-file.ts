@@ -4,7 +4,7 @@ import { dirname, resolve } from 'node:path';
 import { parse } from 'yaml';
 import { badInput, messageOf } from '../errors.ts';
 
-const DEFAULT_FILE = 'gadwall.yaml';
+export const DEFAULT_FILE = 'gadwall.yaml';
 const PATH_KEY = /(?:Path|Dir)$|^files$/;
 
 export type RawSettings = Record<string, unknown>;
@@ -39,8 +39,9 @@ function expand(value: unknown, keys: readonly string[], directory: string): unk
     );
   }
   if (typeof value !== 'string') return value;
-  const text = value.replaceAll(/\$\{(\w+)\}/g, (_, name: string) => {
-    const variable = process.env[name];
+  const text = value.replaceAll(/\$\{(\w+)(?::-([^}]*))?\}/g, (_, name: string, fallback?: string) => {
+    // As in a shell, a default also stands in for an empty variable.
+    const variable = fallback === undefined ? process.env[name] : process.env[name] || fallback;
     if (variable === undefined)
       throw badInput(`${keys.join('.')} needs the environment variable ${name}, which is not set.`);
     return variable;

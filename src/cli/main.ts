@@ -39,13 +39,17 @@ withLocalData(commandWithConfig('serve', 'run the gateway'))
   .option('--log-level <level>', 'silent, error, warn, info or debug, which shows the SQL sent to BigQuery')
   .action(async (files: string[], flags: ServeFlags) => (await import('./serve.ts')).serve(files, flags));
 
+withLocalData(commandWithConfig('init', 'write a gadwall.yaml for these projects or files')).action(
+  async (files: string[], flags: ServeFlags) => (await import('./init.ts')).init(files, flags),
+);
+
 withLocalData(commandWithConfig('schema', 'print the GraphQL schema'))
   .option('--role <role>', 'the schema that this role sees (default: admin)')
   .option('--client <name>', 'print cache keys and scalar types for apollo, urql or relay instead')
   .action(async (files: string[], flags: ServeFlags) => (await import('./schema.ts')).schema(files, flags));
 
-commandWithConfig('check', 'test the configuration, credentials and permissions').action(async (flags: ServeFlags) =>
-  (await import('./check.ts')).check(flags),
+commandWithConfig('check', 'test the configuration against the tables, and the credentials and permissions').action(
+  async (flags: ServeFlags) => (await import('./check.ts')).check(flags),
 );
 
 program

@@ -29,13 +29,8 @@ export const SECURE_URL = /^(?:https:\/\/|http:\/\/(?:127\.0\.0\.1|localhost|\[:
 /** Makes an issuer a pattern, as in https://login.microsoftonline.com/{tid}/v2.0. */
 export const ISSUER_PLACEHOLDER = /\{(\w+)\}/;
 
-/** Takes one item in place of a list of one, and reports its faults under the path that was written. */
 function oneOrMany<Item extends z.ZodType>(item: Item): z.ZodType<z.output<Item>[], z.input<Item> | z.input<Item>[]> {
-  return z.custom<z.input<Item> | z.input<Item>[]>().transform((given, context) => {
-    const result = (Array.isArray(given) ? z.array(item).min(1) : item).safeParse(given);
-    for (const issue of result.error?.issues ?? []) context.addIssue({ ...issue });
-    return [result.data].flat() as z.output<Item>[];
-  });
+  return z.union([z.array(item).min(1), item]).transform((given) => [given].flat() as z.output<Item>[]);
 }
 
 const apiKey = z.strictObject({

@@ -12,16 +12,16 @@ const name = z
 /** The arguments that typed fields have of their own. */
 const OWN_ARGUMENTS = ['where', 'orderBy', 'first', 'after', 'options', 'groupBy', 'having', 'unnest', 'batchSize'];
 
-const parameter = z.preprocess(
-  (input) => (typeof input === 'string' ? { type: input } : input),
-  z.strictObject({
-    type: z.enum(FIELD_TYPES).exclude(['STRUCT', 'RANGE', 'UNKNOWN']),
-    repeated: flag.default(false),
-    claim: z.string().min(1).optional(),
-    default: z.unknown().optional(),
-    description: z.string().optional(),
-  }),
-);
+const parameterType = z.enum(FIELD_TYPES).exclude(['STRUCT', 'RANGE', 'UNKNOWN']);
+const longParameter = z.strictObject({
+  type: parameterType,
+  repeated: flag.default(false),
+  claim: z.string().min(1).optional(),
+  default: z.unknown().optional(),
+  description: z.string().optional(),
+});
+const shortParameter = z.string().pipe(parameterType);
+const parameter = z.union([longParameter, shortParameter.transform((type) => longParameter.parse({ type }))]);
 
 const relation = z.strictObject({
   /** A table's id, or the name of an exposed SELECT. */
@@ -40,6 +40,7 @@ const entry = z.strictObject({
   project: z.string().optional(),
   dataset: z.string().optional(),
   table: z.string().optional(),
+  exclude: z.array(z.string().min(1)).optional(),
   sql: z.string().min(1).optional(),
   name: name.optional(),
   description: z.string().optional(),
@@ -59,8 +60,8 @@ const DETAILS = ['name', 'description', 'key', 'orderBy', 'columns', 'relations'
 const FORMS = {
   sql: ['project', 'params', ...DETAILS],
   table: ['computed', ...DETAILS],
-  dataset: [],
-  project: [],
+  dataset: ['exclude'],
+  project: ['exclude'],
 } satisfies Record<string, string[]>;
 
 export const expose = z.array(entry).superRefine((entries, context) => {

@@ -13,6 +13,8 @@ export interface EngineTraits {
   /** Unless an ORDER BY says otherwise, NULL is the least value. If not, it comes last in both directions. */
   readonly nullIsLeast: boolean;
   readonly listsHoldNull: boolean;
+  /** A name that ends in `*` reads all tables with that prefix. */
+  readonly hasWildcardTables: boolean;
   /** It refuses a query that lacks the partition filter that a table requires. */
   readonly enforcesPartitionFilter: boolean;
   /** Its jobs stop when the gateway does. */
@@ -29,6 +31,7 @@ const TRAITS: Record<ProjectInfo['engine'], EngineTraits> = {
     namesIgnoreCase: false,
     nullIsLeast: true,
     listsHoldNull: false,
+    hasWildcardTables: true,
     enforcesPartitionFilter: true,
     runsJobsInProcess: false,
     quoteName: googleSql.quote,
@@ -40,6 +43,7 @@ const TRAITS: Record<ProjectInfo['engine'], EngineTraits> = {
     namesIgnoreCase: true,
     nullIsLeast: false,
     listsHoldNull: true,
+    hasWildcardTables: false,
     enforcesPartitionFilter: false,
     runsJobsInProcess: true,
     quoteName,

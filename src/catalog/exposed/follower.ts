@@ -10,7 +10,7 @@ const RETRY_MS = 2000;
 /** Keeps what one project exposes up to date. It loads only when asked, so an idle gateway makes no calls. */
 export class ProjectFollower {
   /** Its `tables` is the same array until a definition changes. */
-  loaded: LoadedTables = { tables: [], problems: [], isPartial: false, hasGaps: true };
+  loaded: LoadedTables = { tables: [], problems: [], notes: [], isPartial: false, hasGaps: true };
   /** Whether one load has reached everything. */
   hasHadSchema = false;
   /** Set it to make the next `catchUp` load again. */
@@ -73,14 +73,14 @@ export class ProjectFollower {
 
   async #load(): Promise<void> {
     const { config, logger, stopping } = this.#context;
-    const { tables, problems } = this.loaded;
+    const { tables, problems, notes } = this.loaded;
     const startedAt = performance.now();
     const isOld = !this.#endedAt || startedAt - this.#freshAt >= config.cache.metadataTtl / 2;
     const freshAt = isOld ? startedAt : this.#freshAt;
     const loaded = await new ProjectLoad(this.#context, this.#connector, tables, freshAt).run();
     if (stopping.aborted) return;
-    const logged = new Set(problems);
-    for (const problem of loaded.problems) if (!logged.has(problem)) logger.warn(problem);
+    const logged = new Set([...problems, ...notes]);
+    for (const problem of [...loaded.problems, ...loaded.notes]) if (!logged.has(problem)) logger.warn(problem);
     this.loaded = signatureOf(loaded.tables) === signatureOf(tables) ? { ...loaded, tables } : loaded;
     this.hasHadSchema ||= !loaded.isPartial;
     this.#freshAt = freshAt;

@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { projectOfEntry } from '../../config/expose.ts';
-import { badInput, GadwallError } from '../../errors.ts';
+import type { Connector } from '../../connectors/connector.ts';
+import { GadwallError } from '../../errors.ts';
 import type { ExposedTable } from './definition.ts';
 import { ProjectFollower } from './follower.ts';
-import type { ExposedContext } from './load.ts';
+import type { ExposedContext, LoadedTables } from './load.ts';
 import { startPublishing } from './published.ts';
 
 /** Well within the second that a probe is commonly given. */
@@ -26,12 +27,9 @@ export class ExposedTables {
 
   constructor(context: ExposedContext) {
     this.#context = context;
-    this.#followers = [...new Set(context.config.expose.map(projectOfEntry))].map((project) => {
-      const connector = context.connectors.get(project);
-      if (!connector)
-        throw badInput(`Bad configuration: expose names the project ${project}, which is not among projects.`);
-      return new ProjectFollower(context, connector);
-    });
+    this.#followers = [...new Set(context.config.expose.map(projectOfEntry))].map(
+      (project) => new ProjectFollower(context, context.connectors.get(project) as Connector),
+    );
   }
 
   /** For a gateway that serves. Reading the tables at once puts any mistake in the log at the start. */
@@ -49,6 +47,12 @@ export class ExposedTables {
       this.#republish?.();
     }
     return this.#tables;
+  }
+
+  /** What the last load logged. */
+  get findings(): Pick<LoadedTables, 'problems' | 'notes'> {
+    const loads = this.#followers.map(({ loaded }) => loaded);
+    return { problems: loads.flatMap(({ problems }) => problems), notes: loads.flatMap(({ notes }) => notes) };
   }
 
   get hasHadSchema(): boolean {

@@ -7,12 +7,13 @@ import { badInput, GadwallError, hasCode, messageOf, quoted } from '../../errors
 import type { TableInfo } from '../../plan/catalog.ts';
 import { findField, type Field } from '../../plan/field.ts';
 import { parseDatasetId, parseTableId, tableId } from '../../plan/ids.ts';
-import { computedStatement } from '../../sql/engines.ts';
+import { computedStatement, traitsOf } from '../../sql/engines.ts';
 import type { ComputedColumn, Statement } from '../../plan/plan.ts';
 import { bindLink, columnsOf } from '../../plan/rows.ts';
 import { parseValue } from '../../plan/values/parse.ts';
 import type { Watcher, WatcherContext } from '../watcher.ts';
 import { define, parametersOf, relationsOf, type ExposedTable } from './definition.ts';
+import { excludedBy, withShardsAsWildcards } from './listing.ts';
 
 export interface ExposedContext extends Omit<WatcherContext, 'epochs'> {
   readonly config: Pick<Config, 'expose' | 'cache' | 'dataDir'>;
@@ -25,6 +26,8 @@ export interface LoadedTables {
   readonly tables: readonly ExposedTable[];
   /** What was left out, and why. */
   readonly problems: readonly string[];
+  /** What is exposed in another way than the operator may expect. */
+  readonly notes: readonly string[];
   /** Something could not be reached, so what was last known of it stands in. */
   readonly isPartial: boolean;
   /** Something could not be reached, and nothing was known of it. */
@@ -42,6 +45,7 @@ export class ProjectLoad {
   readonly #notBefore: number;
   readonly #queue: PQueue;
   readonly #problems: string[] = [];
+  readonly #notes: string[] = [];
   #isPartial = false;
   #hasGaps = false;
 
@@ -78,29 +82,34 @@ export class ProjectLoad {
     );
     const byId = new Map(found.flat().map((exposed) => [exposed.id, exposed]));
     const tables = [...byId.values()].map((exposed) => this.#withValidRelations(exposed, byId));
-    return { tables, problems: this.#problems, isPartial: this.#isPartial, hasGaps: this.#hasGaps };
+    return { tables, problems: this.#problems, notes: this.#notes, isPartial: this.#isPartial, hasGaps: this.#hasGaps };
   }
 
   /** The ids of the tables in the entry's dataset, or in the whole project. */
-  async #list({ dataset }: ExposeEntry): Promise<string[]> {
-    if (dataset) return this.#listDataset(parseDatasetId(dataset).dataset);
+  async #list({ dataset, exclude = [] }: ExposeEntry): Promise<string[]> {
+    if (dataset) return this.#listDataset(parseDatasetId(dataset).dataset, exclude);
     const { id: project } = this.#connector.project;
     try {
       const datasets = await this.#cached('exposed datasets', { project }, () => this.#connector.listDatasets());
-      return (await Promise.all(datasets.map(({ ref }) => this.#listDataset(ref.dataset)))).flat();
+      return (await Promise.all(datasets.map(({ ref }) => this.#listDataset(ref.dataset, exclude)))).flat();
     } catch (error) {
       return this.#lastKnownUnder(project, error);
     }
   }
 
-  async #listDataset(dataset: string): Promise<string[]> {
+  async #listDataset(dataset: string, exclude: readonly string[]): Promise<string[]> {
     const { id: project } = this.#connector.project;
     try {
       const tables = await this.#cached('exposed tables', { project, dataset }, () =>
         this.#connector.listTables(dataset),
       );
       if (!tables) throw new GadwallError('NOT_FOUND', 'There is no such dataset.');
-      return tables.map(({ ref }) => tableId(ref));
+      const isExcluded = excludedBy(exclude);
+      if (!traitsOf(this.#connector.project).hasWildcardTables)
+        return tables.flatMap(({ ref }) => (isExcluded(ref) ? [] : [tableId(ref)]));
+      const { refs, notes } = withShardsAsWildcards(tables, isExcluded);
+      this.#notes.push(...notes);
+      return refs.map(tableId);
     } catch (error) {
       return this.#lastKnownUnder(`${project}.${dataset}`, error);
     }
