@@ -175,10 +175,80 @@ describeWithBrowser('the dashboard', () => {
     await upload('ragged.csv', 'id,species\n1,teal\n');
     await eventually(() => cellsOf('Upload')).toEqual([['1', 'teal']]);
     expect(await page.getByRole('alert').count()).toBe(0);
+  });
 
-    await upload('ragged.csv', 'id,species\n2,wigeon\n');
-    await card('Upload').getByRole('alert').waitFor();
-    expect(await cellsOf('Upload')).toEqual([]);
+  test('offers to replace the table of a file that is uploaded again, and keeps it until then', async () => {
+    await upload('counts.csv', 'id,species\n1,teel\n');
+    await eventually(() => cellsOf('Upload')).toEqual([['1', 'teel']]);
+    await upload('counts.csv', 'id,species,seen\n1,teal,4\n');
+    await page.getByText('local.uploads.counts already holds rows.').waitFor();
+    expect(await sql('FROM uploads.counts')).toEqual([{ id: '1', species: 'teel' }]);
+    await press('Replace');
+    await eventually(() => cellsOf('Upload')).toEqual([['1', 'teal', '4']]);
+  });
+
+  test('fits a phone, even with a long file name', async () => {
+    await page.setViewportSize({ width: 375, height: 700 });
+    const name = `${'quarterly'.repeat(12)}.csv`;
+    const width = () => page.evaluate('document.documentElement.scrollWidth');
+    await upload(name, 'id\n1\n');
+    await card('Upload').getByRole('table').waitFor();
+    await eventually(width).toBe(375);
+    await upload(name, 'id\n2\n');
+    await page.getByRole('button', { name: 'Replace' }).waitFor();
+    expect(await width()).toBe(375);
+  });
+
+  test('keeps the keyboard on Next from page to page', async () => {
+    await page.getByText('1–8 of').waitFor();
+    await page.getByRole('button', { name: 'Next' }).focus();
+    for (const range of ['9–16', '17–24', '25–32']) {
+      await page.keyboard.press('Enter');
+      await page.locator('[aria-busy=false]').getByText(`${range} of`).waitFor();
+    }
+  });
+
+  test('takes a double click on Export as one', async () => {
+    await page.getByRole('button', { name: 'Export' }).dblclick();
+    await card('Export').getByRole('link', { name: 'Save 50,000 rows' }).waitFor();
+  });
+
+  test('keeps the filters on reload, and ignores a date in the address that is none', async () => {
+    await choose('Status', 'shipped');
+    await page.getByLabel('From').fill('2025-03-01');
+    await page.goto(`${page.url()}&to=2025-02-31`);
+    await eventually(figures).toEqual(await figuresFor(`status = 'shipped' AND created_at >= '2025-03-01'`));
+    expect(await page.getByRole('combobox', { name: 'Status' }).inputValue()).toBe('shipped');
+    expect(await page.getByLabel('From').inputValue()).toBe('2025-03-01');
+  });
+
+  test('says that the gateway has stopped, and recovers figures and menus when it is back', async () => {
+    await dashboard.gateway.stop();
+    try {
+      await page.reload();
+      await page.getByLabel('From').fill('2025-03-01');
+      await eventually(() => page.getByRole('alert').allTextContents()).toEqual([
+        expect.stringContaining('The gateway cannot be reached. Trying again'),
+      ]);
+    } finally {
+      await dashboard.restart();
+    }
+    await choose('Country', 'DE');
+    await eventually(figures).toEqual(await figuresFor(`country = 'DE' AND created_at >= '2025-03-01'`));
+    await eventually(() => page.getByRole('alert').count()).toBe(0);
+  });
+
+  test('says that the figures are old while the gateway hangs', async () => {
+    await eventually(figures).toEqual(await figuresFor('true'));
+    dashboard.gateway.child.kill('SIGSTOP');
+    try {
+      await page.getByLabel('From').fill('2025-03-01');
+      expect(await page.getByRole('alert').textContent()).toMatch(/not answering.*out of date/);
+    } finally {
+      dashboard.gateway.child.kill('SIGCONT');
+    }
+    await eventually(figures).toEqual(await figuresFor(`created_at >= '2025-03-01'`));
+    await eventually(() => page.getByRole('alert').count()).toBe(0);
   });
 
   test.runIf(process.env.SCREENSHOTS)('is saved as a picture', async () => {

@@ -1,9 +1,32 @@
+import { useState } from 'react';
 import type { ShopOrdersFilter } from './gql/graphql.ts';
 
 /** What the filter bar holds. An empty string is no condition. */
 export type Choices = Record<'status' | 'country' | 'from' | 'to', string>;
 
-export const NO_CHOICES: Choices = { status: '', country: '', from: '', to: '' };
+/** Keeps the choices in the page's address, so that they outlast a reload and can be shared. */
+export function useChoices(): [Choices, (choices: Choices) => void] {
+  const [choices, setChoices] = useState(choicesInAddress);
+  function choose(next: Choices): void {
+    const url = new URL(location.href);
+    for (const [name, value] of Object.entries(next)) {
+      if (value) url.searchParams.set(name, value);
+      else url.searchParams.delete(name);
+    }
+    history.replaceState(null, '', url);
+    setChoices(next);
+  }
+  return [choices, choose];
+}
+
+function choicesInAddress(): Choices {
+  const params = new URLSearchParams(location.search);
+  const text = (name: keyof Choices): string => params.get(name) ?? '';
+  // A date field shows nothing for text that is no date, so such text must not filter either.
+  const date = (name: keyof Choices): string =>
+    Object.assign(document.createElement('input'), { type: 'date', value: text(name) }).value;
+  return { status: text('status'), country: text('country'), from: date('from'), to: date('to') };
+}
 
 export function filterOf({ status, country, from, to }: Choices): ShopOrdersFilter {
   const conditions: (ShopOrdersFilter | '')[] = [

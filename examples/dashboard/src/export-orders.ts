@@ -25,7 +25,11 @@ const ORDER_STREAM = graphql(`
 `);
 
 // A retry would start again from the first row.
-const streams = createClient({ url: `${location.origin.replace('http', 'ws')}/graphql`, retryAttempts: 0 });
+const streams = createClient({
+  url: `${location.origin.replace('http', 'ws')}/graphql`,
+  retryAttempts: 0,
+  connectionAckWaitTimeout: 10_000,
+});
 
 export type ExportState =
   | { phase: 'idle' }

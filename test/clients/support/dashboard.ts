@@ -13,7 +13,7 @@ export async function startDashboard() {
   await run('npm run build', root, { NODE_ENV: 'production' });
   const { preview } = await import(join(root, 'node_modules/vite/dist/node/index.js'));
   const cwd = temporaryDirectory();
-  const gateway = await serveCommand(['--demo'], { cwd });
+  let gateway = await serveCommand(['--demo'], { cwd });
   vi.stubEnv('GADWALL_URL', gateway.url);
   const server = await preview({ root, logLevel: 'silent', preview: { host: '127.0.0.1', port: 0 } });
   const stop = async () => {
@@ -21,5 +21,16 @@ export async function startDashboard() {
     await gateway.stop();
     rmSync(cwd, { recursive: true });
   };
-  return { url: server.resolvedUrls.local[0], gateway, stop };
+  /** Starts the gateway again, where the proxy expects it, after a test has stopped it. */
+  const restart = async () => {
+    gateway = await serveCommand(['--demo', '--port', new URL(gateway.url).port], { cwd });
+  };
+  return {
+    url: server.resolvedUrls.local[0],
+    get gateway() {
+      return gateway;
+    },
+    restart,
+    stop,
+  };
 }

@@ -1,5 +1,6 @@
-import { useState, type ReactNode } from 'react';
-import { filterOf, NO_CHOICES } from '../choices.ts';
+import type { ReactNode } from 'react';
+import { filterOf, useChoices } from '../choices.ts';
+import { Connection } from './Connection.tsx';
 import { Export } from './Export.tsx';
 import { Filters } from './Filters.tsx';
 import { Headlines } from './Headlines.tsx';
@@ -8,7 +9,7 @@ import { SalesChart } from './SalesChart.tsx';
 import { Upload } from './Upload.tsx';
 
 export function App(): ReactNode {
-  const [choices, setChoices] = useState(NO_CHOICES);
+  const [choices, setChoices] = useChoices();
   const where = filterOf(choices);
   // A cursor or an export belongs to one filter, so a new filter starts those components afresh.
   const filterKey = JSON.stringify(where);
@@ -21,6 +22,7 @@ export function App(): ReactNode {
         </div>
         <Filters choices={choices} onChange={setChoices} />
       </header>
+      <Connection />
       <Headlines where={where} />
       <SalesChart where={where} />
       <div className="columns">

@@ -1,4 +1,4 @@
-import type { ReactNode } from 'react';
+import type { MouseEvent, ReactNode } from 'react';
 import { useQuery } from 'urql';
 import type { ExportState } from '../export-orders.ts';
 import { whole } from '../format.ts';
@@ -25,6 +25,11 @@ function progressOf(state: ExportState, total: number | null | undefined): numbe
 export function Export({ where }: { where: ShopOrdersFilter }): ReactNode {
   const { state, start, cancel } = useExport(where);
   const [{ data }] = useQuery({ query: ORDER_COUNT, variables: { where } });
+  const isRunning = state.phase === 'running';
+  function toggle({ detail: clicks }: MouseEvent): void {
+    // The second click of a double click would undo the first.
+    if (clicks <= 1) (isRunning ? cancel : start)();
+  }
   return (
     <Card title="Export">
       <progress aria-label="Progress" value={progressOf(state, data?.shop_orders?.totalCount)} />
@@ -39,13 +44,9 @@ export function Export({ where }: { where: ShopOrdersFilter }): ReactNode {
             </a>
           )}
         </output>
-        {state.phase === 'running' ? (
-          <button onClick={cancel}>Cancel</button>
-        ) : (
-          <button className="primary" onClick={start}>
-            Export
-          </button>
-        )}
+        <button className={isRunning ? undefined : 'primary'} onClick={toggle}>
+          {isRunning ? 'Cancel' : 'Export'}
+        </button>
       </footer>
     </Card>
   );

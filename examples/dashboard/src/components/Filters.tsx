@@ -35,13 +35,13 @@ export function Filters({ choices, onChange }: { choices: Choices; onChange(choi
       <label>
         Status
         <select {...bind('status')}>
-          <Options groups={data?.statuses?.nodes} />
+          <Options chosen={choices.status} groups={data?.statuses?.nodes} />
         </select>
       </label>
       <label>
         Country
         <select {...bind('country')}>
-          <Options groups={data?.countries?.nodes} />
+          <Options chosen={choices.country} groups={data?.countries?.nodes} />
         </select>
       </label>
       <label>
@@ -57,12 +57,20 @@ export function Filters({ choices, onChange }: { choices: Choices; onChange(choi
   );
 }
 
-function Options({ groups }: { groups?: { key: { value?: string | null } }[] }): ReactNode {
+function Options({
+  chosen,
+  groups = [],
+}: {
+  chosen: string;
+  groups?: { key: { value?: string | null } }[];
+}): ReactNode {
+  // A choice from the address must show before the menu has loaded, and even if no order has it.
+  const values = new Set([...groups.map(({ key }) => key.value), chosen].filter(Boolean));
   return (
     <>
       <option value="">All</option>
-      {groups?.map(({ key }) => (
-        <option key={key.value}>{key.value}</option>
+      {[...values].map((value) => (
+        <option key={value}>{value}</option>
       ))}
     </>
   );

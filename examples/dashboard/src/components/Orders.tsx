@@ -40,7 +40,7 @@ export function Orders({ where }: { where: ShopOrdersFilter }): ReactNode {
     variables: { where, first: PAGE_SIZE, after: cursors.at(-1) },
   });
   const page = data?.page;
-  const next = page?.pageInfo.hasNextPage && page.pageInfo.endCursor;
+  const next = !fetching && page?.pageInfo.hasNextPage && page.pageInfo.endCursor;
   const skipped = cursors.length * PAGE_SIZE;
   return (
     <Card title="Latest orders" busy={fetching}>
@@ -83,10 +83,11 @@ export function Orders({ where }: { where: ShopOrdersFilter }): ReactNode {
               ? `${whole(skipped + 1)}–${whole(skipped + page.nodes.length)} of ${whole(page.totalCount)}`
               : 'No orders match.')}
         </output>
-        <button disabled={cursors.length === 0} onClick={() => setCursors(cursors.slice(0, -1))}>
+        {/* A button that is `disabled` loses the keyboard's focus. */}
+        <button aria-disabled={cursors.length === 0} onClick={() => setCursors(cursors.slice(0, -1))}>
           Previous
         </button>
-        <button disabled={fetching || !next} onClick={() => next && setCursors([...cursors, next])}>
+        <button aria-disabled={!next} onClick={() => next && setCursors([...cursors, next])}>
           Next
         </button>
       </footer>

@@ -1,4 +1,4 @@
-import type { ChangeEvent, ReactNode } from 'react';
+import { useRef, useState, type ChangeEvent, type ReactNode } from 'react';
 import { useMutation } from 'urql';
 import { graphql } from '../gql/index.ts';
 import { Card } from './Card.tsx';
@@ -8,11 +8,11 @@ import { Problem } from './Problem.tsx';
 const DATASET = 'local.uploads';
 
 const LOAD_FILE = graphql(`
-  mutation LoadFile($dataset: ID!, $table: ID!, $file: File!) {
+  mutation LoadFile($dataset: ID!, $table: ID!, $file: File!, $write: WriteDisposition!) {
     createDataset(id: $dataset, ifNotExists: true) {
       id
     }
-    load(source: { file: $file }, destination: { table: $table }) {
+    load(source: { file: $file }, destination: { table: $table, writeDisposition: $write }) {
       destination {
         id
       }
@@ -27,10 +27,22 @@ function tableFor({ name }: File): string {
 export function Upload(): ReactNode {
   const [{ data, error, fetching }, load] = useMutation(LOAD_FILE);
   const table = data?.load?.destination?.id;
+  const [chosen, setChosen] = useState<File>();
+  const picker = useRef<HTMLInputElement>(null);
+  const isTaken = !fetching && error?.graphQLErrors[0]?.extensions.code === 'ALREADY_EXISTS';
+
+  function replace(file: File): void {
+    void load({ dataset: DATASET, table: tableFor(file), file, write: 'WRITE_TRUNCATE' });
+    // The button that was pressed goes away.
+    picker.current?.focus();
+  }
 
   function send({ target }: ChangeEvent<HTMLInputElement>): void {
     const file = target.files?.[0];
-    if (file) void load({ dataset: DATASET, table: tableFor(file), file });
+    if (file && !fetching) {
+      setChosen(file);
+      void load({ dataset: DATASET, table: tableFor(file), file, write: 'WRITE_EMPTY' });
+    }
     // Otherwise choosing the same file again, once mended, would do nothing.
     target.value = '';
   }
@@ -39,9 +51,18 @@ export function Upload(): ReactNode {
     <Card title="Upload" busy={fetching}>
       <label className="picker">
         {fetching ? 'Loading…' : 'Choose a CSV file to load as a table'}
-        <input type="file" accept=".csv,.tsv" disabled={fetching} onChange={send} />
+        <input ref={picker} type="file" accept=".csv,.tsv" aria-disabled={fetching} onChange={send} />
       </label>
-      {!fetching && <Problem error={error} />}
+      {isTaken && chosen ? (
+        <footer>
+          <output>{tableFor(chosen)} already holds rows.</output>
+          <button className="primary" onClick={() => replace(chosen)}>
+            Replace
+          </button>
+        </footer>
+      ) : (
+        !fetching && <Problem error={error} />
+      )}
       {!fetching && table && <Preview table={table} />}
     </Card>
   );
