@@ -2,7 +2,13 @@ import type { GraphQLResolveInfo } from 'graphql';
 import { batchesOf, type RowBatch } from '../execution/response/batches.ts';
 import { createLink, type DownloadFormat } from '../execution/response/downloads.ts';
 import { RawJson } from '../execution/response/raw-json.ts';
-import { pageSize, type Explanation, type PageArguments, type Read, type SealedPage } from '../execution/reads/read.ts';
+import {
+  pageWindow,
+  type Explanation,
+  type PageArguments,
+  type Read,
+  type SealedPage,
+} from '../execution/reads/read.ts';
 import type { Field } from '../plan/field.ts';
 import { pageInfoOf, type PageInfo } from './connection.ts';
 import type { Context } from './context.ts';
@@ -43,7 +49,7 @@ export async function runRead(
   rowsOf: (page: SealedPage) => RawJson | void,
 ): Promise<Result> {
   const startedAt = Date.now();
-  pageSize(args.first, read.scope.access.limits);
+  pageWindow(args, read.scope.access.limits);
   const total = names.has('totalCount');
   const needsPage = PAGE_FIELDS.some((name) => names.has(name)) || (names.has('stats') && !total);
 

@@ -1,4 +1,3 @@
-import type { Position } from '../../duckdb/reader/position.ts';
 import type { Explanation, Page, Usage } from '../../duckdb/reader/reader.ts';
 import type { RelationStream } from '../../duckdb/relation.ts';
 import { badInput, GadwallError, hasCode } from '../../errors.ts';
@@ -9,6 +8,7 @@ import type { Statement } from '../../plan/plan.ts';
 import { admitStream } from '../admission.ts';
 import { beginCall, newUsage, withCall, type Call } from '../call.ts';
 import { fingerprint, originOf } from './cursors.ts';
+import { directedPage, type CursorPosition, type PageSource } from './directions.ts';
 import { route, type Route } from './route.ts';
 import type { CallOptions, Scope } from '../scope.ts';
 
@@ -21,6 +21,8 @@ export interface PageArguments {
   readonly first?: number | null;
   readonly after?: string | null;
   readonly offset?: number | null;
+  readonly last?: number | null;
+  readonly before?: string | null;
 }
 
 export interface SealedPage extends Omit<Page, 'positionAfter'> {
@@ -50,6 +52,19 @@ export function pageSize(
   });
 }
 
+/** Checks a page's arguments against each other. */
+export function pageWindow(
+  { first, after, last, before, offset }: PageArguments,
+  limits: Scope['access']['limits'],
+): { size: number; offset: number; isBackward: boolean; cursor: string | undefined } {
+  const isBackward = last != null || Boolean(before);
+  if (isBackward && (first != null || after))
+    throw badInput('A page goes one way.', 'Give first and after, or last and before.');
+  if ((offset ?? 0) < 0) throw badInput('offset cannot be negative.');
+  const size = isBackward ? pageSize(last, limits, 'last') : pageSize(first, limits);
+  return { size, offset: offset ?? 0, isBackward, cursor: before || after || undefined };
+}
+
 /** The one road for a read: build the plan, authorise it, route it, meter it, run it. */
 export class Read {
   readonly usage: Usage = newUsage();
@@ -70,6 +85,11 @@ export class Read {
     return this.#withPlan(async (_, asked) => asked);
   }
 
+  /** What would run it now, which reads no rows. */
+  route(): Promise<Route> {
+    return this.#withPlan(async (found) => found);
+  }
+
   explain(): Promise<Explanation> {
     return this.#call(({ plan, reader }, call) => reader.explain(plan, call));
   }
@@ -87,29 +107,32 @@ export class Read {
 
   page(args: PageArguments, wants: { readonly total: boolean; readonly cursors: boolean }): Promise<SealedPage> {
     const { access, services } = this.scope;
-    const first = pageSize(args.first, access.limits);
-    const offset = args.offset ?? 0;
-    if (offset < 0) throw badInput('offset cannot be negative.');
+    const { size: first, offset, isBackward, cursor: sealed } = pageWindow(args, access.limits);
     const budget = this.scope.responseBudget;
     const read = async ({ plan, reader }: Route, call: Call): Promise<SealedPage> => {
       let binding: string | undefined;
       const bound = (): string => (binding ??= access.identity + fingerprint(plan));
-      const after = args.after
-        ? services.cursors.open<Position>(args.after, bound(), originOf(plan, access.identity))
+      const cursor = sealed
+        ? services.cursors.open<CursorPosition>(sealed, bound(), originOf(plan, access.identity))
         : undefined;
       let stamp: string | undefined;
       const stamped = (): string => (stamp ??= services.cursors.stamp(originOf(plan, access.identity)));
-      const request = { first, after, offset, wantsTotal: wants.total, wantsCursors: wants.cursors };
-      const page = await budget.fill((share) => reader.page(plan, { ...request, ...share }, call), call.signal);
+      const request = { first, cursor, isBackward, offset, wantsTotal: wants.total, wantsCursors: wants.cursors };
+      const source: PageSource = {
+        page: (...asked) => reader.page(...asked, call),
+        count: () => reader.count(plan, call),
+      };
+      const page = await budget.fill((share) => directedPage(plan, { ...request, ...share }, source), call.signal);
       return {
         fields: page.fields,
         rows: page.rows,
         total: page.total,
         hasNext: page.hasNext,
-        hasPrevious: after !== undefined || offset > 0,
+        hasPrevious: page.hasPrevious,
         cursorAt(row) {
-          const position = page.positionAfter(row);
-          const isRowKey = position.kind === 'key' || position.kind === 'rowId';
+          const position = page.positionOf(row);
+          const { kind } = position.kind === 'walk' ? position.inner : position;
+          const isRowKey = kind === 'key' || kind === 'rowId';
           return services.cursors.seal(position, bound(), isRowKey) + stamped();
         },
       };

@@ -18,6 +18,8 @@ export interface Route {
   readonly reader: Reader<ReadPlan>;
   /** The project whose budget the read draws on. */
   readonly project: string;
+  /** Where a mirror will answer: names its rows. */
+  readonly mirrorVersion?: string;
 }
 
 /** The only way from a plan to something that runs it, so that no read skips authorisation. */
@@ -39,10 +41,15 @@ export async function route(scope: Scope, asked: ReadPlan, options: CallOptions 
     throw new GadwallError('UNSUPPORTED', `The project ${project} keeps no history, so asOf does not apply.`);
   }
   const mirror = await scope.services.mirrorRoute(plan, connector, options);
-  return { plan, reader: guardedReader(scope, plan, cachingReader(scope, { connector, mirror }, options)), project };
+  return {
+    plan,
+    reader: guardedReader(scope, plan, cachingReader(scope, { connector, mirror }, options)),
+    project,
+    mirrorVersion: mirror?.version,
+  };
 }
 
-async function authorise(scope: Scope, plan: Plan): Promise<Plan> {
+export async function authorise(scope: Scope, plan: Plan): Promise<Plan> {
   const whole = new Map<BaseSource, BaseSource>();
   for (const source of selectsOf(plan).map(({ from }) => baseOf(from))) {
     if (scope.access.isRuled(resourceOf(source))) whole.set(source, await wholeSource(scope, source));

@@ -11,7 +11,8 @@ export function responseTooLarge(maxBytes: number): GadwallError {
   });
 }
 
-type ReadPage = (room: PageRoom) => Promise<Page>;
+type HasRows = Pick<Page, 'rows'>;
+type ReadPage<T> = (room: PageRoom) => Promise<T>;
 
 /** A page of this size is never read twice. */
 const LEAST_SHARE = 2 * 2 ** 20;
@@ -40,12 +41,12 @@ export class ResponseBudget {
   }
 
   /** A page that passes its share goes on alone, with all that is left. */
-  async fill(read: ReadPage, signal: AbortSignal): Promise<Page> {
+  async fill<T extends HasRows>(read: ReadPage<T>, signal: AbortSignal): Promise<T> {
     const share = Math.max(LEAST_SHARE, Math.floor(this.#left / this.#expected));
     if (share >= this.#left) return this.#take(read, { maxBytes: this.#left });
     let turn: Promise<number> | undefined;
     const moreRoom = (): Promise<number> => (turn ??= this.#turnFor(() => page, signal));
-    const page: Promise<Page> = this.#take(read, { maxBytes: share, moreRoom }).catch(async (error: unknown) => {
+    const page: Promise<T> = this.#take(read, { maxBytes: share, moreRoom }).catch(async (error: unknown) => {
       if (turn || !hasCode(error, 'LIMIT_EXCEEDED') || this.#left < 0) throw error;
       return this.#take(read, { maxBytes: await moreRoom() });
     });
@@ -53,7 +54,7 @@ export class ResponseBudget {
   }
 
   /** Gives the room that is left, once no other large page is being read. The next waits for this one. */
-  #turnFor(page: () => Promise<Page>, signal: AbortSignal): Promise<number> {
+  #turnFor(page: () => Promise<unknown>, signal: AbortSignal): Promise<number> {
     return new Promise((resolve, reject) => {
       const hold = async (): Promise<void> => {
         // Once one has not fitted, the others are not tried.
@@ -65,7 +66,7 @@ export class ResponseBudget {
     });
   }
 
-  async #take(read: ReadPage, room: PageRoom): Promise<Page> {
+  async #take<T extends HasRows>(read: ReadPage<T>, room: PageRoom): Promise<T> {
     if (this.#left < 0) throw responseTooLarge(this.#size);
     const page = await read(room);
     if ((this.#left -= page.rows.bytes.length) < 0) throw responseTooLarge(this.#size);

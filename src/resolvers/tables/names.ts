@@ -64,7 +64,18 @@ export class Names {
   }
 }
 
-const ROOT_FIELDS = ['*', '*_by_key', '*_aggregate', '*_stream', 'insert_*', 'upsert_*', 'update_*', 'delete_*'];
+const ROOT_FIELDS = [
+  '*',
+  '*_by_key',
+  '*_aggregate',
+  '*_stream',
+  '*_live',
+  '*_aggregate_live',
+  'insert_*',
+  'upsert_*',
+  'update_*',
+  'delete_*',
+];
 
 export function rootFieldNames(name: string): string[] {
   return ROOT_FIELDS.map((pattern) => pattern.replace('*', name));
@@ -77,6 +88,7 @@ const STRUCT_SUFFIXES = ['', 'Filter', 'ListFilter', 'Order', 'Input'] as const;
 const TABLE_SUFFIXES = [
   ...STRUCT_SUFFIXES,
   ...(['Connection', 'Edge', 'Batch', 'Patch', 'WriteFilter', 'KeyColumn', 'Column', 'ListColumn'] as const),
+  ...(['Live', 'GroupLive', 'WriteResult', 'Increment'] as const),
   ...(['Group', 'GroupConnection', 'GroupEdge', 'GroupBy', 'GroupFilter', 'GroupOrder'] as const),
   ...MEASURE_FAMILIES.flatMap((family) => [family, `${family}Filter`, `${family}Order`] as const),
 ] as const;

@@ -1,6 +1,6 @@
 import type { GraphQLFieldConfig, GraphQLFieldResolver, GraphQLResolveInfo } from 'graphql';
 import { paramOf } from '../../catalog/exposed/definition.ts';
-import { Read, type PlanBuilder, type SealedPage } from '../../execution/reads/read.ts';
+import { Read, type PageArguments, type PlanBuilder, type SealedPage } from '../../execution/reads/read.ts';
 import { batchesOf, type RowBatch } from '../../execution/response/batches.ts';
 import { placeAt, RawJson } from '../../execution/response/raw-json.ts';
 import { RowLists } from '../../execution/response/row-lists.ts';
@@ -30,7 +30,7 @@ interface CompiledSelection<Selection = RowSelection | GroupSelection> {
   readonly layout: ResponseLayout;
 }
 
-function lowered<Selection extends RowSelection | GroupSelection>(
+export function lowered<Selection extends RowSelection | GroupSelection>(
   selection: Selection,
   info: GraphQLResolveInfo,
 ): CompiledSelection<Selection> {
@@ -48,14 +48,27 @@ function rowsLowering(table: TypedTable): SelectionCompiler {
   return ({ scope }, info) => cache.get(info, () => lowered(new RowSelection(table, scope.access.limits), info));
 }
 
+/** A SELECT's parameter can have the name of a paging argument, and then takes its place. */
+export function withoutParameters({ exposed: { parameters } }: TypedTable, args: InputValue): InputValue {
+  if (parameters.length === 0) return args;
+  return {
+    ...args,
+    ...Object.fromEntries(parameters.flatMap(({ name, claim }) => (claim ? [] : [[name, undefined]]))),
+  };
+}
+
+export function windowOf(table: TypedTable, args: InputValue): PageArguments {
+  const { first, after, last, before, offset } = withoutParameters(table, args);
+  return { first, after, last, before, offset } as PageArguments;
+}
+
 function connectionResolver(table: TypedTable, reads: TypedReads, lower: SelectionCompiler): TypedResolver {
   return (_, args, context, info) => {
     const { selection, layout } = lower(context, info, args);
     const readOf = (of: CompiledSelection['selection'], shape?: Shape): Read =>
       reads.of(table, of.plan(args, shape), args, context.scope);
-    const window = { first: args.first as Maybe<number>, after: args.after as Maybe<string> };
     const read = readOf(selection, layout.shape);
-    const result = runRead(read, window, layout, (page) => placeLists(page, layout, context, info));
+    const result = runRead(read, windowOf(table, args), layout, (page) => placeLists(page, layout, context, info));
     if (!(layout.names.has('downloadUrl') && selection instanceof RowSelection && selection.isEmpty)) return result;
     // The page holds no column, such as one of cursors alone. It stays so, and the link gets them all.
     const whole = readOf(new RowSelection(table, context.scope.access.limits).orEverything());
@@ -111,8 +124,8 @@ export function streamResolvers(
   };
 }
 
-function placeLists(
-  source: SealedPage | RowBatch,
+export function placeLists(
+  source: SealedPage | Pick<RowBatch, 'rows'>,
   layout: ResponseLayout,
   context: Context,
   { path }: GraphQLResolveInfo,

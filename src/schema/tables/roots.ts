@@ -15,16 +15,30 @@ import {
   streamResolvers,
   type TypedReads,
 } from '../../resolvers/tables/reads.ts';
+import { liveResolvers } from '../../resolvers/tables/live.ts';
 import { writeResolvers } from '../../resolvers/tables/writes.ts';
 import { groupArguments } from './groups.ts';
 import { rowArguments, storedColumns, valuesInput, writeFilter } from './inputs.ts';
 import { fieldsFor, type TypeRegistry } from './registry.ts';
-import { batchType, connectionType, rowType } from './rows.ts';
+import { batchType, connectionType, liveType, rowType } from './rows.ts';
 import { listOf, required, type Fields } from './shared-types.ts';
 
-const PAGE = {
+const WINDOW = {
   first: { type: GraphQLInt, description: 'How many to return: 100 unless given. Above the limit it is an error.' },
-  after: { type: GraphQLString, description: 'A cursor from an earlier page of the same read.' },
+  last: { type: GraphQLInt, description: 'In place of `first`: how many to return from the end.' },
+  offset: { type: GraphQLInt, description: 'How many to skip first. With `last` or `before`, they are at the end.' },
+};
+const PAGE = {
+  ...WINDOW,
+  after: { type: GraphQLString, description: 'A cursor from another page of the same read. The page starts past it.' },
+  before: {
+    type: GraphQLString,
+    description: 'A cursor from another page of the same read. The page ends short of it.',
+  },
+};
+const INTERVAL = {
+  type: GraphQLInt,
+  description: 'The least time between two reads. It is needed on BigQuery, and bills, unless a mirror answers.',
 };
 
 /** The arguments of an operator's SELECT, and `options`. */
@@ -72,7 +86,20 @@ export function queryFields(types: TypeRegistry, table: TypedTable, reads: Typed
 
 export function subscriptionFields(types: TypeRegistry, table: TypedTable, reads: TypedReads): Fields {
   const batchSize = { type: GraphQLInt, description: 'Rows in a batch: 5,000 unless given.' };
+  const live = { ...WINDOW, intervalMs: INTERVAL, ...commonArguments(types, table) };
   return {
+    [`${table.name}_live`]: {
+      type: required(liveType(types, table, '')),
+      description: `Sends a page of ${table.name} now, and again each time that it changes.`,
+      args: { ...rowArguments(types, table), ...live },
+      ...liveResolvers(table, reads, ''),
+    },
+    [`${table.name}_aggregate_live`]: {
+      type: required(liveType(types, table, 'Group')),
+      description: `Sends groups of ${table.name} now, and again each time that they change.`,
+      args: { ...groupArguments(types, table), ...live },
+      ...liveResolvers(table, reads, 'Group'),
+    },
     [`${table.name}_stream`]: {
       type: required(batchType(types, table)),
       description: `Sends the rows of ${table.name} in batches, no faster than the client reads, and then completes.`,

@@ -66,7 +66,7 @@ function relationField(types: TypeRegistry, { target, gives }: TypedRelation): F
 export function connectionType(types: TypeRegistry, table: TypedTable, of: '' | 'Group'): GraphQLObjectType {
   const node = (of ? groupType : rowType)(types, table);
   const edge = types.object(table, `${of}Edge`, undefined, () => ({
-    cursor: { type: required(GraphQLString), description: 'Pass this as `after` to go on from here.' },
+    cursor: { type: required(GraphQLString), description: 'Pass this as `after` or `before` to go on from here.' },
     node: { type: required(node) },
   }));
   const fields = (): Fields => ({
@@ -77,6 +77,15 @@ export function connectionType(types: TypeRegistry, table: TypedTable, of: '' | 
   return types.object(table, `${of}Connection`, 'One page. Only what is selected is run or billed.', fields, {
     merges: true,
   });
+}
+
+export function liveType(types: TypeRegistry, table: TypedTable, of: '' | 'Group'): GraphQLObjectType {
+  const node = (of ? groupType : rowType)(types, table);
+  const fields = (): Fields => ({
+    nodes: { type: required(listOf(node)), description: "This page's items.", resolve: NO_ITEMS },
+    ...types.shared.fieldsOf('Result', 'totalCount'),
+  });
+  return types.object(table, `${of}Live`, 'One page as it is now, whole.', fields);
 }
 
 export function batchType(types: TypeRegistry, table: TypedTable): GraphQLObjectType {
