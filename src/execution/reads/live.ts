@@ -6,7 +6,7 @@ import type { TableInfo } from '../../plan/catalog.ts';
 import { holdsProjectSql } from '../../plan/coverage.ts';
 import { isOrdered, type Field } from '../../plan/field.ts';
 import { tableId } from '../../plan/ids.ts';
-import { tablesOf } from '../../plan/inspect.ts';
+import { isGrouped, tablesOf } from '../../plan/inspect.ts';
 import { hasSteadyRows, thenBy, totalOrder } from '../../plan/keyset.ts';
 import { columnOf, type Column, type Select } from '../../plan/plan.ts';
 import { openScope, type CallOptions, type Scope } from '../scope.ts';
@@ -203,7 +203,7 @@ function isWatched(route: Route, isBilled: boolean): boolean {
 
 /** Breaks ties by the selected values. Otherwise a write to other rows could reorder these, and so show itself. */
 function inSteadyOrder(plan: Select): Select {
-  if (plan.from.kind === 'aggregate') return { ...plan, orderBy: totalOrder(plan) ?? plan.orderBy };
+  if (isGrouped(plan.from)) return { ...plan, orderBy: totalOrder(plan) ?? plan.orderBy };
   const own = plan.fields.filter(({ name }) => !plan.nested?.some((nested) => nested.name === name));
   return { ...plan, orderBy: thenBy(totalOrder(plan) ?? plan.orderBy, sortableColumns(own, [])) };
 }
