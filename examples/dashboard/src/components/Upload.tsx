@@ -12,7 +12,11 @@ const LOAD_FILE = graphql(`
     createDataset(id: $dataset, ifNotExists: true) {
       id
     }
-    load(source: { file: $file }, destination: { table: $table, writeDisposition: $write }) {
+    load(
+      source: { file: $file }
+      destination: { table: $table, writeDisposition: $write }
+      options: { autodetect: true }
+    ) {
       destination {
         id
       }
