@@ -51,8 +51,10 @@ export function thenBy(orderBy: readonly SortKey[], columns: readonly Column[]):
 export const SELECTED_DIGEST: Field = { name: '$selected digest', type: 'STRING', mode: 'REQUIRED' };
 export const WHOLE_DIGEST: Field = { name: '$whole digest', type: 'STRING', mode: 'REQUIRED' };
 
+/** The digest goes the way of the last key, so that the opposite order gives the same rows backwards. */
 export function thenByDigest(order: readonly SortKey[], digest: Field): SortKey[] {
-  return thenBy(order, [columnOf(digest)]);
+  const descending = order.at(-1)?.descending ?? false;
+  return digestIn(order) ? [...order] : [...order, { column: columnOf(digest), descending, nullsFirst: !descending }];
 }
 
 /** The digest that an order ends in, if any. */

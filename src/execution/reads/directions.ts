@@ -59,7 +59,7 @@ export async function directedPage(plan: ReadPlan, asked: DirectedRequest, sourc
   const rowAt = (row: number): number => (isBackward ? count - 1 - row : row);
   return {
     fields: page.fields,
-    rows: isBackward ? page.rows.pick(Uint32Array.from({ length: count }, (_, row) => rowAt(row))) : page.rows,
+    rows: isBackward ? page.rows.pick(Array.from({ length: count }, (_, row) => rowAt(row))) : page.rows,
     total: request.wantsTotal && walk.from ? await source.count() : page.total,
     hasNext: isBackward ? isPastStart : page.hasNext,
     hasPrevious: isBackward ? page.hasNext : isPastStart,
