@@ -89,6 +89,7 @@ const TABLE_SUFFIXES = [
   ...STRUCT_SUFFIXES,
   ...(['Connection', 'Edge', 'Batch', 'Patch', 'WriteFilter', 'KeyColumn', 'Column', 'ListColumn'] as const),
   ...(['Live', 'GroupLive', 'WriteResult', 'Increment'] as const),
+  ...(['Top', 'Element', 'Measure', 'Measures', 'MeasuresFilter', 'MeasuresOrder'] as const),
   ...(['Group', 'GroupConnection', 'GroupEdge', 'GroupBy', 'GroupFilter', 'GroupOrder'] as const),
   ...MEASURE_FAMILIES.flatMap((family) => [family, `${family}Filter`, `${family}Order`] as const),
 ] as const;
