@@ -2,7 +2,10 @@ import { z } from 'zod';
 import { badInput, messageOf } from '../errors.ts';
 import { FIELD_TYPES } from '../plan/field.ts';
 import { parseDatasetId, parseTableId, tableId } from '../plan/ids.ts';
+import { JSON_TYPES } from '../plan/json-path.ts';
+import { MEASURE_FUNCTIONS } from '../plan/plan.ts';
 import { parseValue } from '../plan/values/parse.ts';
+import { constant, filterLevel } from './filter.ts';
 import { flag } from './units.ts';
 
 const name = z
@@ -36,6 +39,26 @@ const order = z.strictObject({
   nulls: z.enum(['FIRST', 'LAST']).optional(),
 });
 
+const filter: z.ZodType = z.lazy(() =>
+  filterLevel({ value: constant, values: z.array(constant), text: z.string(), pattern: z.string() }, filter).extend({
+    type: z.enum(JSON_TYPES).optional(),
+  }),
+);
+
+const measure = z
+  .strictObject({
+    function: z.enum(MEASURE_FUNCTIONS),
+    column: z.string(),
+    type: z.enum(JSON_TYPES),
+    element: filter,
+    quantile: z.number(),
+    formula: z.string(),
+    where: filter,
+    description: z.string(),
+  })
+  .partial()
+  .refine((each) => (each.function === undefined) !== (each.formula === undefined), 'needs a function or a formula');
+
 const entry = z.strictObject({
   project: z.string().optional(),
   dataset: z.string().optional(),
@@ -49,13 +72,14 @@ const entry = z.strictObject({
   columns: z.record(z.string(), z.strictObject({ as: z.enum(['Int', 'Float']) })).optional(),
   computed: z.record(name, z.string().min(1)).optional(),
   relations: z.record(name, relation).optional(),
+  measures: z.record(name, measure).optional(),
   params: z.record(name, parameter).optional(),
 });
 
 export type ExposeEntry = z.output<typeof entry>;
 export type ExposeConfig = readonly ExposeEntry[];
 
-const DETAILS = ['name', 'description', 'key', 'orderBy', 'columns', 'relations'];
+const DETAILS = ['name', 'description', 'key', 'orderBy', 'columns', 'relations', 'measures'];
 /** An entry's form is told by the first of these that it has. */
 const FORMS = {
   sql: ['project', 'params', ...DETAILS],

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { messageOf } from '../errors.ts';
-import { zoneOf } from '../plan/aggregate.ts';
+import { zoneOf } from '../plan/calendar.ts';
 import { TIME_BUCKETS } from '../plan/plan.ts';
 import { copySettings, filter, table } from './mirrors.ts';
 

@@ -1,7 +1,20 @@
 import { badInput, GadwallError, quoted } from '../errors.ts';
 import { elementOf, findField, isOrdered, resolvePath, scalar, typeName, type Field, type ValueType } from './field.ts';
+import { bucketNumber, bucketStart, checkSpan, clockAt, inRange, isSubDaily, isTime, zoneOf } from './calendar.ts';
+import { isColumn } from './expression.ts';
+import { jsonValue, type JsonType } from './json-path.ts';
 import { columnPath } from './inspect.ts';
-import { allOf, type Column, type Comparison, type Predicate, type SortKey, type TextMatch } from './plan.ts';
+import {
+  allOf,
+  conditionsOf,
+  type Column,
+  type Comparison,
+  type Expression,
+  type TimeBucket,
+  type Predicate,
+  type SortKey,
+  type TextMatch,
+} from './plan.ts';
 import type { Cell } from './values/cell.ts';
 import { parseValue } from './values/parse.ts';
 
@@ -12,6 +25,8 @@ export type Filter = { readonly [operator in keyof typeof COMPARISONS]?: unknown
   readonly [how in TextMatch]?: Maybe<string>;
 } & {
   readonly column?: Maybe<string>;
+  readonly type?: Maybe<JsonType>;
+  readonly within?: Maybe<Within>;
   readonly in?: Maybe<readonly unknown[]>;
   readonly notIn?: Maybe<readonly unknown[]>;
   readonly isNull?: Maybe<boolean>;
@@ -24,6 +39,23 @@ export type Filter = { readonly [operator in keyof typeof COMPARISONS]?: unknown
   /** For the gateway's own use: a condition that is bound already, such as one from `relatedTo`. */
   readonly bound?: Predicate;
 };
+
+/** The current bucket and those before it. */
+export interface Within {
+  readonly last: number;
+  readonly unit: TimeBucket;
+  readonly timeZone?: Maybe<string>;
+}
+
+/** How the API's keys and measures name a value. */
+export interface ValueInput {
+  /** A path, which may go on into a JSON column. */
+  readonly column?: Maybe<string>;
+  /** What such a path leads to. STRING unless given. */
+  readonly type?: Maybe<JsonType>;
+  /** Picks the element of the list that `column` goes through. */
+  readonly element?: Maybe<Filter>;
+}
 
 /** The API's `Order`. */
 export interface Order {
@@ -45,7 +77,7 @@ export interface Columns {
 
 const COMPARISONS = { eq: '=', neq: '<>', lt: '<', lte: '<=', gt: '>', gte: '>=' } satisfies Record<string, Comparison>;
 const TEXT_MATCHES: readonly TextMatch[] = ['contains', 'startsWith', 'endsWith', 'like'];
-const NOT_TESTS = new Set(['column', 'ignoreCase', 'and', 'or', 'not', 'bound']);
+const NOT_TESTS = new Set(['column', 'type', 'ignoreCase', 'and', 'or', 'not', 'bound']);
 export const MAX_FILTER_DEPTH = 32;
 const ALWAYS: Predicate = { kind: 'and', parts: [] };
 
@@ -57,7 +89,9 @@ export function bindFilter(filter: Filter, columns: Columns, depth: number = 1):
     });
   }
   const given = Object.entries(filter).filter(([, operand]) => operand !== undefined);
-  const nullOperator = given.find(([name, operand]) => operand === null && name !== 'ignoreCase')?.[0];
+  const nullOperator = given.find(
+    ([name, operand]) => operand === null && name !== 'ignoreCase' && name !== 'type',
+  )?.[0];
   if (nullOperator)
     throw badInput(`The filter's ${nullOperator} is null.`, 'Leave it out, or use isNull to find NULLs.');
 
@@ -77,8 +111,9 @@ export function bindFilter(filter: Filter, columns: Columns, depth: number = 1):
 }
 
 function bindTests(filter: Filter, columns: Columns, depth: number): Predicate[] {
-  const column = subjectOf(filter, columns);
-  const name = columnPath(column) || `each element of ${columns.owner}`;
+  const value = subjectOf(filter, columns);
+  const column: Column = isColumn(value) ? value : { fieldPath: [], type: value.type };
+  const name = columnPath(column) || filter.column || `each element of ${columns.owner}`;
   const ignoreCase = filter.ignoreCase ?? undefined;
   const need = (holds: boolean, operator: string): void => {
     if (holds) return;
@@ -120,11 +155,28 @@ function bindTests(filter: Filter, columns: Columns, depth: number): Predicate[]
     const elements = { owner: name, fields: column.type.fields ?? [], element: elementOf(column.type) };
     tests.push({ kind, column, test: bindFilter(test, elements, depth + 1) });
   }
-  return tests;
+  if (filter.within) {
+    const { type } = column.type;
+    need(isTime(type) && isOrdered(column.type), 'within');
+    need(type !== 'DATE' || !isSubDaily(filter.within.unit), `within, in ${filter.within.unit}s,`);
+    tests.push(...conditionsOf(withinBounds(filter.within, column)));
+  }
+  return isColumn(value) ? tests : tests.map((test) => ({ kind: 'computed', value, test }));
 }
 
-function subjectOf(filter: Filter, columns: Columns): Column {
-  if (typeof filter.column === 'string') return bindColumn(filter.column, columns);
+/** Whole buckets, so that the bounds, and with them the cache's key, stay the same until the next one begins. */
+function withinBounds({ last, unit, timeZone }: Within, column: Column): Predicate {
+  checkSpan(last, unit, 'The last of within');
+  const zone = timeZone == null ? undefined : zoneOf(timeZone);
+  const instant = BigInt(Date.now()) * 1000n;
+  // A DATE or a DATETIME is local time already, so the zone only says what time it is now.
+  const [now, on] = column.type.type === 'TIMESTAMP' ? [instant, zone] : [clockAt(instant, zone), undefined];
+  const next = bucketNumber(now, unit, on) + 1;
+  return inRange(column, { start: bucketStart(next - last, unit, on), end: bucketStart(next, unit, on) });
+}
+
+function subjectOf(filter: Filter, columns: Columns): Expression {
+  if (typeof filter.column === 'string') return bindValue({ column: filter.column, type: filter.type }, columns);
   if (columns.element) return { fieldPath: [], type: columns.element };
   throw badInput('The filter has an operator but no column.', 'Name the column beside its operator.');
 }
@@ -136,18 +188,70 @@ function negatedIf(negate: boolean, part: Predicate): Predicate {
 export function hintFor(type: ValueType): string | undefined {
   if (type.mode === 'REPEATED') return 'Test its elements with any or all.';
   if (type.type === 'RANGE') return 'Name one of its bounds, by adding .start or .end.';
+  if (type.type === 'JSON') return 'Name a value inside it, with a dotted path.';
   return type.type === 'STRUCT' ? 'Name one of its fields, with a dotted path.' : undefined;
 }
 
 /** A path to one value of each row, which therefore cannot pass through a list. */
-export function bindColumn(path: string, { fields, owner, opened = [] }: Columns): Column {
+export function bindColumn(path: string, columns: Columns): Column {
+  return columnAt(fieldsOn(path, columns), path);
+}
+
+/** `bindColumn`, for a path that may also go on into JSON, or through a list whose element is picked. */
+export function bindValue(
+  { column: path, type, element }: ValueInput & { readonly column: string },
+  columns: Columns,
+): Expression {
+  if (columns.element?.type === 'JSON')
+    return jsonValue({ fieldPath: [], type: columns.element }, path, type ?? 'STRING');
+  const [stored, inJson] = splitAtJson(path, columns);
+  if (type && inJson === undefined)
+    throw badInput(`${quoted(path)} is no path into a JSON column, so it takes no type.`);
+  const fieldPath = fieldsOn(stored, columns);
+  const value = element ? elementAt(fieldPath, element, path) : columnAt(fieldPath, path);
+  if (inJson === undefined) return value;
+  if (value.type.mode === 'REPEATED')
+    throw badInput(`${quoted(path)} lies inside a repeated column.`, hintFor(value.type));
+  return jsonValue(value, inJson, type ?? 'STRING');
+}
+
+/** The path to a JSON column and the rest of the way inside it, or else the whole path. */
+function splitAtJson(path: string, columns: Columns): [stored: string, inJson?: string] {
+  for (
+    let dot = path.indexOf('.');
+    dot > 0 && dot < 1024 && !findField(columns.fields, path);
+    dot = path.indexOf('.', dot + 1)
+  ) {
+    try {
+      if (fieldsOn(path.slice(0, dot), columns).at(-1)?.type === 'JSON')
+        return [path.slice(0, dot), path.slice(dot + 1)];
+    } catch {
+      // The dot may be part of a name.
+    }
+  }
+  return [path];
+}
+
+function elementAt(fieldPath: readonly Field[], filter: Filter, path: string): Expression {
+  const at = fieldPath.findIndex(({ mode }) => mode === 'REPEATED');
+  if (at < 0) throw badInput(`element needs a path through a repeated column, and ${quoted(path)} is none.`);
+  const list = columnAt(fieldPath.slice(0, at + 1), path);
+  const element = elementOf(list.type);
+  const member = at + 1 < fieldPath.length ? columnAt(fieldPath.slice(at + 1), path) : { fieldPath: [], type: element };
+  const where = bindFilter(filter, { owner: columnPath(list), fields: element.fields ?? [], element });
+  return { kind: 'element', type: member.type, list, where, member };
+}
+
+function fieldsOn(path: string, { fields, owner, opened = [] }: Columns): Field[] {
   const members = opened.at(-1)?.fields ?? [];
   const isIn = (list: readonly Field[]): boolean =>
     [path, path.split('.', 1)[0] as string].some((name) => findField(list, name));
-  const fieldPath =
-    isIn(members) && !isIn(fields)
-      ? [...opened, ...resolvePath(members, path, owner)]
-      : resolvePath(fields, path, owner);
+  return isIn(members) && !isIn(fields)
+    ? [...opened, ...resolvePath(members, path, owner)]
+    : resolvePath(fields, path, owner);
+}
+
+function columnAt(fieldPath: readonly Field[], path: string): Column {
   const list = fieldPath.slice(0, -1).find((field) => field.mode === 'REPEATED');
   if (list) throw badInput(`${quoted(path)} lies inside the repeated column ${list.name}.`, hintFor(list));
   return { fieldPath, type: fieldPath[fieldPath.length - 1] as Field };

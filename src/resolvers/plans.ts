@@ -1,9 +1,9 @@
 import { LosslessNumber } from 'lossless-json';
-import { badInput, GadwallError, quoted } from '../errors.ts';
+import { badInput, GadwallError, hasCode, quoted } from '../errors.ts';
 import { audited } from '../execution/audit.ts';
 import { Read } from '../execution/reads/read.ts';
 import type { CallOptions, Scope } from '../execution/scope.ts';
-import { selectGroups, type GroupsRequest } from '../plan/aggregate.ts';
+import { selectGroups, type GroupableRows, type GroupsRequest } from '../plan/aggregate.ts';
 import { nameableFields, type TableInfo } from '../plan/catalog.ts';
 import type { Federated } from '../plan/federated.ts';
 import { parseFields, type FieldInput } from '../plan/field-input.ts';
@@ -13,6 +13,9 @@ import { parseTableId, tableId } from '../plan/ids.ts';
 import type { Param, Select, Statement } from '../plan/plan.ts';
 import { parseValue } from '../plan/values/parse.ts';
 import type { Context } from './context.ts';
+import { groupingOf } from './tables/grouping.ts';
+import type { ExposedTable, TypedTable } from './tables/model.ts';
+import { typedTables } from './tables/role-view.ts';
 
 export interface ReadOptions extends CallOptions {
   readonly defaultDataset?: string | null;
@@ -119,8 +122,35 @@ type AggregateArguments = Omit<GroupsRequest, 'shape'> & Pick<ScanArguments, 'ta
 
 export function aggregateRead(args: AggregateArguments, { scope }: Context): Read {
   const ref = parseTableId(args.table);
-  const groupsOf = (table: TableInfo): Select => selectGroups({ source: { kind: 'table', table } }, args);
+  const groupsOf = async (table: TableInfo): Promise<Select> => {
+    const source = { kind: 'table', table } as const;
+    try {
+      return selectGroups({ source }, args);
+    } catch (error) {
+      // Only a name that the table itself lacks has to wait for the exposed tables.
+      const exposed = hasCode(error, 'BAD_INPUT') && (await exposedRows(tableId(ref), scope));
+      if (!exposed) throw error;
+      return selectGroups({ ...exposed, source }, args);
+    }
+  };
   return new Read(scope, async (table) => groupsOf(await table(ref)), args.options);
+}
+
+const roleTables = new WeakMap<readonly ExposedTable[], Map<string, TypedTable[]>>();
+
+/** A table with its named measures and its relations to other tables, as the caller's role sees them. */
+async function exposedRows(id: string, { services, access }: Scope): Promise<GroupableRows | undefined> {
+  if (services.config.expose.length === 0) return undefined;
+  const all = await services.exposed.current();
+  const byRole = roleTables.get(all) ?? new Map<string, TypedTable[]>();
+  const { role } = access.caller;
+  // An operator's SELECT takes its parameters from a typed field.
+  const stored = all.filter(({ source }) => source.kind === 'table');
+  const tables =
+    byRole.get(role) ?? typedTables(stored, services.policy.accessOf({ role, claims: {} }), { fields: [], types: [] });
+  roleTables.set(all, byRole.set(role, tables));
+  const table = tables.find(({ exposed }) => exposed.id === id);
+  return table && groupingOf(table).origin;
 }
 
 export interface ParamInput {

@@ -98,6 +98,7 @@ function conditionOf(filter: Filter, table: TableInfo): Predicate {
 /** What the predicate is for every row, where empty lists and filters alone settle that. */
 function constantOf(predicate: Predicate): boolean | undefined {
   if (predicate.kind === 'in') return predicate.values.length === 0 ? false : undefined;
+  if (predicate.kind === 'computed') return constantOf(predicate.test);
   if (predicate.kind === 'all') return constantOf(predicate.test) || undefined;
   if (predicate.kind === 'not') {
     const inner = constantOf(predicate.part);

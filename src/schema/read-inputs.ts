@@ -1,7 +1,28 @@
-import type { Filter, Order } from '../plan/filter.ts';
+import type { Filter, Order, Within } from '../plan/filter.ts';
+import { JSON_TYPES } from '../plan/json-path.ts';
+import { TIME_BUCKETS } from '../plan/plan.ts';
 import type { ParamInput, ReadOptions } from '../resolvers/plans.ts';
 import { builder, inputRef, type InputRef } from './builder.ts';
 import { FieldInputType, FieldTypeEnum } from './field.ts';
+
+export const TimeBucket = builder.enumType('TimeBucket', {
+  description: 'A span of time. A WEEK starts on Sunday, and an ISOWEEK on Monday.',
+  values: TIME_BUCKETS,
+});
+
+export const JsonType = builder.enumType('JsonType', {
+  description: 'What a path into a JSON column leads to. A value that is not of this type is NULL.',
+  values: JSON_TYPES,
+});
+
+const WithinInput: InputRef<Within> = inputRef<Within>('Within').implement({
+  description: 'The current bucket and those before it, each whole: the last 7 DAYs are today and the six days before.',
+  fields: (t) => ({
+    last: t.int({ required: true, description: 'How many buckets.' }),
+    unit: t.field({ type: TimeBucket, required: true, description: 'Which buckets.' }),
+    timeZone: t.string({ description: 'Where they start, such as Europe/Berlin. UTC unless given.' }),
+  }),
+});
 
 export const FilterInput = inputRef<Filter>('Filter');
 
@@ -11,8 +32,9 @@ FilterInput.implement({
   fields: (t) => ({
     column: t.string({
       description:
-        'A name, or a dotted path into structs. Inside `any` and `all` it is relative to the element, or absent for scalars.',
+        'A name, or a dotted path into structs and JSON. Inside `any` and `all` it is relative to the element, or absent for scalars.',
     }),
+    type: t.field({ type: JsonType, description: 'For a path into JSON. STRING unless given.' }),
     eq: t.field({ type: 'Value', description: 'Equals.' }),
     neq: t.field({ type: 'Value', description: 'Differs from.' }),
     lt: t.field({ type: 'Value', description: 'Is less than.' }),
@@ -21,6 +43,7 @@ FilterInput.implement({
     gte: t.field({ type: 'Value', description: 'Is at least.' }),
     in: t.field({ type: ['Value'], description: 'Equals one of these. An empty list matches nothing.' }),
     notIn: t.field({ type: ['Value'], description: 'Equals none of these.' }),
+    within: t.field({ type: WithinInput, description: 'Is a recent time.' }),
     isNull: t.boolean({ description: 'Is NULL, or with false is not.' }),
     contains: t.string({ description: 'Holds this plain text.' }),
     startsWith: t.string({ description: 'Starts with this plain text.' }),

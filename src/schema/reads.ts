@@ -1,12 +1,13 @@
 import type { InputFieldMap, InputShapeFromFields } from '@pothos/core';
-import type { GroupKeyInput, MeasureInput } from '../plan/aggregate.ts';
-import { MEASURE_FUNCTIONS, TIME_BUCKETS } from '../plan/plan.ts';
+import type { GroupKeyInput } from '../plan/group-keys.ts';
+import type { MeasureInput } from '../plan/measures.ts';
+import { MEASURE_FUNCTIONS, TIME_PARTS } from '../plan/plan.ts';
 import type { Context } from '../resolvers/context.ts';
 import { aggregateRead, federatedRead, queryRead, scanRead } from '../resolvers/plans.ts';
 import { batchesOf, dryRun, resultOf, type Result, type RowBatch } from '../resolvers/results.ts';
 import { builder, inputRef, type InputRef } from './builder.ts';
 import { pageArgs } from './connection.ts';
-import { FilterInput, OrderInput, ParamInputType, ReadOptionsInput } from './read-inputs.ts';
+import { FilterInput, JsonType, TimeBucket, OrderInput, ParamInputType, ReadOptionsInput } from './read-inputs.ts';
 import { BatchType, PlanType, ResultType } from './result.ts';
 
 const scanArgs = builder.args((t) => ({
@@ -73,27 +74,73 @@ readFields('federatedQuery', sqlArgs, federatedRead, {
   stream: 'the whole result of a federated SELECT',
 });
 
-const TimeBucket = builder.enumType('TimeBucket', {
-  description: 'A span of time. A WEEK starts on Sunday, and an ISOWEEK on Monday.',
-  values: TIME_BUCKETS,
-});
-
 const MeasureFunction = builder.enumType('MeasureFunction', {
   description: "An aggregate function, with BigQuery's meaning. Each skips NULLs. STDDEV is that of a sample.",
   values: MEASURE_FUNCTIONS,
 });
 
+const TimePart = builder.enumType('TimePart', {
+  description: "A part of a time, as a number, by BigQuery's EXTRACT. DAYOFWEEK runs from 1 for Sunday to 7.",
+  values: TIME_PARTS,
+});
+
+type Top = NonNullable<GroupKeyInput['top']>;
+const Top: InputRef<Top> = inputRef<Top>('Top').implement({
+  description: 'Keeps the best values of a key, within the keys before it. All the rest make one more group.',
+  fields: (t) => ({
+    first: t.int({ required: true, description: 'How many values to keep.' }),
+    by: t.string({ required: true, description: 'The name of the measure whose highest values are the best.' }),
+  }),
+});
+
+type Window = NonNullable<MeasureInput['window']>;
+const Window: InputRef<Window> = inputRef<Window>('MeasureWindow').implement({
+  description: "Takes the rows of several buckets, up to the group's own. Give one field.",
+  fields: (t) => ({
+    last: t.int({ description: "This many buckets, also from before the filter's start." }),
+    toDate: t.field({ type: TimeBucket, description: "Since this period began, also before the filter's start." }),
+    cumulative: t.boolean({ description: "Since the filter's start." }),
+  }),
+});
+
+type Shift = NonNullable<MeasureInput['shift']>;
+const Shift: InputRef<Shift> = inputRef<Shift>('MeasureShift').implement({
+  description: "Takes the rows of an earlier time. The group's bucket and the filter's bounds both move.",
+  fields: (t) => ({
+    by: t.int({ required: true, description: 'How many units earlier.' }),
+    unit: t.field({ type: TimeBucket, required: true, description: 'The unit of `by`.' }),
+    column: t.string({ description: 'With no bucket: the time to move, where the filter bounds several.' }),
+    timeZone: t.string({
+      description: 'With no bucket: the zone of the calendar. That of `within`, or UTC, unless given.',
+    }),
+  }),
+});
+
+const ELEMENT = 'Where `column` goes through a list: reads the first element that passes this.';
+const JSON_TYPE = 'For a path into JSON. STRING unless given.';
+
 const GroupKey: InputRef<GroupKeyInput> = inputRef<GroupKeyInput>('GroupKey').implement({
   description: 'A value that the rows of a group share. NULLs make a group of their own.',
   fields: (t) => ({
-    column: t.string({ required: true, description: 'A name, or a dotted path into structs.' }),
+    column: t.string({
+      required: true,
+      description: 'A name, or a dotted path into structs, JSON and to-one relations.',
+    }),
+    type: t.field({ type: JsonType, description: JSON_TYPE }),
+    element: t.field({ type: FilterInput, description: ELEMENT }),
     bucket: t.field({
       type: TimeBucket,
       description: 'Groups a DATE, DATETIME or TIMESTAMP by the start of this span, in the same type.',
     }),
+    part: t.field({ type: TimePart, description: 'Groups a time by this part of it, as an INT64.' }),
+    bin: t.field({ type: 'Value', description: 'Groups a number by the lower edge of bins of this width.' }),
+    fill: t.boolean({
+      description: "Also gives each empty bucket, part or bin between the filter's bounds, or else the data's.",
+    }),
+    top: t.field({ type: Top, description: 'Keeps only the best values. `restOf` marks the group of all the rest.' }),
     timeZone: t.string({
       description:
-        "Where a TIMESTAMP's buckets start: a name such as Europe/Berlin, or an offset such as +05:30. UTC unless given.",
+        "Where a TIMESTAMP's buckets and parts start: a name such as Europe/Berlin, or an offset such as +05:30. UTC unless given.",
     }),
     as: t.string({ description: 'The name of the output column: the last name in `column` unless given.' }),
   }),
@@ -103,10 +150,19 @@ const Measure: InputRef<MeasureInput> = inputRef<MeasureInput>('Measure').implem
   description: 'A value worked out over the rows of each group.',
   fields: (t) => ({
     as: t.string({ required: true, description: 'The name of the output column.' }),
-    function: t.field({ type: MeasureFunction, required: true, description: 'What to work out.' }),
-    column: t.string({ description: 'A name, or a dotted path into structs. Without it, COUNT counts rows.' }),
+    function: t.field({ type: MeasureFunction, description: 'What to work out. Give this, `formula` or `named`.' }),
+    formula: t.string({
+      description: "+ - * /, brackets, numbers and other measures' names. Division by zero is NULL.",
+    }),
+    named: t.string({ description: 'A measure that `expose` defines for the table.' }),
+    column: t.string({ description: 'As in a key. Without it, COUNT counts rows.' }),
+    type: t.field({ type: JsonType, description: JSON_TYPE }),
+    element: t.field({ type: FilterInput, description: ELEMENT }),
     quantile: t.float({ description: 'For APPROX_QUANTILE: from 0 to 1, with at most four decimals.' }),
     where: t.field({ type: FilterInput, description: 'Only these rows count towards this measure.' }),
+    window: t.field({ type: Window, description: 'Takes the rows of earlier buckets too.' }),
+    shift: t.field({ type: Shift, description: 'The same measure, that much earlier.' }),
+    across: t.stringList({ description: 'Names of keys that this measure ignores, for shares of a total.' }),
   }),
 });
 
@@ -129,6 +185,10 @@ builder.queryFields((t) => ({
       where: t.arg({ type: FilterInput, description: 'Which rows to group.' }),
       groupBy: t.arg({ type: [GroupKey], description: 'With no keys, all the rows make one group.' }),
       measures: t.arg({ type: [Measure], required: true, description: 'The output columns that follow the keys.' }),
+      totals: t.arg.boolean({
+        description:
+          'Adds a subtotal for each prefix of the keys, and a grand total. `totalOf` lists the keys that a row merges.',
+      }),
       having: t.arg({ type: FilterInput, description: 'Which groups to keep. It names output columns.' }),
       orderBy: t.arg({ type: [OrderInput], description: 'Names output columns. The keys break ties.' }),
       ...pageArgs,

@@ -1,4 +1,4 @@
-import { isCount } from '../plan/aggregate.ts';
+import { isCount } from '../plan/measures.ts';
 import { scalar, type Field } from '../plan/field.ts';
 import { outputKey, unionOf, type PanelPlan } from '../plan/panels.ts';
 import { allOf, columnOf, type Column, type GroupKey, type Measure, type Predicate } from '../plan/plan.ts';

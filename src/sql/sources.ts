@@ -1,4 +1,4 @@
-import { isCount } from '../plan/aggregate.ts';
+import { isCount } from '../plan/measures.ts';
 import { elementOf, findField, isWhole, type Field } from '../plan/field.ts';
 import { aggregateOf, baseOf, sourceFields } from '../plan/inspect.ts';
 import { digestIn, WHOLE_DIGEST } from '../plan/keyset.ts';

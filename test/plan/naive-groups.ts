@@ -16,7 +16,7 @@ function decimalOf(units, scale) {
 
 const floatOf = (number) => (Number.isFinite(number) ? number + 0 : String(number));
 
-function compare(a, b, type) {
+export function compare(a, b, type) {
   const rank = (value) => (value === null ? 0 : value === 'NaN' ? 1 : 2);
   if (rank(a) < 2 || rank(b) < 2) return rank(a) - rank(b);
   const [x, y] = [a, b].map((value) =>
@@ -27,7 +27,7 @@ function compare(a, b, type) {
 
 const formats = new Map();
 
-function offsetAt(instant, timeZone) {
+export function offsetAt(instant, timeZone) {
   if (/^[+-]/.test(timeZone)) return -Date.parse(`1970-01-01T00:00${timeZone}`);
   if (!formats.has(timeZone))
     formats.set(timeZone, new Intl.DateTimeFormat('en', { timeZone, timeZoneName: 'longOffset' }));
@@ -50,7 +50,7 @@ function truncated(clock, bucket) {
   }[bucket];
 }
 
-function keyOf(value, type, { bucket, timeZone }) {
+export function keyOf(value, type, { bucket, timeZone }) {
   if (value === null || !bucket) return type === 'FLOAT64' && value !== null ? floatOf(Number(value)) : value;
   const zone = type === 'TIMESTAMP' ? timeZone : 'UTC';
   const instant = Date.parse(type === 'DATETIME' ? `${value}Z` : value);
@@ -63,7 +63,7 @@ function keyOf(value, type, { bucket, timeZone }) {
   return new Date(start).toISOString().replace('Z', '000Z').slice(0, value.length);
 }
 
-function measureOf(values, type, { function: name, quantile }) {
+export function measureOf(values, type, { function: name, quantile }) {
   const count = values.length;
   if (name === 'COUNT') return String(count);
   if (name === 'COUNT_DISTINCT') return String(new Set(values).size);

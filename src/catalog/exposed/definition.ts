@@ -7,7 +7,7 @@ import { findField, isOrdered, resolvePath, typeName, type Field, type ValueType
 import { bindOrder } from '../../plan/filter.ts';
 import { parseTableId, tableId } from '../../plan/ids.ts';
 import { sourceFields } from '../../plan/inspect.ts';
-import { measureType } from '../../plan/aggregate.ts';
+import { measureType, type MeasureInput } from '../../plan/measures.ts';
 import type { Param, SortKey } from '../../plan/plan.ts';
 import { columnsOf, type RowSource } from '../../plan/rows.ts';
 import type { NumberStyle } from '../../plan/shape.ts';
@@ -30,7 +30,10 @@ export interface ExposedTable extends RowSource {
   readonly orderBy: readonly SortKey[];
   readonly parameters: readonly SelectParameter[];
   readonly relations: readonly ExposedRelation[];
+  readonly measures?: readonly NamedMeasure[];
 }
+
+export type NamedMeasure = MeasureInput & { readonly description?: string };
 
 export interface SelectParameter {
   readonly name: string;
@@ -114,6 +117,8 @@ export function define(entry: ExposeEntry, origin: RowSource, project: ProjectIn
     orderBy,
     parameters: parametersOf(entry),
     relations: relationsOf(entry),
+    measures:
+      entry.measures && Object.entries(entry.measures).map(([as, measure]) => ({ ...measure, as }) as NamedMeasure),
   };
 }
 

@@ -4,9 +4,11 @@ import type { Config } from '../../config.ts';
 import { projectOfEntry, type ExposeEntry } from '../../config/expose.ts';
 import type { Connector } from '../../connectors/connector.ts';
 import { badInput, GadwallError, hasCode, messageOf, quoted } from '../../errors.ts';
+import { selectGroups } from '../../plan/aggregate.ts';
 import type { TableInfo } from '../../plan/catalog.ts';
 import { findField, type Field } from '../../plan/field.ts';
 import { parseDatasetId, parseTableId, tableId } from '../../plan/ids.ts';
+import { MAX_HOPS, type JoinableRows } from '../../plan/joins.ts';
 import { computedStatement, traitsOf } from '../../sql/engines.ts';
 import type { ComputedColumn, Statement } from '../../plan/plan.ts';
 import { bindLink, columnsOf } from '../../plan/rows.ts';
@@ -81,7 +83,9 @@ export class ProjectLoad {
       ),
     );
     const byId = new Map(found.flat().map((exposed) => [exposed.id, exposed]));
-    const tables = [...byId.values()].map((exposed) => this.#withValidRelations(exposed, byId));
+    const tables = [...byId.values()].map((exposed) =>
+      this.#withValidMeasures(this.#withValidRelations(exposed, byId), byId),
+    );
     return { tables, problems: this.#problems, notes: this.#notes, isPartial: this.#isPartial, hasGaps: this.#hasGaps };
   }
 
@@ -173,6 +177,25 @@ export class ProjectLoad {
     return { ...exposed, relations };
   }
 
+  #withValidMeasures(exposed: ExposedTable, byId: ReadonlyMap<string, ExposedTable>): ExposedTable {
+    const { measures: all } = exposed;
+    if (!all) return exposed;
+    const origin = {
+      ...withToOne(exposed, byId, MAX_HOPS),
+      measures: { all, granted: new Set(all.map(({ as }) => as)) },
+    };
+    const measures = all.filter(({ as }) => {
+      try {
+        if (findField(columnsOf(exposed).fields, as)) throw badInput(`A column is called ${quoted(as)} too.`);
+        return selectGroups(origin, { measures: [{ as, named: as }] });
+      } catch (error) {
+        this.#problems.push(`The measure ${as} of ${exposed.id} is not exposed. ${messageOf(error)}`);
+        return false;
+      }
+    });
+    return { ...exposed, measures };
+  }
+
   /** An outage says nothing of a table, so what was known of it stays. Any other failure takes it out. */
   #lastKnown(subject: string, error: unknown, covers: (known: ExposedTable) => boolean): ExposedTable[] {
     const isOutage = hasCode(error, 'UNAVAILABLE', 'TIMEOUT', 'RATE_LIMITED', 'UNAUTHENTICATED');
@@ -187,4 +210,17 @@ export class ProjectLoad {
     const { metadata, stopping } = this.#context;
     return this.#queue.add(() => (stopping.throwIfAborted(), metadata.get(what, resource, load, this.#notBefore)));
   }
+}
+
+/** The table with the to-one relations that `expose` gives it. One that does not fit is reported elsewhere. */
+function withToOne(table: ExposedTable, byId: ReadonlyMap<string, ExposedTable>, hops: number): JoinableRows {
+  const toOne = (hops > 0 ? table.relations : []).flatMap(({ name, target, on, many }) => {
+    const child = many ? undefined : byId.get(target);
+    try {
+      return child ? [{ name, on: bindLink(table, child, on), target: withToOne(child, byId, hops - 1) }] : [];
+    } catch {
+      return [];
+    }
+  });
+  return { ...table, toOne };
 }

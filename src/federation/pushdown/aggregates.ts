@@ -1,7 +1,8 @@
 import { folded, type Token } from '../../duckdb/guard/tokens.ts';
 import { chainAt, replaceTokens } from '../names.ts';
 import type { StagedColumn, StandIn } from '../workspace.ts';
-import { selectGroups, type MeasureInput } from '../../plan/aggregate.ts';
+import { selectGroups } from '../../plan/aggregate.ts';
+import type { MeasureInput } from '../../plan/measures.ts';
 import type { Field } from '../../plan/field.ts';
 import { columnPath } from '../../plan/inspect.ts';
 import type { Column, MeasureFunction, Select, TimeBucket } from '../../plan/plan.ts';

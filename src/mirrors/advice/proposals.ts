@@ -1,5 +1,5 @@
 import type { RollupColumns } from '../../config/rollups.ts';
-import { zoneOf } from '../../plan/aggregate.ts';
+import { zoneOf } from '../../plan/calendar.ts';
 import { fitsIn, type Buckets } from '../rollups/buckets.ts';
 import { storedMeasures } from '../rollups/definition.ts';
 import type { ShapeTotals } from './history.ts';

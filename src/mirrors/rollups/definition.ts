@@ -1,6 +1,7 @@
 import type { RollupColumns } from '../../config/rollups.ts';
 import { badInput } from '../../errors.ts';
-import { selectGroups, type GroupKeyInput } from '../../plan/aggregate.ts';
+import { selectGroups } from '../../plan/aggregate.ts';
+import type { GroupKeyInput } from '../../plan/group-keys.ts';
 import { aggregatePaths } from '../../plan/coverage.ts';
 import { isColumn } from '../../plan/expression.ts';
 import type { Field } from '../../plan/field.ts';

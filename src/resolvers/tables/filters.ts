@@ -1,5 +1,6 @@
 import { badInput, GadwallError } from '../../errors.ts';
 import { bindFilter, MAX_FILTER_DEPTH, type Filter, type Maybe, type Order } from '../../plan/filter.ts';
+import type { JsonType } from '../../plan/json-path.ts';
 import { allOf, columnOf, type Predicate } from '../../plan/plan.ts';
 import { relatedTo } from '../../plan/rows.ts';
 import { parseValue } from '../../plan/values/parse.ts';
@@ -54,6 +55,32 @@ export function testOf(operators: InputValue, column: string | undefined): Filte
   return hasOperator(operators) ? { ...operators, column } : undefined;
 }
 
+/** The fields under which a value is read or tested, where its type depends on the request. */
+export const TYPED_VALUES = {
+  string: 'STRING',
+  bool: 'BOOL',
+  int64: 'INT64',
+  float64: 'FLOAT64',
+  numeric: 'NUMERIC',
+  bigNumeric: 'BIGNUMERIC',
+  bytes: 'BYTES',
+  date: 'DATE',
+  time: 'TIME',
+  dateTime: 'DATETIME',
+  timestamp: 'TIMESTAMP',
+  interval: 'INTERVAL',
+} as const;
+
+/** Tests such as `{ int64: { gt: 5 } }`. In JSON, the field also says which type to read. */
+export function typedTest(tests: InputValue, column: string, isJson: boolean): Filter | undefined {
+  return someOf(
+    entriesOf(tests, 'filter').map(([name, operators]) => {
+      const test = testOf(operators as InputValue, column);
+      return test && isJson ? { ...test, type: TYPED_VALUES[name as keyof typeof TYPED_VALUES] as JsonType } : test;
+    }),
+  );
+}
+
 function hasOperator(operators: InputValue): boolean {
   // A column can be called ignoreCase too, and then holds an object.
   const { ignoreCase, ...tests } = operators;
@@ -89,6 +116,8 @@ export function writeFilterOf(table: TypedTable, where: InputValue): Filter {
   const filter = filterOf(table, where);
   const check = (name: string, part: unknown): void => {
     if (typeof part !== 'object' || part === null) return;
+    if (name === 'at' && Object.keys(part).join() === 'path')
+      throw badInput('The filter on a JSON path has no operator.');
     if (Array.isArray(part)) return part.forEach((item) => check(name, item));
     if (!hasOperator(part as InputValue))
       throw badInput(`The filter on ${name} has no operator.`, 'Add one, or leave it out. A write drops no condition.');
@@ -126,6 +155,14 @@ function valueFilter(
   depth: number,
 ): Filter | undefined {
   const within = (name: string): string => (path === undefined ? name : `${path}.${name}`);
+  if (field.type === 'JSON') {
+    const { at, ...own } = operand;
+    if (at === null) entriesOf(operand, 'filter');
+    const inside = ((at ?? []) as InputValue[]).map(({ path: rest, ...tests }) =>
+      typedTest(tests, within(rest as string), true),
+    );
+    return someOf([testOf(own, path), ...inside]);
+  }
   if (!struct && field.type !== 'RANGE') return testOf(operand, path);
   return logicOf(operand, depth, (name, test, below) => {
     if (name === 'isNull') return { column: path, isNull: test as unknown as boolean };

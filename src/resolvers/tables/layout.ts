@@ -45,6 +45,8 @@ export function layoutOf(root: SelectedField, shapeOf: (row: SelectedField) => S
   };
 }
 
+const WITHIN = 'within';
+
 interface CachedSelection<T> {
   /** The variables that the selection names. */
   readonly variables: readonly string[];
@@ -65,6 +67,8 @@ export class SelectionCache<T> {
     const known = this.#entries.get(node);
     const variables = known?.variables ?? variablesIn(node, info);
     const values = JSON.stringify(variables.map((name) => ({ value: info.variableValues[name] })));
+    // The bounds of `within` move with the clock, so a selection that has one is lowered each time.
+    if (variables.includes(WITHIN) || values.includes(`"${WITHIN}"`)) return lower();
     if (known?.values === values) return known.lowered;
     const lowered = lower();
     this.#entries.set(node, { variables, values, lowered });
@@ -80,6 +84,7 @@ function variablesIn({ selectionSet }: FieldNode, { fragments }: GraphQLResolveI
     if (!part) continue;
     visit(part, {
       Variable: ({ name }) => void variables.add(name.value),
+      ObjectField: ({ name }) => void (name.value === WITHIN && variables.add(WITHIN)),
       FragmentSpread: ({ name }) => void parts.add(fragments[name.value]),
     });
   }

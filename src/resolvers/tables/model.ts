@@ -52,6 +52,8 @@ export interface TypedTable {
   readonly values: ReadonlyMap<string, FlatColumn>;
   /** What can be unnested. */
   readonly lists: ReadonlyMap<string, FlatColumn>;
+  /** The named measures that no column rule withholds. */
+  readonly grantedMeasures: ReadonlySet<string>;
   readonly relations: Map<string, TypedRelation>;
 }
 

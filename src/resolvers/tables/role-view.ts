@@ -79,6 +79,7 @@ export function typedTables(all: readonly ExposedTable[], access: Scope['access'
       get lists() {
         return (flat ??= flatColumns(every, columns)).lists;
       },
+      grantedMeasures: grantedMeasures(exposed, access),
       relations: new Map(),
     });
   }
@@ -142,6 +143,20 @@ function describedOrigin({ source, computed = [] }: ExposedTable, access: Scope[
       return visible ? [{ field: visible, sql }] : [];
     }),
   };
+}
+
+/** A column rule grants a named measure as it does a column, by listing it. */
+function grantedMeasures({ source, measures = [] }: ExposedTable, access: Scope['access']): Set<string> {
+  if (measures.length === 0) return new Set();
+  const fields = measures.map(({ as }): Field => ({ name: as, type: 'INT64', mode: 'NULLABLE' }));
+  const described =
+    source.kind === 'table'
+      ? access.describe({ ...source.table, fields })
+      : access.describe(
+          { ref: { project: source.project, dataset: '', table: source.name }, kind: 'VIEW', fields },
+          { project: source.project, select: source.name },
+        );
+  return new Set(described.fields.map(({ name }) => name));
 }
 
 function relate(table: TypedTable, target: TypedTable | undefined, relation: ExposedRelation, fieldNames: Names): void {

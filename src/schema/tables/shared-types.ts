@@ -17,8 +17,11 @@ import {
   type GraphQLSchema,
 } from 'graphql';
 import { FIELD_TYPES, isOrdered, scalar, type FieldType, type ValueType } from '../../plan/field.ts';
+import { isTime } from '../../plan/calendar.ts';
+import { JSON_TYPES } from '../../plan/json-path.ts';
 import type { NumberStyle } from '../../plan/shape.ts';
 import type { Context } from '../../resolvers/context.ts';
+import { TYPED_VALUES } from '../../resolvers/tables/filters.ts';
 import { literalValue } from '../scalars.ts';
 
 export type Fields = GraphQLFieldConfigMap<unknown, Context>;
@@ -56,6 +59,8 @@ export class SharedTypes {
   readonly #own = new Map<string, GraphQLNamedType>();
   readonly #configs = new Map<string, Fields>();
   readonly sort: GraphQLEnumType;
+  /** For a key or a measure that a request names with `as`: its value, a test of it, and an order by it. */
+  readonly named: { value: GraphQLObjectType; filter: GraphQLInputObjectType; order: GraphQLInputObjectType };
 
   constructor(catalog: GraphQLSchema) {
     this.#catalog = catalog;
@@ -67,6 +72,33 @@ export class SharedTypes {
       this.output(type);
       this.listFilter(type);
     }
+    this.named = this.#namedValueTypes();
+  }
+
+  #namedValueTypes(): SharedTypes['named'] {
+    const of = { type: required(GraphQLString), description: 'The `as` of a key or a measure.' };
+    const fields = {
+      ...Object.fromEntries(
+        Object.entries(TYPED_VALUES).map(([name, type]) => [name, { type: this.output(scalar(type)) }]),
+      ),
+      int: { type: GraphQLInt, description: 'A whole number of any type, as a JSON number.' },
+      float: { type: GraphQLFloat, description: 'A number of any type, as a JSON number.' },
+    };
+    const description = "Select the field of the value's type. Any other is an error.";
+    const tests = { of, ...this.#typedTests(Object.values(TYPED_VALUES)) };
+    return {
+      value: this.#named('GroupValue', (name) => new GraphQLObjectType({ name, description, fields })),
+      filter: this.#named('GroupValueFilter', (name) => new GraphQLInputObjectType({ name, fields: tests })),
+      order: this.#named(
+        'GroupValueOrder',
+        (name) => new GraphQLInputObjectType({ name, fields: { of, sort: { type: required(this.sort) } } }),
+      ),
+    };
+  }
+
+  #typedTests(types: readonly FieldType[]): GraphQLInputFieldConfigMap {
+    const wanted = Object.entries(TYPED_VALUES).filter(([, type]) => types.includes(type));
+    return Object.fromEntries(wanted.map(([name, type]) => [name, { type: this.filter(scalar(type)) }]));
   }
 
   get names(): string[] {
@@ -82,6 +114,13 @@ export class SharedTypes {
     const all = this.#configs.get(typeName) ?? this.builtIn<GraphQLObjectType>(typeName).toConfig().fields;
     this.#configs.set(typeName, all);
     return Object.fromEntries(Object.entries(all).filter(([name]) => names.includes(name)));
+  }
+
+  /** The same for one of its input types. */
+  inputsOf(typeName: string, ...names: string[]): GraphQLInputFieldConfigMap {
+    const all = this.builtIn<GraphQLInputObjectType>(typeName).getFields();
+    const wanted = Object.values(all).filter(({ name }) => names.includes(name));
+    return Object.fromEntries(wanted.map(({ name, type, description }) => [name, { type, description }]));
   }
 
   /** For one value that is not a struct, here and below. */
@@ -120,6 +159,13 @@ export class SharedTypes {
       const bound = { type: this.filter(scalar(value.rangeOf ?? 'DATE')) };
       return { start: bound, end: bound };
     }
+    if (value.type === 'JSON') {
+      const path = { type: required(GraphQLString), description: 'Such as plan, or items[0].price.' };
+      const fields = { path, ...this.#typedTests(JSON_TYPES) };
+      const description = 'Tests a value inside JSON, read as the type that is named. A value of another type is NULL.';
+      const type = this.#named('JSONPathFilter', (name) => new GraphQLInputObjectType({ name, description, fields }));
+      return { at: { type: listOf(type), description: 'Each of these holds.' } };
+    }
     if (!isOrdered(scalar(value.type))) return {};
     const type = this.#scalar(value.type);
     const comparisons = COMPARISONS.slice(0, value.type === 'BOOL' ? 2 : undefined);
@@ -128,6 +174,7 @@ export class SharedTypes {
       ...Object.fromEntries(comparisons.map((name) => [name, { type, description: untyped[name]?.description }])),
       in: { type: listOf(type), description: untyped.in?.description },
       notIn: { type: listOf(type), description: untyped.notIn?.description },
+      ...(isTime(value.type) && { within: untyped.within }),
       ...(value.type === 'STRING' &&
         Object.fromEntries(Object.entries(untyped).filter(([name]) => TEXT_TESTS.includes(name)))),
     };
