@@ -32,6 +32,7 @@ const mirror = z
     select: z.string().min(1).optional(),
     columns: z.array(z.string().min(1)).min(1).optional(),
     where: filter.optional(),
+    clustering: z.array(z.string().min(1)).min(1).optional(),
     ...copySettings,
   })
   .refine((each) => (each.table === undefined) !== (each.select === undefined), 'needs one of table and select')

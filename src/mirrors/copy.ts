@@ -115,6 +115,7 @@ export class Copy {
   async close(): Promise<void> {
     await this.#ticking;
     if (this.#state.kind === 'refreshing') await this.#state.done.catch(() => {});
+    await this.table?.close();
     await this.#changes.onIdle();
   }
 

@@ -19,6 +19,7 @@ import { mirrorOf } from './mirror.ts';
 import { asOfOf, copyReader, versionOf } from './reader.ts';
 import { FORMAT, type CopyStore } from './store.ts';
 import { unknownWrite } from './touches.ts';
+import { useOf } from './mirror.ts';
 
 export type { CopyStatus as MirrorStatus };
 
@@ -49,7 +50,7 @@ export class Mirrors {
   async start(services: ScopeServices, onProgress?: (line: string) => void): Promise<void> {
     const kinds = new Map(kindsOf(services.config).map((kind) => [keyOf(kind, services.config), kind]));
     this.history = await ReadHistory.open(services.config.dataDir, services.logger);
-    const saved = await this.#store.restore([...kinds.keys()]);
+    const saved = await this.#store.restore([...kinds.keys()], (plan) => useOf(plan, services.config));
     if (kinds.size === 0) return;
     const journal = new Journal(services, this.#store, this.#copies);
     const queue = new PQueue({ concurrency: FETCHES_AT_ONCE });

@@ -1,10 +1,12 @@
 import type { MirrorConfig } from '../config/mirrors.ts';
-import { badInput } from '../errors.ts';
+import { badInput, quoted } from '../errors.ts';
 import { columnsRead, ownPaths } from '../plan/coverage.ts';
 import { findField, projectFields, resolvePath, type Field } from '../plan/field.ts';
 import { bindFilter } from '../plan/filter.ts';
 import {
+  baseOf,
   columnPath,
+  isGrouped,
   mapBaseReads,
   mapSelects,
   predicatePaths,
@@ -26,6 +28,10 @@ import {
   type PartKey,
   type Refusal,
 } from './kind.ts';
+import { resourceOf } from '../auth/reads.ts';
+import type { Config } from '../config.ts';
+import { tableUse, type TableUse } from '../duckdb/layout/layout.ts';
+import { cellOrderOf } from '../plan/values/order.ts';
 
 /** A mirror holds an origin's own rows: all of them, or those of some columns that pass a filter. */
 export function mirrorOf(config: MirrorConfig, origin: Origin): CopyKind {
@@ -42,8 +48,21 @@ export function mirrorOf(config: MirrorConfig, origin: Origin): CopyKind {
   };
 }
 
+/** How the copy of a plan will be read. */
+export function useOf({ select }: CopyPlan, config: Config): TableUse {
+  const use = tableUse(config, resourceOf(baseOf(select.from)));
+  // A rollup's rows are groups, which nothing looks up.
+  if (isGrouped(select.from)) return { pinned: use.pinned, linked: [], isExposed: false };
+  const mirror = config.mirrors.find((each) => (each.table ?? each.select) === sourceName(select.from));
+  return { ...use, clustering: mirror?.clustering };
+}
+
 /** The chosen columns, with those of the filter, the key and the parts, less those that only BigQuery can compare. */
-function planOf({ columns, where: filter }: MirrorConfig, rows: RowSource, partKey: PartKey | undefined): CopyPlan {
+function planOf(
+  { columns, where: filter, clustering = [] }: MirrorConfig,
+  rows: RowSource,
+  partKey: PartKey | undefined,
+): CopyPlan {
   const { owner, fields: all } = columnsOf(rows);
   const where = filter && bindFilter(filter, { owner, fields: all });
   const chosen = columns?.map((path) => resolvePath(all, path, owner));
@@ -53,6 +72,15 @@ function planOf({ columns, where: filter }: MirrorConfig, rows: RowSource, partK
     leaves.filter((fieldPath) => !fieldPath.some(({ type, collation }) => collation || type === 'UNKNOWN')),
   );
   if (fields.length === 0) throw badInput(`${owner} has no column that a mirror can hold.`);
+  const unsortable = clustering.find(
+    (name) => !fields.some((field) => field === findField(fields, name) && cellOrderOf(field)),
+  );
+  if (unsortable !== undefined) {
+    throw badInput(
+      `The mirror's clustering names ${quoted(unsortable)}, which is not a column of ${owner} that it holds and can sort by.`,
+      'Name top-level columns of text, bytes, integers, NUMERIC, booleans, dates or times.',
+    );
+  }
   const partField = partKey && findField(fields, columnPath(partKey.column));
   return { select: selectRows(rows, { fields, where }), partField };
 }

@@ -75,16 +75,15 @@ export function copyReader(routing: Routing, origin: Reader<Plan>): Reader<Plan>
       const expired = (): GadwallError =>
         cursorExpired('the copy that it was reading has been refreshed or is too old');
       const page = await run(plan, context, request.wantsTotal ? 2 : 1, async (opened) => {
-        const version = positionsOf(opened);
-        const keyed = await withSoleKey(opened);
-        const bySoleKey = keyed !== opened.plan;
-        if (after && (after.version !== version || after.bySoleKey !== bySoleKey)) throw expired();
-        const found = await opened.reader.page(keyed, { ...request, after: after?.inner }, context);
-        if (after && positionsOf(opened) !== version) throw expired();
+        const steady = withoutPositions(opened);
+        const current = (): string => (steady ? '' : positionsOf(opened));
+        const version = current();
+        if (after && after.version !== version) throw expired();
+        const found = await opened.reader.page(steady ?? opened.plan, { ...request, after: after?.inner }, context);
+        if (after && current() !== version) throw expired();
         return {
           ...(await withTotal(found, request, () => opened.reader.count(opened.plan, context.signal))),
-          positionAfter: (row: number) =>
-            ({ kind: 'mirror', version, bySoleKey, inner: found.positionAfter(row) }) as const,
+          positionAfter: (row: number) => ({ kind: 'mirror', version, inner: found.positionAfter(row) }) as const,
         };
       });
       if (!page && after) throw expired();
@@ -131,8 +130,6 @@ export function asOfOf(choice: LocalChoice): number {
 
 interface OpenCopies extends LocalChoice {
   readonly reader: LocalReader;
-  /** The key that the origin of the outermost rows declares, where that is one column. */
-  readonly soleKey: string | undefined;
   /** Only the first call counts. */
   readonly letGo: () => Promise<unknown>;
 }
@@ -151,16 +148,21 @@ function openCopies(choice: LocalChoice, snapshots: Snapshots): OpenCopies {
     ...read,
     from: withUniqueKey(source, [...keyOf(source), POSITION.name]),
   }));
-  const key = choice.plan.from.kind === 'table' ? keyOf(choice.plan.from) : [];
-  return { ...choice, plan, reader, soleKey: key.length === 1 ? key[0] : undefined, letGo };
+  return { ...choice, plan, reader, letGo };
 }
 
-/** Pages in the order of one column are found much faster. Gives the same plan where that cannot be had. */
-async function withSoleKey({ plan, used, soleKey }: OpenCopies): Promise<Select> {
+/**
+ * The plan without the positions of its outermost rows, which a refresh changes. The reader then knows a row by its key
+ * or its place in the storage order, and last by its values. Undefined where it needs the positions.
+ */
+function withoutPositions({ plan, used }: OpenCopies): Select | undefined {
   const { from } = plan;
-  if (soleKey === undefined || from.kind !== 'table') return plan;
-  const isUnique = await used.get(tableId(from.table.ref))?.table.isUnique(soleKey);
-  return isUnique ? { ...plan, from: withUniqueKey(from, [soleKey]) } : plan;
+  if (from.kind !== 'table') return undefined;
+  const key = from.key?.slice(0, -1) ?? [];
+  if (key.length === 0 && !used.get(tableId(from.table.ref))?.table.stored.layout?.order.length) return undefined;
+  const fields = from.table.fields.filter((field) => field !== POSITION);
+  const table = { ...from.table, fields, primaryKey: undefined };
+  return { ...plan, from: { ...from, table, key: key.length > 0 ? key : undefined } };
 }
 
 function keyOf(source: TableSource): string[] {

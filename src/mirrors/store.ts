@@ -11,7 +11,7 @@ import type { Query } from '../duckdb/session.ts';
 import { GadwallError } from '../errors.ts';
 import type { Field } from '../plan/field.ts';
 import { quoteText } from '../sql/duckdb-types.ts';
-import { CopyTable, layoutOf, type CopyFile, type CopyRecord } from './table.ts';
+import { CopyTable, columnsSql, type CopyFile, type CopyRecord } from './table.ts';
 import { attachSql } from '../duckdb/layout/layout.ts';
 
 /** Part of every copy's key, so that a copy in another format is made again. */
@@ -38,6 +38,7 @@ export class CopyStore {
   readonly #logger: Logger;
   #database: Promise<Database> | undefined;
   #lastNumber = 0;
+  #useOf: CopyFile['useOf'] | undefined;
   #saving: Promise<unknown> = Promise.resolve();
   readonly #unsaved = new Map<string, Promise<void>>();
 
@@ -50,7 +51,8 @@ export class CopyStore {
   }
 
   /** The tables that these copies had when the gateway last ran. Every other copy is removed. */
-  async restore(keys: readonly string[]): Promise<Map<string, CopyTable>> {
+  async restore(keys: readonly string[], useOf: CopyFile['useOf']): Promise<Map<string, CopyTable>> {
+    this.#useOf = useOf;
     const names = await readdir(this.#directory).catch(() => [] as string[]);
     const files = names.flatMap((name) => {
       const [, key, number = 0] = OWN_FILE.exec(name) ?? [];
@@ -119,7 +121,9 @@ export class CopyStore {
       while (!(await fits())) await (remedies.shift() ?? (() => Promise.reject(this.#full())))();
     };
     try {
-      await scratch.run(`ATTACH ${quoteText(path)} AS ${catalog}; CREATE TABLE ${catalog}.rows (${layoutOf(fields)})`);
+      await scratch.run(
+        `ATTACH ${quoteText(path)} AS ${catalog}; CREATE TABLE ${catalog}.rows (${columnsSql(fields)})`,
+      );
       const columns = fields.map((_, index) => columnAt(index));
       for await (const part of parts) {
         const query = selectFrom(part, columns);
@@ -187,6 +191,9 @@ export class CopyStore {
       database,
       catalog,
       byteCount: 0,
+      useOf: this.#useOf as CopyFile['useOf'],
+      hasRoomToDouble: (): boolean => this.usedBytes + file.byteCount <= this.#maxBytes,
+      warn: (err: unknown) => this.#logger.warn({ err }, 'A copy could not be sorted or indexed'),
       measure: async () => resize(await sizeOf(path)),
       remove: async () => {
         // The file goes even where the engine has closed first.

@@ -2,11 +2,11 @@ import { randomBytes } from 'node:crypto';
 import type { Database } from '../duckdb/database.ts';
 import { LocalReader } from '../duckdb/reader/local-reader.ts';
 import type { Snapshots } from '../duckdb/reader/snapshots.ts';
-import type { StoredTable } from '../duckdb/reader/stored-table.ts';
+import { ROW_ID, type StoredTable } from '../duckdb/reader/stored-table.ts';
 import { queryOf } from '../duckdb/relation.ts';
 import type { Query, Session } from '../duckdb/session.ts';
 import type { TableInfo } from '../plan/catalog.ts';
-import type { Field } from '../plan/field.ts';
+import { findField, type Field } from '../plan/field.ts';
 import type { Predicate } from '../plan/plan.ts';
 import { newScope } from '../sql/compile.ts';
 import { duckDbType, quoteName } from '../sql/duckdb-types.ts';
@@ -15,6 +15,10 @@ import { predicateSql } from '../sql/predicate.ts';
 import type { CopyPlan, Spans } from './kind.ts';
 import type { Division } from './parts.ts';
 import type { PartSign } from './signs.ts';
+import PQueue from 'p-queue';
+import { layoutOf, type TableUse } from '../duckdb/layout/layout.ts';
+import { orderSql, valueSql } from '../duckdb/layout/runs.ts';
+import { Upkeep, type WriteReach } from '../duckdb/layout/upkeep.ts';
 
 // No column of BigQuery can have these names.
 /** Tells a row from all others, for as long as it stays in the copy. */
@@ -95,6 +99,10 @@ export interface CopyFile {
   readonly byteCount: number;
   measure(): Promise<void>;
   remove(): Promise<void>;
+  /** What the configuration says of how a copy of this plan will be read. */
+  useOf(plan: CopyPlan): TableUse;
+  hasRoomToDouble(): boolean;
+  warn(error: unknown): void;
 }
 
 /**
@@ -115,8 +123,12 @@ export class CopyTable {
   readonly stored: StoredTable;
   /** Kept between reads, since it lets small reads share a statement. */
   readonly reader: LocalReader;
+  readonly upkeep: Upkeep;
   readonly #rows: string;
-  readonly #keys = new Map<string, { checkedUpTo: number; isUnique: Promise<boolean> }>();
+  /** The table under its own names, with the part column. */
+  readonly #table: StoredTable;
+  /** Changes take turns with the sorting that is done in the background. */
+  readonly #turns = new PQueue({ concurrency: 1 });
   #holders = 1;
 
   constructor(file: CopyFile, { record, contents }: SavedTable, snapshots: Snapshots) {
@@ -124,10 +136,38 @@ export class CopyTable {
     this.record = record;
     this.contents = contents;
     this.#rows = `${file.catalog}.rows`;
-    const { fields } = record.plan.select;
+    const {
+      partField,
+      select: { fields },
+    } = record.plan;
     this.fields = [...fields, POSITION];
-    const columns = [...fields.map(({ name }, index) => `c${index} AS ${quoteName(name)}`), quoteName(POSITION.name)];
-    this.stored = { name: `(SELECT ${columns.join(', ')} FROM ${this.#rows})`, columns: [], hasRowId: false };
+    const hasRowId = !findField(fields, ROW_ID.name);
+    const columns = this.fields.map((field, index) => ({
+      field,
+      type: field,
+      typeSql: duckDbType(field),
+      storedName: field === POSITION ? POSITION.name : `c${index}`,
+    }));
+    const outputs = columns.map(({ field, storedName }) => `${quoteName(storedName)} AS ${quoteName(field.name)}`);
+    const partitioning = partField && { column: partField.name, requireFilter: false };
+    const declared = { ...record.table, fields, partitioning };
+    const layout = layoutOf(declared, file.useOf(record.plan), true);
+    const part = { field: { ...POSITION, name: PART }, type: POSITION, typeSql: '' };
+    this.#table = { name: this.#rows, columns: [...columns, part], hasRowId: true, layout };
+    const name = `(SELECT ${[...outputs, ...(hasRowId ? [ROW_ID.name] : [])].join(', ')} FROM ${this.#rows})`;
+    this.stored = { name, columns, hasRowId, layout: hasRowId ? layout : undefined };
+    this.upkeep = new Upkeep({
+      database: file.database,
+      table: async () => this.#table,
+      inTurn: (_, work) => this.#turns.add(work),
+      transaction: async (signal, _, work) => {
+        await file.database.transaction(work, signal);
+        await file.database.run(`CHECKPOINT ${file.catalog}`).catch(() => {});
+        await file.measure();
+      },
+      hasRoom: () => file.hasRoomToDouble(),
+      warn: (error) => file.warn(error),
+    });
     this.reader = readerOf(() => this, [this], snapshots);
   }
 
@@ -136,7 +176,7 @@ export class CopyTable {
     const { select, partField } = record.plan;
     const part = `${quoteName(PART)} ${partField ? duckDbType(partField) : 'BOOLEAN'}`;
     await file.database.run(`
-      CREATE TABLE ${file.catalog}.rows (${layoutOf(select.fields)}, ${part}, ${quoteName(POSITION.name)} BIGINT);
+      CREATE TABLE ${file.catalog}.rows (${columnsSql(select.fields)}, ${part}, ${quoteName(POSITION.name)} BIGINT);
       CREATE TABLE ${file.catalog}.saved (json VARCHAR)`);
     const contents = { rowCount: 0, fetchedUpTo: 0, nextPosition: 0, positions: newId() };
     return new CopyTable(file, { record, contents }, snapshots);
@@ -164,23 +204,27 @@ export class CopyTable {
   }
 
   async letGo(): Promise<void> {
-    if (--this.#holders === 0) await this.file.remove();
+    if (--this.#holders > 0) return;
+    await this.close();
+    await this.file.remove();
   }
 
   async apply({ record, removed, fetched, inserted }: Patch, signal?: AbortSignal): Promise<void> {
     const before = this.contents;
-    const after = await this.file.database.transaction(async (session) => {
-      const gone = await this.#remove(session, removed);
-      let contents = { ...before, rowCount: before.rowCount - gone, positions: gone ? newId() : before.positions };
-      if (fetched) contents = await this.#append(session, contents, fetched);
-      contents = { ...contents, fetchedUpTo: contents.nextPosition };
-      for (const rows of inserted) contents = await this.#append(session, contents, rows);
-      await this.#save(session, { record, contents });
-      return contents;
-    }, signal);
+    const reach = removed || before.nextPosition > before.fetchedUpTo ? 'change' : 'append';
+    const after = await this.#write(reach, () =>
+      this.file.database.transaction(async (session) => {
+        const gone = await this.#remove(session, removed);
+        let contents = { ...before, rowCount: before.rowCount - gone, positions: gone ? newId() : before.positions };
+        if (fetched) contents = await this.#append(session, contents, fetched);
+        contents = { ...contents, fetchedUpTo: contents.nextPosition };
+        for (const rows of inserted) contents = await this.#append(session, contents, rows);
+        await this.#save(session, { record, contents });
+        return contents;
+      }, signal),
+    );
     if (after.positions !== before.positions || after.rowCount !== before.rowCount) this.version = newId();
     [this.record, this.contents] = [record, after];
-    if (after.positions !== before.positions) await this.#forgetRepeatedKeys();
     // Rows take far more room in the log. Later patches are left to DuckDB's own checkpoints, which readers can delay.
     if (before.nextPosition === 0) await this.file.database.run(`CHECKPOINT ${this.file.catalog}`).catch(() => {});
     await this.file.measure();
@@ -194,28 +238,20 @@ export class CopyTable {
 
   /** Adds rows that were inserted through the gateway. The next patch takes them out again. */
   async insert(rows: Query): Promise<void> {
-    this.contents = await this.file.database.session((session) => this.#append(session, this.contents, rows));
+    this.contents = await this.#write('append', () =>
+      this.file.database.session((session) => this.#append(session, this.contents, rows)),
+    );
     this.version = newId();
   }
 
-  /** Whether a column tells the rows apart. BigQuery does not enforce a key, so each row is checked, once. */
-  isUnique(column: string): Promise<boolean> {
-    const { checkedUpTo = 0, isUnique: wasUnique = Promise.resolve(true) } = this.#keys.get(column) ?? {};
-    const { nextPosition } = this.contents;
-    if (checkedUpTo === nextPosition) return wasUnique;
-    const [key, { name: rows }] = [quoteName(column), this.stored];
-    const added = `SELECT ${key} FROM ${rows} WHERE ${quoteName(POSITION.name)} >= ${checkedUpTo}`;
-    const suspects = checkedUpTo === 0 ? '' : `WHERE ${key} IS NULL OR ${key} IN (${added})`;
-    const sql = `SELECT 1 FROM ${rows} ${suspects} HAVING count(DISTINCT ${key}) = count(*)`;
-    const isUnique = wasUnique
-      .then(async (was) => was && (await this.file.database.all(sql)).length > 0)
-      .catch(() => false);
-    this.#keys.set(column, { checkedUpTo: nextPosition, isUnique });
-    return isUnique;
+  /** Stops the work that is done in the background. */
+  close(): Promise<void> {
+    return this.upkeep.close();
   }
 
-  async #forgetRepeatedKeys(): Promise<void> {
-    for (const [column, { isUnique }] of this.#keys) if (!(await isUnique)) this.#keys.delete(column);
+  async #write<T>(reach: WriteReach, work: () => Promise<T>): Promise<T> {
+    const endWait = this.upkeep.expectWrite(reach);
+    return this.#turns.add(() => (endWait(), Upkeep.write([[this.upkeep, reach]], work)));
   }
 
   /** Also removes the rows that stood in for inserts. Gives the number of rows. */
@@ -255,7 +291,9 @@ export class CopyTable {
     // Long runs of one value take no room.
     const part = key && division?.bucket ? `date_trunc('${division.bucket}', ${key})` : (key ?? 'NULL');
     const position = `${contents.nextPosition} + row_number() OVER () - 1`;
-    const sql = `INSERT INTO ${this.#rows} SELECT ${columns}, ${part}, ${position} FROM (${rows.sql}) AS _new(${columns})`;
+    const order = orderSql((this.#table.layout?.order ?? []).map((name) => valueSql(this.#table, name)));
+    const sorted = `FROM (${rows.sql}) AS _new(${columns})${order}`;
+    const sql = `INSERT INTO ${this.#rows} SELECT ${columns}, ${part}, ${position} FROM (${sorted})`;
     return withRows(contents, await session.run({ ...rows, sql }));
   }
 
@@ -276,6 +314,7 @@ export function readerOf(
       database: (tables[0] as CopyTable).file.database,
       epoch: () => tables.map(({ version }) => version).join(),
       stored: async (ref) => tableOf(ref).stored,
+      upkeepOf: (ref) => tableOf(ref).upkeep,
       isRepeatable: async () => true,
     },
     snapshots,
@@ -283,7 +322,7 @@ export function readerOf(
 }
 
 /** Columns go by number, since DuckDB and BigQuery differ in which names they allow. */
-export function layoutOf(fields: readonly Field[]): string {
+export function columnsSql(fields: readonly Field[]): string {
   return fields.map((field, index) => `c${index} ${duckDbType(field)}`).join(', ');
 }
 

@@ -4,9 +4,9 @@ import fc from 'fast-check';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { Session } from '../../src/duckdb/session.ts';
 import { apiKey, secured, withCallers, writesOf } from '../auth/support.ts';
-import { eventually } from '../mirrors/mirrored.ts';
+import { eventually, withMirrors } from '../mirrors/mirrored.ts';
 import { startGateway, temporaryDirectory } from '../support/gateway.ts';
-import { column, embeddedTarget, useTarget } from '../support/targets.ts';
+import { bigQueryTarget, column, embeddedTarget, useTarget } from '../support/targets.ts';
 
 // Tables are kept sorted and indexed, and reads that follow that order take short cuts. A view of a table takes none.
 
@@ -289,5 +289,34 @@ test('a served file and a loaded one are sorted as they are read', async () => {
     const reads = [newest(100, 'acme'), newest(300, 'Acme')];
     await eventually(async () => expect(await statementsOf(() => together(t.admin, table, reads))).toHaveLength(1));
     expect((await together(t.admin, table, reads)).map(({ rows }) => rows[0].n)).toEqual(['98', '299']);
+  }
+});
+
+test("a mirror's look-ups and short pages share statements, and agree with BigQuery's", async () => {
+  const rows = Array.from({ length: 300 }, (_, n) => ({
+    id: `e${(n * 7919) % 1000}`,
+    tenant: TENANTS[n % 3],
+    at: timeAt(n >> 3),
+    n: String(n),
+    price: String(n / 4),
+  }));
+  const table = 'test-project.data.events';
+  const config = { ...configOf(table, [{ table, key: ['id'] }]), mirrors: [{ table }] };
+  const t = withCallers(await bigQueryTarget({ events: { fields, rows } }, config));
+  onTestFinished(t.stop);
+  await withMirrors(t.admin).until('FRESH', table);
+  for (const reads of [
+    TENANTS.slice(0, 4).map((tenant, n) => ({
+      ...newest(10 * (n + 1), tenant),
+      orderBy: [...NEWEST, { column: 'id' }],
+      first: 9,
+    })),
+    rows.slice(0, 4).map(({ id }) => withId(id, 'acme')),
+  ]) {
+    await eventually(async () => expect(await statementsOf(() => together(t.admin, table, reads))).toHaveLength(1));
+    const direct = await Promise.all(
+      reads.map((args) => t.admin.rows({ table, ...args, options: { maxStalenessMs: 0 } })),
+    );
+    expect((await together(t.admin, table, reads)).map((page) => page.rows)).toEqual(direct);
   }
 });

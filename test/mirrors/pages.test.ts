@@ -45,20 +45,52 @@ test('groups in the order of a float sum can be paged', async () => {
   expect([...first.rows, ...rest.rows]).toEqual(orders(10).map(({ id }) => ({ id, mean: Number(id) })));
 });
 
-test("a mirror's cursor expires once the copy is replaced, overtaken or not allowed", async () => {
+test("a mirror's cursor expires once the copy is overtaken or not allowed", async () => {
   const { start } = await upstream();
   const gateway = await start({ mirrorStore: { writeDelay: '1m' } });
   await gateway.until('FRESH');
-  for (const [change, options] of [
-    [() => gateway.refresh()],
-    [() => {}, SOURCE],
-    [() => gateway.remove({ column: 'id', eq: 10 })],
-  ]) {
+  for (const [change, options] of [[() => {}, SOURCE], [() => gateway.remove({ column: 'id', eq: 10 })]]) {
     const after = (await gateway.ask({ first: 4 }, PAGE_INFO)).pageInfo.endCursor;
     expect(await gateway.ask({ first: 2, after })).toMatchObject({ isMirrored: true, rows: orders(2, 5) });
     await change();
     await expect(gateway.ask({ after, options })).rejects.toMatchObject({ code: 'CURSOR_EXPIRED' });
   }
+});
+
+test.each([
+  ['a key that is not unique', keyed],
+  ['no key', {}],
+])('a cursor on a table with %s survives a refresh that brings its rows in another order', async (_, key) => {
+  const rows = [...orders(9), ...orders(9), { ...order(2), amount: '99' }];
+  const { start, table } = await upstream({ orders: { fields: orderFields, rows, ...key } });
+  const gateway = await start();
+  await gateway.until('FRESH');
+  const found = [];
+  for (let after; found.length < rows.length; await gateway.refresh()) {
+    const page = await gateway.ask({ first: 3, after }, PAGE_INFO);
+    expect([page.isMirrored, page.rows.length > 0]).toEqual([true, true]);
+    found.push(...page.rows);
+    after = page.pageInfo.endCursor;
+    table.replace(rows.reverse());
+  }
+  expect(sorted(found)).toEqual(sorted(rows));
+});
+
+test('a mirror is stored in the order of its clustering, which must name its columns', async () => {
+  const { start } = await upstream({
+    orders: { fields: orderFields, rows: orders(4), clustering: { fields: ['tenant'] } },
+  });
+  for (const [clustering, ids] of [
+    [undefined, [2, 4, 1, 3]],
+    [['amount'], [1, 2, 3, 4]],
+  ]) {
+    const gateway = await start({ mirrors: [{ table: ORDERS, clustering }] });
+    await gateway.until('FRESH');
+    expect((await gateway.ask()).rows).toEqual(ids.map(order));
+    await gateway.stop();
+  }
+  const gateway = await start({ mirrors: [{ table: ORDERS, columns: ['id'], clustering: ['tenant'] }] });
+  expect((await gateway.until('FAILED')).error).toContain('clustering names "tenant"');
 });
 
 test("BigQuery's cursor keeps going to BigQuery", async () => {

@@ -1,9 +1,9 @@
 import type { Config } from '../../config.ts';
-import { candidateResources, containsResource } from '../../config/grant-scope.ts';
+import { candidateResources, containsResource, nameOf, type Resource } from '../../config/grant-scope.ts';
 import type { TableInfo } from '../../plan/catalog.ts';
 import { findField, type Field } from '../../plan/field.ts';
 import type { Filter } from '../../plan/filter.ts';
-import { parseTableId, tableId, type TableRef } from '../../plan/ids.ts';
+import { parseTableId, tableId } from '../../plan/ids.ts';
 import { cellOrderOf } from '../../plan/values/order.ts';
 import { quoteText } from '../../sql/duckdb-types.ts';
 
@@ -24,6 +24,8 @@ export interface TableUse {
   /** The columns by which relations find its rows. */
   readonly linked: readonly string[];
   readonly isExposed: boolean;
+  /** A mirror's own, which takes the place of both the pinned columns and the table's clustering. */
+  readonly clustering?: readonly string[];
 }
 
 /** How a table's rows should lie in DuckDB. Each name is that of a column whose cells `cellOrderOf` can compare. */
@@ -42,7 +44,7 @@ const TIE_BREAKERS = 2;
 
 export type DeclaredTable = Pick<TableInfo, 'fields' | 'primaryKey' | 'clustering' | 'partitioning' | 'foreignKeys'>;
 
-export function tableUse(config: Pick<Config, 'projects' | 'roles' | 'expose'>, ref: TableRef): TableUse {
+export function tableUse(config: Pick<Config, 'projects' | 'roles' | 'expose'>, ref: Resource): TableUse {
   const rules = Object.values(config.roles)
     .flatMap(({ grants }) => grants)
     .filter(({ on }) => candidateResources(on, config).some((scope) => containsResource(scope, ref)))
@@ -52,11 +54,11 @@ export function tableUse(config: Pick<Config, 'projects' | 'roles' | 'expose'>, 
   const [first] = rules.flat().toSorted((a, b) => rulesWith(b).length - rulesWith(a).length);
   const sharing = first === undefined ? [] : rulesWith(first);
   const isThis = (id: string | undefined): boolean =>
-    id !== undefined && !/^\w+$/.test(id) && tableId(parseTableId(id)) === tableId(ref);
+    id !== undefined && (/^\w+$/.test(id) ? id : tableId(parseTableId(id))) === nameOf(ref);
   const relations = config.expose.flatMap((entry) => Object.values(entry.relations ?? {}));
   return {
     pinned: sharing[0]?.filter((name) => sharing.every((rule) => rule.includes(name))) ?? [],
-    key: config.expose.find(({ table }) => isThis(table))?.key,
+    key: config.expose.find(({ sql, name, table }) => isThis(sql ? name : table))?.key,
     linked: relations.filter(({ table }) => isThis(table)).flatMap(({ on }) => Object.values(on)),
     isExposed: config.expose.some(({ sql, table, dataset, project }) =>
       table
@@ -84,7 +86,7 @@ export function layoutOf(table: DeclaredTable, use: TableUse, isCopy: boolean = 
   const key = whole(use.key ?? table.primaryKey);
   const promisedKey = key?.join() === primaryKey?.join() ? undefined : key;
 
-  const grouping = known([...use.pinned, ...(table.clustering ?? [])]);
+  const grouping = known(use.clustering ?? [...use.pinned, ...(table.clustering ?? [])]);
   const declared = known([table.partitioning?.column ?? '']);
   const time = declared.length > 0 || grouping.length === 0 ? declared : timeOf(fields, whole(table.primaryKey));
   const leading = [...grouping, ...time];

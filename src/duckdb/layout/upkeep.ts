@@ -20,6 +20,8 @@ export interface UpkeepHost {
   inTurn(signal: AbortSignal, work: () => Promise<void>): Promise<void>;
   /** Commits work that changes no value. With `renumbers`, it gives rows new ids. */
   transaction(signal: AbortSignal, renumbers: boolean, work: (session: Session) => Promise<unknown>): Promise<unknown>;
+  /** Whether there is room on disk to store the rows a second time, or an index of them. */
+  hasRoom?(): boolean;
   /** Reads stay right after a failure, and only run more slowly. */
   warn(error: unknown): void;
 }
@@ -214,7 +216,7 @@ export class Upkeep {
       signal,
     );
     const rows = Number(count?.rows);
-    if (Number(count?.stored) < ROW_GROUP_SIZE) return;
+    if (Number(count?.stored) < ROW_GROUP_SIZE || this.#host.hasRoom?.() === false) return;
     const maxRows = Date.now() < this.#givenUp.until ? this.#givenUp.rows / 2 : Infinity;
 
     let run = order.length > 0 ? runToSortFrom(await survey(database, table, order, signal), maxRows) : undefined;

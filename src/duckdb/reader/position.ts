@@ -15,7 +15,7 @@ export type Position =
   | SnapshotPosition
   // In the rows after `keys`, which are paged as if they had no key because theirs turned out to repeat.
   | { readonly kind: 'repeatedKey'; readonly keys?: readonly Cell[]; readonly inner: Position }
-  | { readonly kind: 'mirror'; readonly version: string; readonly bySoleKey: boolean; readonly inner: Position }
+  | { readonly kind: 'mirror'; readonly version: string; readonly inner: Position }
   | FederatedPosition
   | { readonly kind: 'embeddedResult'; readonly row: number }
   | BigQueryResultPosition
