@@ -87,6 +87,7 @@ export async function startServices(config: Config, output: Logger, options: Sta
             id,
             config: project,
             engine,
+            keys: state.idempotencyKeys,
             logger,
           }));
       connectors.set(id, spans?.connector(connector) ?? connector);

@@ -3,7 +3,8 @@ import type { Param } from '../plan/plan.ts';
 import { atMostOneSql, holdsPrimaryKey, upsertKey } from '../plan/repeated-keys.ts';
 import type { RowWrite } from '../plan/write.ts';
 import { newScope } from './compile.ts';
-import type { Dialect } from './dialect.ts';
+import type { Cell } from '../plan/values/cell.ts';
+import type { Bind, Dialect } from './dialect.ts';
 import { predicateSql, type ExpressionScope } from './predicate.ts';
 
 export interface CompiledWrite {
@@ -31,9 +32,11 @@ export interface ColumnStorage {
   /** A stored value as its column takes it. */
   value(sql: string, field: Field): string;
   defaultOf(field: Field): string;
+  /** Binds a value that an update sets, where a plain parameter will not do. */
+  bind?(value: Cell, field: Field, bind: Bind): string;
 }
 
-const AS_STORED: ColumnStorage = {
+export const AS_STORED: ColumnStorage = {
   row: (alias) => alias,
   value: (sql) => sql,
   defaultOf: (field) => `(${field.defaultValue ?? 'NULL'}\n)`,
@@ -50,7 +53,7 @@ export function compileUpdateOrDelete(
   if (write.kind === 'delete') return { sql: `DELETE FROM ${table} WHERE ${predicateSql(write.where, scope)}`, params };
   const set = write.set.map(
     ({ field, value }) =>
-      `${dialect.quote(field.name)} = ${value === null ? 'NULL' : storage.value(scope.bind(value, field), field)}`,
+      `${dialect.quote(field.name)} = ${value === null ? 'NULL' : storage.value(storage.bind?.(value, field, scope.bind) ?? scope.bind(value, field), field)}`,
   );
   return { sql: `UPDATE ${table} SET ${set.join(', ')} WHERE ${predicateSql(write.where, scope)}`, params };
 }

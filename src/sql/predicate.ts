@@ -2,7 +2,7 @@ import { GadwallError } from '../errors.ts';
 import { scalar, type Field, type ValueType } from '../plan/field.ts';
 import { limitMark } from '../plan/run-time-limits.ts';
 import type { Column, Expression, Over, Predicate, SortKey, TimeBucket } from '../plan/plan.ts';
-import type { Bind, Dialect } from './dialect.ts';
+import { spelledOutList, type Bind, type Dialect } from './dialect.ts';
 
 /** Where an expression is being written. */
 export interface ExpressionScope {
@@ -137,7 +137,11 @@ function dropsCollation(
   { dialect }: ExpressionScope,
 ): boolean {
   if (exact !== 'stored') return exact === 'derived';
-  return !dialect.declaresCollation || [...column.fieldPath, column.type as Field].some(({ collation }) => collation);
+  return !dialect.declaresCollation || isCollated(column);
+}
+
+function isCollated({ fieldPath, type }: Column): boolean {
+  return [...fieldPath, type as Field].some(({ collation }) => collation);
 }
 
 function subjectSql(test: PredicateOf<'compare' | 'in' | 'match'>, scope: ExpressionScope): string {
@@ -166,6 +170,8 @@ function comparisonSql(test: PredicateOf<'compare'>, scope: ExpressionScope): st
   return guardsNaN && operator[0] === '>' ? `(${comparison} AND NOT ${scope.dialect.isNaN(sql)})` : comparison;
 }
 
+const MAX_COLLATED_PARAMETERS = 1000;
+
 function membershipSql(test: PredicateOf<'in'>, scope: ExpressionScope): string {
   const { column } = test;
   if (test.values.length === 0) return 'FALSE';
@@ -173,7 +179,13 @@ function membershipSql(test: PredicateOf<'in'>, scope: ExpressionScope): string 
   if (values.length === 0) return comparisonSql({ kind: 'compare', column, operator: '=', value: 'NaN' }, scope);
   const map = sideOf(test, scope);
   const context = { bind: scope.bind, depth: scope.depth, map };
-  return scope.dialect.inList(map(subjectSql(test, scope)), values, scalar(column.type.type), context);
+  const [subject, type] = [map(subjectSql(test, scope)), scalar(column.type.type)];
+  if (!scope.dialect.declaresCollation || !isCollated(column) || dropsCollation(test, scope))
+    return scope.dialect.inList(subject, values, type, context);
+  // BigQuery's IN UNNEST refuses collated text. Mapping the values makes a list too long to spell out a subquery.
+  return values.length <= MAX_COLLATED_PARAMETERS
+    ? spelledOutList(subject, values, type, context)
+    : scope.dialect.inList(subject, values, type, { ...context, map: (sql) => map(`CAST(${sql} AS STRING)`) });
 }
 
 function matchSql(test: PredicateOf<'match'>, scope: ExpressionScope): string {

@@ -91,6 +91,7 @@ test('every change to a table is made, and its rows stay', async () => {
   };
   await bq.create('ddl.before', [...FIELDS, field('n', 'INT64', { defaultValue: 1 })], { options });
   await bq.insert('ddl.before', [{ id: 1, n: 5, price: 2 }]);
+  h.double.settings.streamingLockMs = 0;
   const cleared = { partitioning, labels: { b: '2' }, clustering: null, primaryKey: null, description: 'new' };
   for (const change of [
     () => ({ kind: 'setOptions', options: cleared }),

@@ -62,11 +62,26 @@ export function callContext({ cap = 10 * GB, ...more } = {}) {
   return { signal, timeoutMs: 0, transport: 'AUTO', labels: {}, meter, usage: { servedBy: new Set() }, ...more };
 }
 
+/** The locks and notes that one file's connectors share, as replicas do. */
+function keysInMemory() {
+  const [records, holders] = [new Map(), new Map()];
+  return {
+    hold(id, signal, work) {
+      const run = () => (
+        signal.throwIfAborted(),
+        work(records.get(id), async (record) => void records.set(id, record))
+      );
+      return holders.set(id, (holders.get(id) ?? Promise.resolve()).then(run, run)).get(id);
+    },
+  };
+}
+
 /** A double and an engine for one test file. Faults, settings, the log and connectors last for one test. */
 export function useBigQuery(options = {}) {
   const connectors = [];
   let started;
   let settings;
+  const keys = keysInMemory();
   const harness = {
     double: undefined,
     dataDir: '',
@@ -79,6 +94,7 @@ export function useBigQuery(options = {}) {
         id,
         config: bigQueryProject.parse({ ...base, retries: { minDelay: 1, maxDelay: 5 }, ...config }),
         engine: started.engine,
+        keys,
         logger: pino({ level: 'debug' }, { write: (line) => logs.push(line) }),
       });
       connectors.push(connector);

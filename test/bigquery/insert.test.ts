@@ -204,8 +204,61 @@ test('a table or column that is really gone is not waited for', async () => {
   expect((await failureOf(bq.writer.rows(write, callContext()))).code).toBe('NOT_FOUND');
 });
 
-test('with an apiEndpoint and no grpcEndpoint, an insert is UNSUPPORTED', async () => {
-  const [name] = emptyTable();
-  const error = await failureOf((await h.writer({ grpcEndpoint: undefined })).insert(name, [{ id: 1 }]));
-  expect(error).toMatchObject({ code: 'UNSUPPORTED', details: { hint: expect.stringContaining('grpcEndpoint') } });
+test('inserts keep one connection open, and each still says what its missing cells mean', async () => {
+  const [name, table] = emptyTable({
+    fields: [field('id', 'INT64'), field('n', 'INT64', { defaultValueExpression: '7' })],
+  });
+  const bq = await h.writer();
+  const stop = new AbortController();
+  await bq.insert(name, [{ id: 1, n: null }], callContext({ signal: stop.signal }));
+  stop.abort();
+  await bq.insert(name, [{ id: 2, n: 1 }, { id: 3 }]);
+  expect(h.double.log.of('AppendRows')).toHaveLength(1);
+  await bq.insert(name, [{ n: 2 }]);
+  expect(table.rows().map(({ n }) => n)).toEqual([null, '1', '7', '2']);
+  expect([h.double.log.of('AppendRows').length, h.double.log.writeStreamsCreated]).toEqual([2, 1]);
+});
+
+test.each(['DATE', 'TIMESTAMP'])(
+  'a %s outside the partitions that Storage Write takes is inserted once',
+  async (type) => {
+    const fields = [field('id', 'INT64'), field('at', type)];
+    const [name, table] = emptyTable({ fields, timePartitioning: { type: 'DAY', field: 'at' } });
+    const bq = await h.writer();
+    const at = (day) => (type === 'DATE' ? day : `${day}T00:00:00Z`);
+    const today = { id: 1, at: at(new Date().toISOString().slice(0, 10)) };
+    await bq.insert(name, [today]);
+    expect(h.double.log.queries).toEqual([]);
+    const key = idempotencyKey();
+    for (const _ of range(2))
+      await bq.insert(
+        name,
+        [
+          { ...today, id: 2 },
+          { id: 3, at: at('1999-12-31') },
+        ],
+        key.context(),
+      );
+    await bq.insert(name, [{ id: 4, at: at('2150-01-01') }]);
+    expect(idsOf(table.rows()).sort()).toEqual(range(4));
+  },
+);
+
+test('with no grpcEndpoint, every type is inserted by SQL', async () => {
+  const [name] = emptyTable({ fields: apiFields(everyTypeFields) });
+  const bq = await h.writer({ grpcEndpoint: undefined });
+  expect(await bq.insert(name, everyTypeRows)).toBe(everyTypeRows.length);
+  expect(await bq.rows(name)).toEqual(everyTypeRows);
+});
+
+test('with no grpcEndpoint, rows too many for one statement still show together', async () => {
+  const table = h.double.addTable('large.t', numbered(0));
+  const rows = range(16).map((id) => ({ id: String(id), kind: '\u0001'.repeat(100_000) }));
+  const bq = await h.writer({ grpcEndpoint: undefined });
+  h.double.faults.failJob({ reason: 'invalid', skip: 1 });
+  await failureOf(bq.insert('large.t', rows));
+  expect(table.rows()).toEqual([]);
+  await bq.insert('large.t', rows);
+  expect(await bq.rows('large.t')).toEqual(rows);
+  expect(await bq.listTables('large')).toHaveLength(1);
 });

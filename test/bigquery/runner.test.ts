@@ -14,7 +14,7 @@ const PAGE = { first: 3, offset: 0, wantsTotal: true, wantsCursors: true, maxByt
 const resultOf = ({ ref }) => ({ kind: 'jobResult', project: h.double.project, job: ref });
 const idsOn = (page) => idsOf(JSON.parse(`[${page.rows.bytes.toString().slice(0, -1)}]`));
 
-test('a query is limited to its price, and its rows are read without running it again', async () => {
+test('a query is limited to its price and some headroom, and its rows are read without running it again', async () => {
   const [bq, context] = [await h.writer(), callContext()];
   const job = await bq.finish(bq.start(bq.query(SELECT, { priority: 'BATCH' }), context, 60_000));
   expect(job).toMatchObject({
@@ -27,9 +27,9 @@ test('a query is limited to its price, and its rows are read without running it 
   });
   expect(job.configuration).toMatchObject({
     jobTimeoutMs: '60000',
-    query: { priority: 'BATCH', maximumBytesBilled: String(10 * MB) },
+    query: { priority: 'BATCH', maximumBytesBilled: String(76.5 * MB) },
   });
-  expect(context.meter.reservations).toEqual([{ asked: 10 * MB, settled: 10 * MB }]);
+  expect(context.meter.reservations).toEqual([{ asked: 76.5 * MB, settled: 10 * MB }]);
   const { results } = bq.jobs;
   const first = await results.page(resultOf(job), PAGE, callContext());
   const second = await results.page(resultOf(job), { ...PAGE, after: first.positionAfter(2) }, callContext());

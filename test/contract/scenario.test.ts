@@ -47,6 +47,12 @@ describeEachConnector('a table from creation to deletion', {}, (t) => {
     });
   });
 
+  test('widen a column, which BigQuery refuses for hours after an insert', async () => {
+    const change = 'setColumnType: { column: "amount", type: BIGNUMERIC }';
+    const { fields } = await mutate(`alterTable(id: "${id('sales')}", change: { ${change} }) { fields { type } }`);
+    expect(fields[3].type).toBe('BIGNUMERIC');
+  });
+
   test('insert, upsert, update and delete', async () => {
     const table = `table: "${id('sales')}"`;
     const counts = await t.data(`mutation {
@@ -67,7 +73,6 @@ describeEachConnector('a table from creation to deletion', {}, (t) => {
     const changes = [
       'addColumn: { name: "note", type: STRING, defaultValue: "none" }',
       'renameColumn: { from: "status", to: "stage" }',
-      'setColumnType: { column: "amount", type: BIGNUMERIC }',
       'setColumnDescription: { column: "amount", description: "In euros" }',
       'setColumnDefault: { column: "stage", value: null }',
       'setOptions: { description: "All sales" }',

@@ -94,11 +94,12 @@ test('ALTER TABLE takes the rows along', async () => {
     'ALTER COLUMN id SET DATA TYPE NUMERIC',
     'ALTER COLUMN id DROP NOT NULL',
     "ALTER COLUMN label SET DEFAULT 'x'",
-    'ADD PRIMARY KEY (id) NOT ENFORCED',
     "SET OPTIONS (labels = [('a', 'b')])",
     'RENAME TO u',
   ];
   await run(`${actions.map((action) => `ALTER TABLE d.t ${action};`).join('')} INSERT d.u (id) VALUES (0.5)`);
+  await run('ALTER TABLE d.u ADD PRIMARY KEY (id) NOT ENFORCED');
+  await expect(run('ALTER TABLE d.u RENAME TO v')).rejects.toThrow('primary key');
   expect(stored('d.u')).toEqual([
     ['1', 'a', []],
     ['2', 'none', []],

@@ -11,9 +11,15 @@ import { createWriter } from './write/writer.ts';
 type BigQueryOptions = Omit<Project, 'billingProject'>;
 
 /** Fails on a missing or malformed credential or CA file. Makes no network call. */
-export async function createBigQueryConnector({ id, config, engine, logger }: BigQueryOptions): Promise<Connector> {
+export async function createBigQueryConnector({
+  id,
+  config,
+  engine,
+  keys,
+  logger,
+}: BigQueryOptions): Promise<Connector> {
   const billingProject = config.billingProject ?? id;
-  const services = createServices({ id, billingProject, config, engine, logger: logger.child({ project: id }) });
+  const services = createServices({ id, billingProject, config, engine, keys, logger: logger.child({ project: id }) });
   const { catalog } = services;
   return {
     project: { id, engine: 'BIGQUERY', billingProject, writable: config.writable },

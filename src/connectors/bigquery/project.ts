@@ -2,6 +2,7 @@ import type { Logger } from 'pino';
 import type { BigQueryProjectConfig } from '../../config/bigquery.ts';
 import type { Engine } from '../../duckdb/engine.ts';
 import type { Usage } from '../../duckdb/reader/reader.ts';
+import type { IdempotencyKeys } from '../../state/idempotency.ts';
 
 /** What every part of the connector knows of its project. */
 export interface Project {
@@ -10,6 +11,8 @@ export interface Project {
   readonly billingProject: string;
   readonly config: BigQueryProjectConfig;
   readonly engine: Engine;
+  /** Locks and notes that replicas share. */
+  readonly keys: IdempotencyKeys;
   readonly logger: Logger;
 }
 

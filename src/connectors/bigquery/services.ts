@@ -9,6 +9,7 @@ import { StreamPool } from './storage/write-api.ts';
 import { Network } from './wire/network.ts';
 import { RestClient } from './wire/rest.ts';
 import { AccessTokens } from './wire/tokens.ts';
+import { TableActivity } from './write/activity.ts';
 
 /** One project's clients for BigQuery's APIs. */
 export interface BigQueryClients extends JobServices {
@@ -19,6 +20,7 @@ export interface BigQueryClients extends JobServices {
   readonly connection: StorageConnection;
   readonly storage: ReadApi;
   readonly streams: StreamPool;
+  readonly activity: TableActivity;
   close(): Promise<void>;
 }
 
@@ -40,6 +42,7 @@ export function createServices(project: Project): BigQueryClients {
     connection,
     storage: new ReadApi(project, connection),
     streams: new StreamPool(config.write.streams),
+    activity: new TableActivity(project.keys, jobServices.jobs),
     async close() {
       await supervisor.close();
       rest.close();

@@ -14,9 +14,17 @@ for (const [type, decode] of [
 
 /** Decodes a record batch that came apart from its schema, as Storage Read sends them. */
 export function decodeArrow(schemaBytes: Uint8Array, batchBytes: Uint8Array): RecordBatch {
-  const [batch] = RecordBatchReader.from([aligned(schemaBytes), aligned(batchBytes)]).readAll();
+  const [batch] = RecordBatchReader.from([firstMessage(aligned(schemaBytes)), aligned(batchBytes)]).readAll();
   if (!batch) throw new Error('The Arrow message holds no record batch.');
   return batch;
+}
+
+/** A schema can come with an end-of-stream marker, after which a reader would ignore the batch. */
+function firstMessage(schemaBytes: Uint8Array): Uint8Array {
+  const view = new DataView(schemaBytes.buffer, schemaBytes.byteOffset, schemaBytes.byteLength);
+  // The length comes after a continuation marker, except in the oldest format.
+  const lengthAt = view.getInt32(0, true) === -1 ? 4 : 0;
+  return schemaBytes.subarray(0, lengthAt + 4 + view.getInt32(lengthAt, true));
 }
 
 /** Typed arrays need aligned bytes, and a protobuf field starts anywhere. */

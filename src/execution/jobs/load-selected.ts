@@ -75,7 +75,7 @@ async function stageAndLoad(scope: Scope, load: SelectedLoad, request: JobReques
   const { stream, call } = await new Read(scope, () => load.plan, options).stream();
   try {
     checkColumnNames(stream.fields);
-    const format = stream.fields.every(fitsParquet) ? 'PARQUET' : 'ARROW';
+    const format = [...stream.fields, ...(load.options.fields ?? [])].every(fitsParquet) ? 'PARQUET' : 'ARROW';
     await upload.receive(
       Readable.from(bounded(exportRows(stream, format, { engine, signal: call.signal }), engine.maxTempBytes)),
     );

@@ -1,7 +1,10 @@
+import { isIP } from 'node:net';
+import type { ConnectionOptions } from 'node:tls';
 import { Redis } from 'ioredis';
 import type { Logger } from 'pino';
 import type { RedisConfig } from '../../config/redis.ts';
 import { GadwallError, messageOf } from '../../errors.ts';
+import { trustedAuthorities } from '../../outbound.ts';
 
 export type LuaScript<Reply> = (keys: readonly string[], ...args: (string | number)[]) => Promise<Reply>;
 
@@ -18,11 +21,13 @@ export class RedisConnection {
   readonly #timer: NodeJS.Timeout;
   #problem: string | undefined;
 
-  constructor({ url, keyPrefix, lease }: RedisConfig, logger: Logger) {
+  constructor(config: RedisConfig, logger: Logger) {
+    const { url, keyPrefix, lease } = config;
     this.leaseMs = lease;
     this.#logger = logger;
     this.client = new Redis(url, {
       keyPrefix,
+      tls: tlsOptions(config),
       protocol: 2,
       lazyConnect: true,
       // A command that is sent late, or twice, could spend or lock for a request that has been refused.
@@ -100,4 +105,15 @@ export class RedisConnection {
     if (problem !== this.#problem) this.#logger.warn({ problem }, 'Redis cannot be used');
     this.#problem = problem;
   }
+}
+
+/** Hosted servers route by the server name, which Node sends only when it is given one. An address is not a name. */
+function tlsOptions({ url, caBundlePath }: RedisConfig): ConnectionOptions | undefined {
+  const { protocol, hostname } = new URL(url);
+  if (protocol !== 'rediss:') return undefined;
+  const isAddress = hostname.startsWith('[') || isIP(hostname) !== 0;
+  return {
+    servername: isAddress ? undefined : hostname,
+    secureContext: trustedAuthorities(caBundlePath, 'redis.caBundlePath')(),
+  };
 }

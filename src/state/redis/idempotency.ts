@@ -6,6 +6,16 @@ import type { RedisConnection, LuaScript } from './connection.ts';
 
 const RETRY_MS = 50;
 
+/**
+ * Keys: the lease, and who is next in line. Arguments: the holder and the lease's length. The line stops a busy
+ * replica from taking a key again and again while another waits.
+ */
+const TAKE = `
+  if (redis.call('GET', KEYS[2]) or ARGV[1]) ~= ARGV[1] then return 0 end
+  if redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2], 'NX') then redis.call('DEL', KEYS[2]) return 1 end
+  redis.call('SET', KEYS[2], ARGV[1], 'PX', ${RETRY_MS * 10})
+  return 0`;
+
 /** Keys: the lease and the record. Arguments: the holder, the lease's length (0 gives it up), and a record to save. */
 const KEEP = `
   if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end
@@ -15,10 +25,12 @@ const KEEP = `
 /** A key is held by a lease, which its replica renews for as long as it lives. */
 export class RedisIdempotencyKeys implements IdempotencyKeys {
   readonly #redis: RedisConnection;
+  readonly #take: LuaScript<0 | 1>;
   readonly #keep: LuaScript<0 | 1>;
 
   constructor(redis: RedisConnection) {
     this.#redis = redis;
+    this.#take = redis.script('takeKey', TAKE);
     this.#keep = redis.script('keepKey', KEEP);
   }
 
@@ -28,7 +40,7 @@ export class RedisIdempotencyKeys implements IdempotencyKeys {
     const holder = randomUUID();
     for (;;) {
       signal.throwIfAborted();
-      if (await redis.run((client) => client.set(keys[0], holder, 'PX', redis.leaseMs, 'NX'))) break;
+      if (await this.#take([keys[0], `next:${id}`], holder, redis.leaseMs)) break;
       await sleep(RETRY_MS);
     }
     const stopRenewing = redis.repeat(() => this.#keep(keys, holder, redis.leaseMs));

@@ -24,7 +24,7 @@ export interface Failure extends When {
   reset?: boolean;
 }
 
-type Fault = Failure & { kind: string; afterBatches?: number };
+type Fault = Failure & { kind: string; afterBatches?: number; rowCount?: number };
 
 export class Faults {
   #pending: Fault[] = [];
@@ -72,6 +72,11 @@ export class Faults {
   /** A ReadRows call ends with `code` (UNAVAILABLE unless given) once it has sent this many batches. */
   dropStream(failure: Failure & { afterBatches: number }): void {
     this.#pending.push({ ...failure, kind: 'dropStream' });
+  }
+
+  /** A ReadRows message announces this many rows, whatever its batch holds. */
+  miscount(rowCount: number, when: When = {}): void {
+    this.#pending.push({ ...when, rowCount, kind: 'miscount' });
   }
 
   /** An AppendRows call ends with `code` (UNAVAILABLE) at an append: before it takes effect, or `afterEffect`. */

@@ -1,10 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
+import { inDmlQueue } from './dml-queue.ts';
 import { ApiError, asApiError, invalid, invalidQuery, notFound } from './errors.ts';
 import { awaitTurn, type Wanted } from './job-steps.ts';
 import { checkLabels, Job, type JobReference } from './jobs.ts';
 import type { Service } from './service.ts';
-import { readParameters } from './sql/parameters.ts';
+import { holdsNullStruct, readParameters } from './sql/parameters.ts';
 import { prepare, type Prepared } from './sql/query.ts';
 import type { Table } from './table.ts';
 import type { QueryContext } from './sql/bind.ts';
@@ -43,6 +44,8 @@ async function check(
   if (query.query.length > MAX_SQL_LENGTH) throw invalid('The query is too large.');
   if (query.queryParameters?.length > MAX_PARAMETERS) throw invalid('Too many query parameters.');
   const parameters = readParameters(query.queryParameters, query.parameterMode);
+  if (store.settings.refusesNullStructs && parameters.some(({ field, cell }) => holdsNullStruct(field, cell)))
+    throw invalid('A STRUCT parameter needs structValues.');
   const { defaultDataset, destinationTable } = query;
   const prepared = await prepare(standardSql(query), {
     store,
@@ -188,8 +191,8 @@ export async function startQuery(service: Service, wanted: Wanted, configuration
   job.start(async (ended) => {
     if (prepared instanceof ApiError) throw prepared;
     job.statistics = { query: { statementType: prepared.statementType } };
-    checkLimit(query, prepared);
-    await awaitTurn(service, job, sql, ended);
+    const isFederated = /\bEXTERNAL_QUERY\b/i.test(sql);
+    if (!isFederated) checkLimit(query, prepared);
 
     async function run(statement: Prepared): Promise<void> {
       const result = await statement.run(ended);
@@ -198,10 +201,26 @@ export async function startQuery(service: Service, wanted: Wanted, configuration
         await writeDestination(store, query, result!, { defaultDisposition: 'WRITE_EMPTY', location, ended });
         job.result = result;
       } else storeResult(service, job, result);
-      entry.billedBytes += statement.cost.billed;
+      report(statement);
+    }
+
+    function report(statement: Prepared): void {
+      entry.billedBytes += statement.cost.billed + (isFederated ? service.settings.externalQueryBytes : 0);
       job.statistics = { ...job.statistics, ...statisticsOf(statement, entry.billedBytes) };
     }
 
+    if (/^(UPDATE|DELETE|MERGE)$/.test(prepared.statementType)) {
+      return inDmlQueue(prepared.target!, async (hasWaited) => {
+        const snapshot = hasWaited ? await check(service, wanted, query) : prepared;
+        await awaitTurn(service, job, sql, ended);
+        await store.exclusive(async () => {
+          if (await snapshot.commitInserts!(ended)) report(snapshot);
+          // BigQuery runs a statement that conflicts again.
+          else await run(await check(service, wanted, query));
+        });
+      });
+    }
+    await awaitTurn(service, job, sql, ended);
     if (prepared.fields && !query.destinationTable) return run(prepared);
     // A write is bound afresh, to the tables as they are when its turn comes.
     const runChild = childRunner(service, job, entry, ended);

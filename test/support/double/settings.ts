@@ -39,6 +39,16 @@ export const DEFAULT_SETTINGS = {
   appendLatencyMs: 0,
   /** Rows from all but PENDING streams stay in the streaming buffer until the table next changes. */
   bufferWrites: false,
+  /** A table cannot be renamed, nor a column retyped, for this long after Storage Write last wrote to it. */
+  streamingLockMs: 5 * 3600_000,
+  /** A read session's schema ends with Arrow's end-of-stream marker. Whether BigQuery's does is unverified. */
+  marksSchemaEnd: false,
+  /** Refuses a parameter that holds a NULL struct. What BigQuery does is unverified. */
+  refusesNullStructs: false,
+  /** A failed query is answered with 200 and `errors`, as the reply's declaration allows. */
+  errorsInReplies: false,
+  /** What each query with EXTERNAL_QUERY bills besides its tables. No dry run reports it. */
+  externalQueryBytes: 0,
   /** The name of an INT64 column. Storage Write then checks rows and keeps only `table.counted`: `{ rows, idSum }`. */
   countOnlyBy: '',
   tokenLifetimeSeconds: 3600,

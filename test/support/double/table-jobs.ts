@@ -24,7 +24,7 @@ async function runCopy({ store }: Service, job: Job, ended: AbortSignal) {
   const fields = visible(sources[0]!.current.fields);
   const rows = storedRows(
     fields,
-    sources.flatMap(({ settled }) => listRows(reshapeRows(settled, fields))),
+    sources.flatMap(({ copyable }) => listRows(reshapeRows(copyable, fields))),
   );
   const { timePartitioning, rangePartitioning, clustering, tableConstraints } = sources[0]!.options;
   const inherited = { timePartitioning, rangePartitioning, clustering, tableConstraints };

@@ -47,6 +47,7 @@ export interface Written {
   updated?: Rows;
 }
 
+const STREAMING_BUFFER_MS = 90 * 60_000;
 const TIME_TRAVEL_WINDOW = 7n * DAY;
 export const INGESTION_COLUMNS = [
   { name: '_PARTITIONTIME', type: 'TIMESTAMP' },
@@ -78,6 +79,10 @@ export class Table {
   isFromApi = false;
   /** Rows that were written under the setting `countOnlyBy`, and not kept. */
   counted = { rows: 0, idSum: 0n };
+  /** When Storage Write last wrote to it. */
+  streamedAt = -Infinity;
+  /** How many of the last rows came by a stream that shows them at once. */
+  #streamedRows = 0;
   /** Successive additions share one list, of which each version sees a prefix. */
   #grown?: { generated: Rows[]; list: Cell[][]; rows: Rows };
   #versions: { at: bigint; rows: Rows; buffered: number }[] = [];
@@ -125,6 +130,12 @@ export class Table {
   /** The rows outside the streaming buffer. */
   get settled(): Rows {
     return sliceRows(this.current, 0, this.current.count - (this.buffer?.count ?? 0));
+  }
+
+  /** What a copy or an extract sees. Streamed rows can be missing for 90 minutes, though no metadata says so. */
+  get copyable(): Rows {
+    const streamed = nowMs() < this.streamedAt + STREAMING_BUFFER_MS ? this.#streamedRows : 0;
+    return sliceRows(this.current, 0, this.current.count - Math.max(streamed, this.buffer?.count ?? 0));
   }
 
   get sizeFactor(): number {
@@ -186,6 +197,7 @@ export class Table {
     }
     this.lastModifiedTime = Math.max(Number(micros / 1000n), this.lastModifiedTime + 1);
     this.buffer = undefined;
+    this.#streamedRows = 0;
     // Fixes the scale of a pretended size before more rows come.
     void this.sizeFactor;
   }
@@ -209,6 +221,14 @@ export class Table {
     if (!isBuffered) return this.commit(rows, { added: batch }, at);
     const count = buffer.count + added.length;
     this.buffer = { since: buffer.since, count, latest: this.#record(rows, count, batch, at) };
+  }
+
+  /** Appends rows from Storage Write. */
+  addStreamed(added: Cell[][], isPending: boolean, isBuffered: boolean): void {
+    const earlier = this.#streamedRows;
+    this.add(added, isBuffered && !isPending);
+    this.#streamedRows = isPending ? 0 : earlier + added.length;
+    this.streamedAt = nowMs();
   }
 
   replace(rows: PlainRow[] | Generated, at?: string): void {

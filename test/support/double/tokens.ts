@@ -1,7 +1,8 @@
 import { createPublicKey, generateKeyPairSync, randomUUID } from 'node:crypto';
-import { jwtVerify } from 'jose';
+import { decodeJwt, jwtVerify } from 'jose';
 import { ApiError } from './errors.ts';
 import type { Settings } from './settings.ts';
+import type { Store } from './store.ts';
 
 export const PRINCIPAL = 'double@test-project.iam.gserviceaccount.example';
 
@@ -35,6 +36,7 @@ const GRANTS: Record<string, (form: any) => boolean | Promise<boolean>> = {
 export class Tokens {
   /** Valid for as long as the double runs. */
   accessToken = 'double-access-token';
+  #withoutDrive = new Set<string>();
   #expiries = new Map<string, number>();
 
   /** The reply of the token endpoint, or undefined for bad credentials. */
@@ -42,6 +44,8 @@ export class Tokens {
     if (!(await GRANTS[form.grant_type]?.(form))) return undefined;
     const token = `double-${randomUUID()}`;
     this.#expiries.set(token, Date.now() + tokenLifetimeSeconds * 1000);
+    const scope = form.assertion ? decodeJwt(form.assertion).scope : form.scope;
+    if (scope && !/auth\/drive/.test(scope)) this.#withoutDrive.add(token);
     const exchanged = form.subject_token && { issued_token_type: 'urn:ietf:params:oauth:token-type:access_token' };
     return { access_token: token, token_type: 'Bearer', expires_in: tokenLifetimeSeconds, ...exchanged };
   }
@@ -52,6 +56,17 @@ export class Tokens {
     if (token === this.accessToken || (this.#expiries.get(token) ?? 0) > Date.now()) return;
     if (token.includes('.') && (await isSignedByServiceAccount(token))) return;
     throw new ApiError('authError', 'Request had invalid authentication credentials. Expected OAuth 2 access token.');
+  }
+
+  /** A query of a table in Sheets or Drive needs a token that was asked for with a Drive scope. */
+  checkDrive(authorization = '', sql: string, store: Store): void {
+    if (!this.#withoutDrive.has(authorization.replace('Bearer ', ''))) return;
+    const datasets = store.projectIds().flatMap((id) => [...store.datasets(id).values()]);
+    for (const { reference, options } of datasets.flatMap(({ tables }) => [...tables.values()])) {
+      const isInDrive = /(docs|drive)\.google\.com/.test(JSON.stringify(options.externalDataConfiguration ?? ''));
+      if (isInDrive && sql.includes(`${reference.datasetId}.${reference.tableId}`))
+        throw new ApiError('accessDenied', 'Access Denied: Permission denied while getting Drive credentials.');
+    }
   }
 
   expire(): void {

@@ -1,6 +1,6 @@
-import { GadwallError, quoted } from '../../../errors.ts';
+import { GadwallError, hasCode, messageOf, quoted } from '../../../errors.ts';
 import type { TableInfo } from '../../../plan/catalog.ts';
-import { tableId } from '../../../plan/ids.ts';
+import { tableId, type TableRef } from '../../../plan/ids.ts';
 import { googleSqlLiteral } from '../../../sql/googlesql-literal.ts';
 import { googleSql } from '../../../sql/googlesql.ts';
 import type { FieldDefinition, TableChange } from '../../../plan/write.ts';
@@ -9,10 +9,12 @@ import { writeRequest } from '../jobs/sql-request.ts';
 import type { BigQueryClients } from '../services.ts';
 import type { ApiField, ApiTable } from '../wire/api.ts';
 import { hasReason, staleMetadata } from '../wire/errors.ts';
-import { patchResource } from './resources.ts';
+import { findResource, patchResource } from './resources.ts';
 import { apiField, optionsPatch, tablePathOf } from './table-resource.ts';
 
 const { quote } = googleSql;
+/** How long after the last streamed write BigQuery usually lets a table be renamed, or a column retyped. */
+const STREAMING_LOCK_MS = 5 * 3600_000;
 
 export async function runDdl(
   services: BigQueryClients,
@@ -65,10 +67,47 @@ export async function alterTable(
     });
   }
 
+  /** BigQuery does not rename a table that has a primary key, so the key is taken off meanwhile. */
+  async function rename(renamed: TableRef): Promise<void> {
+    const key = (await findResource<ApiTable>(services, path, context.signal))?.tableConstraints?.primaryKey?.columns;
+    const sql = `ALTER TABLE ${quote(tableId(ref))} RENAME TO ${quote(renamed.table)}`;
+    if (!key) return runDdl(services, table, sql, context);
+    const setKey = (on: TableRef, primaryKey: string[] | null): Promise<void> =>
+      patchResource<ApiTable>(services, tablePathOf(on), (now) => optionsPatch({ primaryKey }, now));
+    const restore = (on: TableRef): Promise<void> =>
+      setKey(on, key).catch((error: unknown) => {
+        const message = `${tableId(on)} is left without its primary key (${key.join(', ')}): ${messageOf(error)}`;
+        throw new GadwallError('UNAVAILABLE', message, { hint: 'Set it again with alterTable.' });
+      });
+    await setKey(ref, null);
+    try {
+      // It runs to its end, so that the key goes back on the right name.
+      await runDdl(services, table, sql, { ...context, signal: new AbortController().signal });
+    } catch (error) {
+      await restore((await findResource(services, path).catch(() => true)) ? ref : renamed);
+      throw error;
+    }
+    await restore(renamed);
+  }
+
+  async function explainStreaming(error: unknown): Promise<never> {
+    if (!hasCode(error, 'BAD_INPUT') || !/\sstreaming\b/i.test(error.message)) throw error;
+    const streamedAt = Math.min(Date.now(), (await services.activity.streamedAt(ref, context.signal)) ?? Infinity);
+    const left = streamedAt + STREAMING_LOCK_MS - Date.now();
+    // Past that time, someone else has streamed since, or BigQuery is slow.
+    const retryAfterMs = left > 0 ? left : STREAMING_LOCK_MS;
+    const message = `${tableId(ref)} was streamed to too recently for BigQuery to rename it or change a column's type.`;
+    const wait = `Stop inserting, and try again in about ${Math.ceil(retryAfterMs / 60_000)} minutes.`;
+    throw new GadwallError('UNAVAILABLE', `${message} ${wait}`, {
+      hint: 'BigQuery usually needs 5 hours after the last insert, and for a rename up to 8 days. Or write the rows to a new table.',
+      retryAfterMs,
+    });
+  }
+
   switch (change.kind) {
     case 'renameTo': {
       const renamed = { ...ref, table: change.name };
-      if (!(await services.catalog.getTable(renamed, context.signal))) return bySql(`RENAME TO ${quote(change.name)}`);
+      if (!(await services.catalog.getTable(renamed, context.signal))) return rename(renamed).catch(explainStreaming);
       throw new GadwallError('ALREADY_EXISTS', `${tableId(renamed)} already exists.`);
     }
     case 'addColumn':
@@ -78,7 +117,7 @@ export async function alterTable(
     case 'renameColumn':
       return bySql(`RENAME COLUMN ${quote(change.column.name)} TO ${quote(change.name)}`);
     case 'setColumnType':
-      return bySql(`ALTER COLUMN ${quote(change.column.name)} SET DATA TYPE ${change.type}`);
+      return bySql(`ALTER COLUMN ${quote(change.column.name)} SET DATA TYPE ${change.type}`).catch(explainStreaming);
     case 'dropNotNull':
       return patchField([change.column], { mode: change.column.mode === 'REPEATED' ? 'REPEATED' : 'NULLABLE' });
     case 'setColumnDefault': {

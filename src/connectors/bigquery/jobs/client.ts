@@ -22,7 +22,7 @@ const MAX_PAUSE_MS = 2000;
 const PAUSE_SHARE = 0.25;
 
 export function isDone(job: ApiJob): boolean {
-  return job.status?.state === 'DONE';
+  return job.status?.state === 'DONE' || job.status?.errorResult !== undefined;
 }
 
 export function jobNotFound({ jobId }: JobRef): GadwallError {

@@ -16,6 +16,8 @@ export interface Estimate {
   readonly billable?: number;
   /** Clustering may make the real scan far smaller. */
   readonly isUpperBound: boolean;
+  /** BigQuery does not hold EXTERNAL_QUERY to a byte limit, and cannot price it. */
+  readonly ignoresLimit: boolean;
   readonly reach: SqlReach;
   /** Where the bill will be hidden: the byte limit to try first. It is raised if it proves too low. */
   readonly hiddenBill?: { limit: number };
@@ -27,6 +29,8 @@ export interface DryRunEstimate extends Estimate {
 
 const MB = 2 ** 20;
 const MINIMUM_PER_TABLE = 10 * MB;
+const MIN_HEADROOM = 64 * MB;
+const EXTERNAL_QUERY = /\bEXTERNAL_QUERY\b/i;
 const FIRST_HIDDEN_BILL_LIMIT = 64 * MB;
 
 export function requireSelect({ statementType }: Estimate): void {
@@ -37,8 +41,15 @@ export function requireSelect({ statementType }: Estimate): void {
 }
 
 /** Undefined reserves the cap: BigQuery may prune its way under it, and its refusal is free. */
-export function bytesToReserve({ billable, isUpperBound }: Estimate, cap: number): number | undefined {
+export function bytesToReserve({ billable, isUpperBound, ignoresLimit }: Estimate, cap: number): number | undefined {
+  // As for a script: the whole cap, and a refusal where the part that has a price is past it.
+  if (ignoresLimit) return (billable ?? 0) > cap ? billable : undefined;
   return isUpperBound && (billable ?? 0) > cap ? undefined : billable;
+}
+
+/** For a job that may wait while its tables grow. A hidden bill is charged at its limit, so it gets none. */
+export function headroomFor({ billable = 0, hiddenBill }: Estimate): number {
+  return hiddenBill ? 0 : Math.ceil(billable / 4) + MIN_HEADROOM;
 }
 
 export async function estimateOf(
@@ -51,6 +62,7 @@ export async function estimateOf(
   const job = await jobs.dryRun({ query }, location, signal);
   const statistics = job.statistics?.query ?? {};
   const { statementType = 'UNKNOWN', cacheHit } = statistics;
+  const ignoresLimit = EXTERNAL_QUERY.test(query.query ?? '');
   const isHidden = hidesBill(job);
   const billable = isHidden ? await wholeTablesBill(rest, job, signal) : billableBytes(job);
   // A result that is in BigQuery's cache comes with no list of tables.
@@ -60,8 +72,10 @@ export async function estimateOf(
     statementType,
     billable,
     isUpperBound: isHidden || statistics.totalBytesProcessedAccuracy === 'UPPER_BOUND',
+    ignoresLimit,
     reach: reachOf(listed, query.query ?? ''),
-    hiddenBill: isHidden ? { limit: Math.min(billable ?? Infinity, FIRST_HIDDEN_BILL_LIMIT) } : undefined,
+    hiddenBill:
+      isHidden && !ignoresLimit ? { limit: Math.min(billable ?? Infinity, FIRST_HIDDEN_BILL_LIMIT) } : undefined,
     explanation: {
       statementType,
       fields: statistics.schema && fieldsOf(statistics.schema),
@@ -156,7 +170,7 @@ function reachOf({ statistics, configuration }: ApiJob, sql: string): SqlReach {
     (isDml || DESCRIBED.test(statementType)) &&
     (writes.length > 0 || statementType === 'SELECT' || statementType === 'ASSERT') &&
     referencedTables.length < MOST_TABLES_LISTED &&
-    !/\bEXTERNAL_QUERY\b/i.test(sql) &&
+    !EXTERNAL_QUERY.test(sql) &&
     !(statementType === 'CREATE_TABLE' && /\b(?:COPY|CLONE|LIKE)\b/i.test(sql));
   return {
     reads,

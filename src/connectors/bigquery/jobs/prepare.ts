@@ -6,11 +6,12 @@ import type { JobSpec } from '../../../plan/job.ts';
 import type { CallContext } from '../../../duckdb/reader/reader.ts';
 import { isStored } from '../catalog/table-info.ts';
 import { tableReference } from '../ddl/table-resource.ts';
-import { bytesToReserve } from './estimates.ts';
+import { bytesToReserve, headroomFor } from './estimates.ts';
 import { statementRequest } from './sql-request.ts';
 import type { BigQueryClients } from '../services.ts';
 import { afterWriting, destinationSettings, type SubmissionDraft, type WritingDraft } from './destination.ts';
 import { checkUris, loadDraft } from './load.ts';
+import { dropStaged, mayHaveBufferedRows, resultOfAllRows, stageAllRows } from './streamed-source.ts';
 
 type JobSpecOf<Kind> = Extract<JobSpec, { kind: Kind }>;
 
@@ -30,9 +31,30 @@ export async function draftOf(
       : spec.kind === 'copy'
         ? await copyDraft(services, spec, context)
         : { ...(await loadDraft(services, spec, files, context.signal)), location };
+  const onEnd = spec.destination && (await afterWriting(services, spec.destination, schema, context.signal));
+  return spec.kind === 'copy' ? withBufferedRows(services, spec, { ...draft, onEnd }, context) : { ...draft, onEnd };
+}
+
+/** Makes a copy read from a staging table, where its source may have rows that the job would leave out. */
+async function withBufferedRows(
+  services: BigQueryClients,
+  { source, destination }: JobSpecOf<'copy'>,
+  draft: SubmissionDraft,
+  context: CallContext,
+): Promise<SubmissionDraft> {
+  const table = await storedTable(services, source, context);
+  if (!(await mayHaveBufferedRows(services, table, context.signal))) return draft;
+  const { location } = await services.catalog.requireDataset(destination.ref);
+  // A query cannot write to another location.
+  const staged = await stageAllRows(services, table, location === table.location ? destination.ref : source, context);
   return {
     ...draft,
-    onEnd: spec.destination && (await afterWriting(services, spec.destination, schema, context.signal)),
+    configuration: { copy: { ...draft.configuration.copy, sourceTables: [tableReference(staged)] } },
+    onRefusal: () => dropStaged(services, staged),
+    async onEnd(succeeded) {
+      await dropStaged(services, staged);
+      await draft.onEnd?.(succeeded);
+    },
   };
 }
 
@@ -54,7 +76,7 @@ async function executeDraft(
     throw badInput(`A destination takes the rows of one SELECT, and this is ${statementType}.`);
   }
   context.checkReach?.(estimate.reach);
-  const isScript = statementType === 'SCRIPT' || statementType === 'CALL';
+  const isScript = statementType === 'SCRIPT' || statementType === 'CALL' || estimate.ignoresLimit;
   const target = destination && {
     ...destinationSettings(destination, explanation.fields),
     ...(statement.useLegacySql && { allowLargeResults: true, flattenResults: false }),
@@ -66,7 +88,7 @@ async function executeDraft(
     // A script's estimate covers only the statements that its dry run reached.
     price: isScript
       ? { bytes: undefined, atLeast: explanation.estimatedBytes }
-      : { bytes: bytesToReserve(estimate, context.meter.cap) },
+      : { bytes: bytesToReserve(estimate, context.meter.cap), headroom: headroomFor(estimate) },
     isScript,
   };
 }
@@ -103,16 +125,17 @@ async function extractDraft(
 ): Promise<SubmissionDraft> {
   const { format, compression, csvHeader, csvDelimiter, avroUseLogicalTypes } = spec.options;
   checkUris(spec.uris);
-  const { location } = await storedTable(services, spec.source, context);
+  const table = await storedTable(services, spec.source, context);
+  const isBuffered = await mayHaveBufferedRows(services, table, context.signal);
   const extract = {
-    sourceTable: tableReference(spec.source),
+    sourceTable: tableReference(isBuffered ? await resultOfAllRows(services, table, context) : spec.source),
     destinationUris: [...spec.uris],
     destinationFormat: format === 'NDJSON' ? 'NEWLINE_DELIMITED_JSON' : format,
     compression,
     ...(format === 'CSV' && { printHeader: csvHeader, fieldDelimiter: csvDelimiter }),
     ...(format === 'AVRO' && { useAvroLogicalTypes: avroUseLogicalTypes }),
   };
-  return { configuration: { extract }, location: context.location ?? location };
+  return { configuration: { extract }, location: context.location ?? table.location };
 }
 
 async function storedTable({ catalog }: BigQueryClients, ref: TableRef, { signal }: CallContext): Promise<TableInfo> {

@@ -3,7 +3,7 @@ import { hasCode } from '../../../errors.ts';
 import type { CallContext, Reservation } from '../../../duckdb/reader/reader.ts';
 import { addBytes } from '../project.ts';
 import type { QueryReply } from '../results/replies.ts';
-import { numberOf, type ApiJob, type ApiJobConfiguration } from '../wire/api.ts';
+import { numberOf, type ApiJob, type ApiJobConfiguration, type ApiLoad } from '../wire/api.ts';
 import { BigQueryError, hasReason, jobFailure, outcomeUnknown, retrying } from '../wire/errors.ts';
 import { untilAborted } from '../../../until-aborted.ts';
 import {
@@ -28,9 +28,24 @@ export interface JobSubmission extends Omit<JobObligations, 'reservation'> {
   readonly configuration: ApiJobConfiguration;
   readonly deadlineMs: number;
   /** For a query: what to reserve, or with no `bytes`, the cap. */
-  readonly price?: { readonly bytes: number | undefined; readonly atLeast?: number };
+  readonly price?: {
+    readonly bytes: number | undefined;
+    readonly atLeast?: number;
+    /** More to reserve, as far as the cap and the budgets allow. */
+    readonly headroom?: number;
+  };
   /** For a load: the file to send. */
   readonly file?: string;
+  /** Cleans up where the job was certainly not started. */
+  onRefusal?(): Promise<void>;
+}
+
+/** The right to change a table while no other statement of the gateway's does. */
+export interface Turn {
+  /** Tells whoever comes next which job to wait for. */
+  announce(job: JobRef): Promise<void>;
+  /** Keeps the turn until it is known whether that job exists. */
+  holdUntil(started: Promise<unknown>): void;
 }
 
 const HIDDEN_BILL_STEP = 4;
@@ -62,29 +77,25 @@ export class Queries {
   }
 
   /** Runs one DML or DDL statement to its end. If the job of an earlier attempt succeeds, it is not run again. */
-  async write(request: SqlRequest, context: WriteContext): Promise<ApiJob> {
-    const { jobs, rest } = this.#services;
-    const { meter, signal, attempt, timeoutMs } = context;
+  async write(request: SqlRequest, context: WriteContext, turn?: Turn): Promise<ApiJob> {
     const earlier = await this.#earlierJob(context);
     if (earlier) return earlier;
-
-    const estimate = await this.dryRun(request, signal);
+    const estimate = await this.dryRun(request, context.signal);
+    const location = estimate.explanation.location ?? request.location;
     const run = (bytes: number | undefined): Promise<ApiJob> =>
-      retrying(rest.retries, 'restart', undefined, async () => {
-        const ref = jobs.newRef(estimate.explanation.location ?? request.location);
-        await attempt?.saveNote(JSON.stringify(ref));
-        signal.throwIfAborted();
-        const configuration = { query: request.query };
-        const starting = this.start({ ref, configuration, deadlineMs: timeoutMs, price: { bytes } }, context);
-        await untilAborted(starting, signal).catch((error: unknown) => {
-          if (!signal.aborted) throw error;
-          // The job can be cancelled only once BigQuery has answered.
-          void Promise.allSettled([starting]).then(() => this.#cancel(ref));
-          throw outcomeUnknown(signal.reason, { bigQueryJobId: ref.jobId });
-        });
-        return this.#waitFor(ref, context);
-      });
-    return explained(request, withByteLimit(estimate, meter.cap, run));
+      this.#runToEnd({ configuration: { query: request.query }, price: { bytes } }, location, context, turn);
+    return explained(request, withByteLimit(estimate, context.meter.cap, run));
+  }
+
+  /** Runs an upload to its end. If the job of an earlier attempt succeeds, no file is prepared. */
+  async load(
+    context: WriteContext,
+    prepare: () => Promise<{ load: ApiLoad; file: string; location?: string }>,
+  ): Promise<ApiJob> {
+    const earlier = await this.#earlierJob(context);
+    if (earlier) return earlier;
+    const { load, file, location } = await prepare();
+    return this.#runToEnd({ configuration: { load }, file }, location, context);
   }
 
   /** Starts a job of any kind exactly once, and leaves it with the supervisor. */
@@ -93,8 +104,9 @@ export class Queries {
     const { ref, price, file, isScript, warnings, onEnd } = submission;
     const { query, labels } = submission.configuration;
     const { signal } = context;
+    if (signal.aborted) await submission.onRefusal?.();
     signal.throwIfAborted();
-    const reservation = price && (await reserve(context, price.bytes, price.atLeast));
+    const reservation = price && (await reservePrice(context, price));
     const configuration = {
       ...submission.configuration,
       ...jobSettings(project, submission.deadlineMs, { ...context.labels, ...labels }),
@@ -110,13 +122,38 @@ export class Queries {
       return job;
     } catch (error) {
       if (error instanceof BigQueryError && isRefusal(error)) {
-        await reservation?.settle(0);
+        await Promise.all([reservation?.settle(0), submission.onRefusal?.()]);
         throw error;
       }
       // The job may exist all the same.
       this.#supervisor.adopt(ref, obligations);
       throw outcomeUnknown(error, { bigQueryJobId: ref.jobId });
     }
+  }
+
+  #runToEnd(
+    job: Omit<JobSubmission, 'ref' | 'deadlineMs'>,
+    location: string | undefined,
+    context: WriteContext,
+    turn?: Turn,
+  ): Promise<ApiJob> {
+    const { jobs, rest } = this.#services;
+    const { signal, attempt, timeoutMs } = context;
+    return retrying(rest.retries, 'restart', undefined, async () => {
+      const ref = jobs.newRef(location);
+      await attempt?.saveNote(JSON.stringify(ref));
+      await turn?.announce(ref);
+      signal.throwIfAborted();
+      const starting = this.start({ ...job, ref, deadlineMs: timeoutMs }, context);
+      turn?.holdUntil(starting);
+      await untilAborted(starting, signal).catch((error: unknown) => {
+        if (!signal.aborted) throw error;
+        // The job can be cancelled only once BigQuery has answered.
+        void Promise.allSettled([starting]).then(() => this.#cancel(ref));
+        throw outcomeUnknown(signal.reason, { bigQueryJobId: ref.jobId });
+      });
+      return this.#waitFor(ref, context);
+    });
   }
 
   async #estimate(request: SqlRequest, signal: AbortSignal): Promise<DryRunEstimate> {
@@ -165,7 +202,7 @@ export class Queries {
   async #earlierJob(context: WriteContext): Promise<ApiJob | undefined> {
     const note = context.attempt?.note;
     const ref = note === undefined ? undefined : (JSON.parse(note) as JobRef);
-    if (!ref || !(await this.#services.jobs.find(ref))) return undefined;
+    if (!ref?.jobId || !(await this.#services.jobs.find(ref))) return undefined;
     return this.#waitFor(ref, context).catch((error: unknown) => {
       if (error instanceof BigQueryError && error.endedJob) return undefined;
       throw error;
@@ -206,6 +243,25 @@ async function reserve({ meter, signal }: CallContext, bytes?: number, atLeast?:
   return reservation;
 }
 
+async function reservePrice(
+  context: CallContext,
+  { bytes, atLeast, headroom = 0 }: NonNullable<JobSubmission['price']>,
+): Promise<Reservation> {
+  if (bytes && headroom > 0 && bytes < context.meter.cap) {
+    try {
+      return await reserve(context, Math.min(bytes + headroom, context.meter.cap));
+    } catch (error) {
+      if (!hasCode(error, 'COST_LIMIT')) throw error;
+    }
+  }
+  return reserve(context, bytes, atLeast);
+}
+
+/** The byte limit that would have done, where BigQuery says so in refusing a job. */
+export function bytesRequired(message: string): number | undefined {
+  return numberOf(/(\d+) or higher required/.exec(message)?.[1]);
+}
+
 /**
  * Runs a job under the byte limit that its estimate gives, and again under a higher one where BigQuery refuses that,
  * which is free. A hidden bill is charged at its job's limit, so that limit starts low and rises in steps.
@@ -223,9 +279,8 @@ async function withByteLimit<T>(
       return await run(bytes);
     } catch (error) {
       if (bytes === undefined || bytes >= cap || !hasReason(error, 'bytesBilledLimitExceeded')) throw error;
-      const required = numberOf(/(\d+) or higher required/.exec(error.message)?.[1]);
       // The table grew, or a cached result lapsed, since the dry run.
-      if (!hiddenBill) return run(required);
+      if (!hiddenBill) return run(bytesRequired(error.message));
       // An earlier version of a table can be larger than the table is now.
       hiddenBill.limit = Math.min(bytes * HIDDEN_BILL_STEP, billable > bytes ? billable : Infinity);
       bytes = belowCap(hiddenBill.limit);

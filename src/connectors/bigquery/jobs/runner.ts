@@ -8,6 +8,7 @@ import { numberOf, type ApiJob, type ApiProblem, type ApiTableReference } from '
 import { jobFailure } from '../wire/errors.ts';
 import { jobNotFound, jobRefOf, isDone } from './client.ts';
 import { SKIPPED_LABEL } from './load.ts';
+import { bytesRequired } from './queries.ts';
 import { createJobResults } from './results.ts';
 import { draftOf } from './prepare.ts';
 import type { Labels } from '../../../plan/catalog.ts';
@@ -68,9 +69,17 @@ export function createJobRunner(services: BigQueryClients): JobRunner {
       const files = project.engine.tempFiles();
       try {
         const { location, ...draft } = await draftOf(services, spec, files, context);
-        const ref = jobs.newRef(location, attempt?.id);
-        await attempt?.saveNote(JSON.stringify(ref));
-        return await describeOwn(ref, await queries.start({ ...draft, ref, deadlineMs }, context));
+        const submit = async (id: string | undefined, price = draft.price): Promise<JobInfo> => {
+          const ref = jobs.newRef(location, id);
+          await attempt?.saveNote(JSON.stringify(ref));
+          return describeOwn(ref, await queries.start({ ...draft, ref, price, deadlineMs }, context));
+        };
+        const job = await submit(attempt?.id);
+        const isRefused = job.error?.reason === 'bytesBilledLimitExceeded' && draft.price?.bytes !== undefined;
+        const bytes = isRefused ? bytesRequired(job.error?.message ?? '') : undefined;
+        if (bytes === undefined || bytes > context.meter.cap) return job;
+        // A table outgrew the headroom since the dry run. The refusal was free, and changed nothing.
+        return await submit(attempt && `${attempt.id}_grown`, { ...draft.price, bytes });
       } finally {
         await files.remove();
       }
@@ -125,7 +134,7 @@ function jobInfoOf(ref: JobRef, job: ApiJob, labels: Labels, annotations: JobAnn
   return {
     ref,
     kind: configuration.load ? 'LOAD' : configuration.extract ? 'EXTRACT' : configuration.copy ? 'COPY' : 'QUERY',
-    state: status.state === 'DONE' || status.state === 'RUNNING' ? status.state : 'PENDING',
+    state: isDone(job) ? 'DONE' : status.state === 'RUNNING' ? 'RUNNING' : 'PENDING',
     error: (failure?.reason === 'stopped' && annotations?.stoppedFor) || failure,
     warnings: [...(annotations?.warnings ?? []), ...others],
     user: job.user_email,

@@ -3,8 +3,8 @@ import type { Field } from '../../../plan/field.ts';
 import type { JobRef } from '../../connector.ts';
 import { fieldsOf } from '../catalog/fields.ts';
 import { jobRefOf, type JobServices } from '../jobs/client.ts';
-import { numberOf, type ApiQueryResponse } from '../wire/api.ts';
-import { connectionFailure, retrying } from '../wire/errors.ts';
+import { numberOf, type ApiProblem, type ApiQueryResponse } from '../wire/api.ts';
+import { connectionFailure, jobFailure, retrying } from '../wire/errors.ts';
 import type { RestCall } from '../wire/rest.ts';
 
 /** An answer of jobs.query or getQueryResults. */
@@ -57,13 +57,16 @@ export async function getResultsOnce(
 }
 
 /** Makes a call that answers with rows. DuckDB parses the answer, so that no row becomes an object. */
-export async function fetchReply({ project, rest }: JobServices, call: RestCall): Promise<QueryReply> {
+export async function fetchReply(services: JobServices, call: RestCall): Promise<QueryReply> {
+  const { project, rest } = services;
   const [{ text: body }, database] = await Promise.all([rest.exchange(call), project.engine.scratch()]);
   const query = { sql: ALL_BUT_ROWS, values: [body], types: [VARCHAR] };
   const [parsed] = await database.all<{ head: string; count: string | null }>(query);
   if (!parsed) throw connectionFailure('BigQuery', 'the answer was not JSON');
   const head = JSON.parse(parsed.head) as ApiQueryResponse;
   const rowCount = Number(parsed.count);
+  const problem = rowCount === 0 && (await failureIn(services, head, call.signal));
+  if (problem) throw jobFailure(problem);
   return {
     isComplete: head.jobComplete === true,
     job: jobRefOf(head.jobReference),
@@ -76,4 +79,15 @@ export async function fetchReply({ project, rest }: JobServices, call: RestCall)
     bytesProcessed: numberOf(head.totalBytesProcessed),
     bytesBilled: numberOf(head.totalBytesBilled),
   };
+}
+
+/** A reply lists failures and warnings alike, so its job has the last word. */
+async function failureIn(
+  { jobs }: JobServices,
+  { jobComplete, jobReference, errors: [first] = [] }: ApiQueryResponse,
+  signal: AbortSignal | undefined,
+): Promise<ApiProblem | undefined> {
+  if (!jobComplete || !first) return undefined;
+  const job = jobRefOf(jobReference);
+  return job ? (await jobs.get(job, signal)).status?.errorResult : first;
 }

@@ -79,9 +79,13 @@ async function* batchesOf(
     const start = Math.max(0, skip - seen);
     const end = Math.min(block.rowCount, skip + take - seen);
     seen += block.rowCount;
-    if (start >= end) continue;
+    // A batch that is said to be empty is decoded all the same, to be sure.
+    if (start >= end && (block.rowCount > 0 || !block.batch?.length)) continue;
     if (!schema || !block.batch) throw failureOf('internalError', 'BigQuery sent rows that are not Arrow.');
     const batch = decodeArrow(schema, block.batch);
+    if (batch.numRows !== block.rowCount)
+      throw failureOf('internalError', `BigQuery announced ${block.rowCount} rows, and sent ${batch.numRows}.`);
+    if (start >= end) continue;
     yield end - start === block.rowCount ? batch : batch.slice(start, end);
     if (seen >= skip + take) return;
   }

@@ -1,6 +1,6 @@
 import type { TableRef } from '../../../plan/ids.ts';
 import type { Project } from '../project.ts';
-import { hasReason, hasRemedy } from '../wire/errors.ts';
+import { failureOf, hasReason, hasRemedy } from '../wire/errors.ts';
 import { tablePath, type StorageConnection } from './connection.ts';
 
 export interface SessionRequest {
@@ -63,7 +63,7 @@ export class ReadApi {
   /** Why no session can be opened, where that is known without trying. */
   get obstacle(): string | undefined {
     if (!this.#project.config.read.storage) return 'read.storage is off';
-    if (!this.#connection.endpoint) return 'apiEndpoint is set and grpcEndpoint is not';
+    if (this.#connection.obstacle) return this.#connection.obstacle;
     return this.#refusal && Date.now() < this.#refusal.until ? this.#refusal.why : undefined;
   }
 
@@ -88,6 +88,7 @@ export class ReadApi {
       signal,
     } as const;
     try {
+      await this.#connection.requireReachable(signal);
       const session = await this.#connection.unary<ApiSession>(call);
       return {
         streams: (session.streams ?? []).map(({ name }) => name),
@@ -96,6 +97,8 @@ export class ReadApi {
         estimatedRows: session.estimatedRowCount,
       };
     } catch (error) {
+      // To a reader, an API that cannot be reached is one that is not offered.
+      if (hasReason(error, 'unreachable')) throw failureOf('notImplemented', error.message);
       this.#noteRefusal(error);
       throw error;
     }
@@ -116,7 +119,7 @@ export class ReadApi {
           const { rowCount = 0, arrowRecordBatch, arrowSchema, stats } = next.value;
           row += rowCount;
           if (rowCount > 0) idleCalls = 0;
-          const batch = rowCount > 0 ? arrowRecordBatch?.serializedRecordBatch : undefined;
+          const batch = arrowRecordBatch?.serializedRecordBatch;
           yield { rowCount, batch, schema: arrowSchema?.serializedSchema, progress: stats?.progress };
         }
         return;

@@ -3,6 +3,7 @@ import PQueue from 'p-queue';
 import type { TableInfo } from '../../../plan/catalog.ts';
 import { tableId, type TableRef } from '../../../plan/ids.ts';
 import { failureOf } from '../wire/errors.ts';
+import type { Duplex } from './channel.ts';
 import { tablePath, type StorageConnection } from './connection.ts';
 
 interface CommitReply {
@@ -43,10 +44,37 @@ function call<T>(target: WriteTarget, method: string, request: Record<string, un
   return target.connection.unary({ method: `BigQueryWrite/${method}`, request, routing, signal: target.signal });
 }
 
+/** An AppendRows call that outlasts its insert. It keeps the writer schema that it began with. */
+export interface KeptCall {
+  readonly schema: string;
+  /** Undefined where the call has ended meanwhile. */
+  take(): Duplex<AppendReply> | undefined;
+}
+
+export interface AppendReply {
+  readonly error?: { readonly code?: number; readonly message?: string };
+  readonly rowErrors?: readonly { readonly index?: number; readonly message?: string }[];
+}
+
+/** BigQuery closes an idle connection after a while, and limits how many are open. */
+const KEEP_CALL_MS = 5 * 60_000;
+
+export function keepCall(call: Duplex<AppendReply>, schema: string): KeptCall {
+  const idle = setTimeout(call.cancel, KEEP_CALL_MS).unref();
+  return {
+    schema,
+    take() {
+      clearTimeout(idle);
+      return call.isOpen() ? call : undefined;
+    },
+  };
+}
+
 /** A committed stream that no request is on its way to, and the number of rows in it. */
 export interface IdleStream {
   readonly stream: string;
   readonly offset: number;
+  readonly call?: KeptCall;
 }
 
 interface TableStreams {
@@ -55,13 +83,22 @@ interface TableStreams {
   readonly turns: PQueue;
 }
 
+export function dropStreams(idle: IdleStream[]): void {
+  for (const { call } of idle.splice(0)) call?.take()?.cancel();
+}
+
 const MAX_TABLES = 1000;
 const IDLE_MS = 30 * 60_000;
 
 /** Committed streams kept between inserts, since BigQuery creates only 10,000 an hour. */
 export class StreamPool {
   readonly #streamsPerTable: number;
-  readonly #tables = new LRUCache<string, TableStreams>({ max: MAX_TABLES, ttl: IDLE_MS, updateAgeOnGet: true });
+  readonly #tables = new LRUCache<string, TableStreams>({
+    max: MAX_TABLES,
+    ttl: IDLE_MS,
+    updateAgeOnGet: true,
+    dispose: ({ idle }) => dropStreams(idle),
+  });
 
   constructor(streamsPerTable: number) {
     this.#streamsPerTable = streamsPerTable;

@@ -19,7 +19,13 @@ export type ApiParameterType = types.default.IQueryParameterType;
 /** The fields that jobs.query and a query job's configuration have in common. */
 export type ApiQuery = Pick<
   types.default.IJobConfigurationQuery,
-  'query' | 'useLegacySql' | 'parameterMode' | 'queryParameters' | 'defaultDataset' | 'connectionProperties'
+  | 'query'
+  | 'useLegacySql'
+  | 'parameterMode'
+  | 'queryParameters'
+  | 'defaultDataset'
+  | 'connectionProperties'
+  | 'useQueryCache'
 >;
 
 /** Counters and times come as strings. */

@@ -1,7 +1,7 @@
 import { createPrivateKey } from 'node:crypto';
 import type { BigQueryProjectConfig } from '../../../config/bigquery.ts';
 import { badInput } from '../../../errors.ts';
-import { watchedFile } from './watched-file.ts';
+import { watchedFile } from '../../../watched-file.ts';
 
 export type Credential =
   | { readonly kind: 'token'; readonly token: string }

@@ -93,8 +93,12 @@ const HINTS: Partial<Record<ErrorCode, string>> = {
   COST_LIMIT: 'Select fewer columns, or filter on the partition column.',
 };
 
+/** Other DML was in the way, and nothing was changed. The reasons that BigQuery gives for these look permanent. */
+const CONTENTION = /Could not serialize access to table|Too many DML statements outstanding/i;
+
 /** For a reason in BigQuery's own words. */
-export function failureOf(reason: string, message: string, endedJob: boolean = false): BigQueryError {
+export function failureOf(given: string, message: string, endedJob: boolean = false): BigQueryError {
+  const reason = CONTENTION.test(message) ? 'jobRateLimitExceeded' : given;
   // A job that meets its deadline is reported as cancelled.
   const timedOut = reason === 'stopped' && /timed out/i.test(message);
   const [code, remedy] = REASONS.get(timedOut ? 'timeout' : reason) ?? ['BAD_INPUT'];
@@ -131,6 +135,12 @@ export function connectionFailure(peer: string, code: string): BigQueryError {
     { reason: 'connection', remedy: untrusted ? undefined : 'resend' },
     { hint: untrusted ? 'Name the certificate authority in caBundlePath.' : HINTS.UNAVAILABLE },
   );
+}
+
+/** No gRPC connection could be made, so the call never reached BigQuery. */
+export function unreachable(cause: string): BigQueryError {
+  const { code, message, remedy, details } = connectionFailure('The BigQuery Storage API', cause);
+  return new BigQueryError(code, message, { reason: 'unreachable', remedy }, details);
 }
 
 /** Tells the caller to fetch the table's metadata again and retry once. */

@@ -1,30 +1,29 @@
-import { X509Certificate } from 'node:crypto';
 import http from 'node:http';
 import https from 'node:https';
-import { createSecureContext, rootCertificates, type SecureContext } from 'node:tls';
+import type { SecureContext } from 'node:tls';
 import { Gaxios, type GaxiosOptions } from 'gaxios';
-import { badInput } from '../../../errors.ts';
-import { watchedFile } from './watched-file.ts';
+import { HttpsProxyAgent } from 'https-proxy-agent';
+import { proxyFor, trustedAuthorities } from '../../../outbound.ts';
+
+const KEEP_ALIVE = { keepAlive: true, timeout: 30_000 };
 
 /** One project's HTTP connections, and the certificate authorities that it trusts. */
 export class Network {
   /** Undefined where Node's own authorities are enough. */
   readonly trust: () => SecureContext | undefined;
-  readonly #http = new http.Agent({ keepAlive: true, timeout: 30_000 });
-  readonly #https = new https.Agent({ keepAlive: true, timeout: 30_000 });
+  /** By proxy, or else by protocol. */
+  readonly #agents = new Map<string, http.Agent>();
 
   constructor(project: string, caBundlePath: string | undefined) {
-    this.trust = caBundlePath
-      ? watchedFile(caBundlePath, `projects.${project}.caBundlePath`, parseBundle)
-      : () => undefined;
+    this.trust = trustedAuthorities(caBundlePath, `projects.${project}.caBundlePath`);
   }
 
   client(defaults?: GaxiosOptions): Gaxios {
-    const client = new Gaxios(defaults);
+    // Gaxios has proxy rules of its own, which gRPC would not share.
+    const client = new Gaxios({ ...defaults, noProxy: [/^/] });
     client.interceptors.request.add({
       resolved: async (request) => {
-        // By now Gaxios has set an agent where HTTPS_PROXY applies. Its tunnel needs the bundle too.
-        request.agent ??= request.url.protocol === 'https:' ? this.#https : this.#http;
+        request.agent ??= this.#agentFor(request.url);
         (request.agent as https.Agent).options.secureContext = this.trust();
         return request;
       },
@@ -33,18 +32,20 @@ export class Network {
   }
 
   close(): void {
-    this.#http.destroy();
-    this.#https.destroy();
+    for (const agent of this.#agents.values()) agent.destroy();
   }
-}
 
-function parseBundle(pem: string, subject: string): SecureContext {
-  try {
-    new X509Certificate(pem);
-  } catch {
-    throw badInput(`${subject} holds no PEM certificate.`);
+  #agentFor(url: URL): http.Agent {
+    const proxy = proxyFor(url);
+    const key = proxy?.href ?? url.protocol;
+    const agent =
+      this.#agents.get(key) ??
+      (proxy
+        ? new HttpsProxyAgent(proxy, { ...KEEP_ALIVE, secureContext: this.trust() })
+        : new (url.protocol === 'https:' ? https : http).Agent(KEEP_ALIVE));
+    this.#agents.set(key, agent);
+    return agent;
   }
-  return createSecureContext({ ca: [...rootCertificates, pem] });
 }
 
 /** Node's code for why a request got no answer. */

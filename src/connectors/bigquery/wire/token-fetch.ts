@@ -9,7 +9,9 @@ export interface AccessToken {
   readonly expiresAt: number;
 }
 
-const SCOPES = ['https://www.googleapis.com/auth/cloud-platform'];
+const CLOUD_SCOPE = 'https://www.googleapis.com/auth/cloud-platform';
+/** For tables whose rows are in Sheets or Drive. */
+const DRIVE_SCOPE = 'https://www.googleapis.com/auth/drive.readonly';
 const GOOGLE_TOKEN_URL = 'https://oauth2.googleapis.com/token';
 
 /** Asks for a new token, once. A fresh client each time keeps caching and retrying out of the library's hands. */
@@ -23,7 +25,7 @@ export async function fetchGrant(credential: Credential, projectId: string, tran
   };
   try {
     // With a project id, the library does not go looking for one.
-    const auth = new GoogleAuth({ scopes: SCOPES, projectId });
+    const auth = new GoogleAuth({ scopes: scopesOf(credential), projectId });
     const client = credential.kind === 'key' ? auth.fromJSON(credential.key) : await auth.getClient();
     useTransporter(client, transporter);
     const headers = Object.fromEntries(await client.getRequestHeaders());
@@ -31,6 +33,13 @@ export async function fetchGrant(credential: Credential, projectId: string, tran
   } catch (error) {
     throw tokenFailure(error, credential);
   }
+}
+
+/** A federated identity that impersonates no service account has no Drive to read. */
+function scopesOf(credential: Credential): string[] {
+  const key = credential.kind === 'key' ? credential.key : {};
+  const isFederated = key.type === 'external_account' && !key.service_account_impersonation_url;
+  return isFederated ? [CLOUD_SCOPE] : [CLOUD_SCOPE, DRIVE_SCOPE];
 }
 
 /** Token exchange and impersonation go through inner clients, which take no transporter as an option. */

@@ -4,14 +4,9 @@ import { findField, type Field } from '../../../plan/field.ts';
 import { tableId } from '../../../plan/ids.ts';
 import type { BigQueryClients } from '../services.ts';
 import type { Duplex } from '../storage/channel.ts';
-import type { WriteTarget } from '../storage/write-api.ts';
+import type { AppendReply, WriteTarget } from '../storage/write-api.ts';
 import { BigQueryError, failureOf, hasReason, hasRemedy, staleMetadata } from '../wire/errors.ts';
 import type { AppendBatch } from './batches.ts';
-
-interface AppendReply {
-  readonly error?: { readonly code?: number; readonly message?: string };
-  readonly rowErrors?: readonly { readonly index?: number; readonly message?: string }[];
-}
 
 interface PendingAppend {
   readonly batch: AppendBatch;
@@ -24,6 +19,8 @@ interface AppendOptions extends WriteTarget {
   /** How many rows the stream holds. */
   readonly offset: number;
   readonly inFlight: number;
+  /** A call to the stream that is open already, with the same writer schema. */
+  readonly call?: Duplex<AppendReply>;
   readonly retryWhileLagging: RetryWhileLagging;
 }
 
@@ -37,10 +34,13 @@ export class Appender {
 
   constructor(options: AppendOptions) {
     this.#options = options;
+    this.#call = options.call;
   }
 
-  /** Holds only the requests in flight. Gives the stream's new length. */
-  async appendAll(batches: Iterable<AppendBatch> | AsyncIterable<AppendBatch>): Promise<number> {
+  /** Holds only the requests in flight. Gives the stream's new length, and the call, which is left open. */
+  async appendAll(
+    batches: Iterable<AppendBatch> | AsyncIterable<AppendBatch>,
+  ): Promise<{ offset: number; call?: Duplex<AppendReply> }> {
     let { offset } = this.#options;
     try {
       for await (const batch of batches) {
@@ -51,10 +51,10 @@ export class Appender {
         if (this.#unanswered.length >= this.#options.inFlight) await this.#awaitOldest();
       }
       while (this.#unanswered.length > 0) await this.#awaitOldest();
-      await this.#call?.finish();
-      return offset;
-    } finally {
+      return { offset, call: this.#call };
+    } catch (error) {
       this.#call?.cancel();
+      throw error;
     }
   }
 
@@ -68,7 +68,7 @@ export class Appender {
             this.#call = channel.duplex(authorised);
             for (const [index, append] of this.#unanswered.entries()) this.#send(append, index === 0);
           }
-          await checkNextReply(this.#call, this.#unanswered[0] as PendingAppend);
+          await checkNextReply(this.#call, this.#unanswered[0] as PendingAppend, signal);
           this.#unanswered.shift();
         } catch (error) {
           // What follows a failed request fails too, so all are sent again on a new call.
@@ -98,8 +98,12 @@ export class Appender {
   }
 }
 
-async function checkNextReply(call: Duplex<AppendReply>, { batch, sends }: PendingAppend): Promise<void> {
-  const { error, rowErrors } = await call.next();
+async function checkNextReply(
+  call: Duplex<AppendReply>,
+  { batch, sends }: PendingAppend,
+  signal: AbortSignal,
+): Promise<void> {
+  const { error, rowErrors } = await call.next(signal);
   const [first] = rowErrors ?? [];
   if (first) {
     const message = `Row ${batch.placeOf(first.index ?? 0) + 1}: ${first.message}`;

@@ -10,7 +10,7 @@ export interface AppendBatch {
   readonly rows: readonly Uint8Array[];
   /** Where one of `rows` stands among the client's, from 0. */
   placeOf(index: number): number;
-  /** What a missing cell means, by column. In a column that is not named it means the default. */
+  /** What a missing cell means, by column. Every column is named, since a call remembers the last list that had any. */
   readonly missing: Readonly<Record<string, 'NULL_VALUE' | 'DEFAULT_VALUE'>>;
 }
 
@@ -99,6 +99,9 @@ function groupsOf({ count, fields, columns }: RowSet): { members: number[]; miss
       column.field.name,
       key[mixed.indexOf(column)] === 'd' ? 'DEFAULT_VALUE' : 'NULL_VALUE',
     ]);
-    return { members, missing: Object.fromEntries(meanings) };
+    return {
+      members,
+      missing: Object.fromEntries([...fields.map(({ name }) => [name, 'DEFAULT_VALUE']), ...meanings]),
+    };
   });
 }

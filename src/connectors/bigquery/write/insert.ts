@@ -7,8 +7,17 @@ import type { BigQueryClients } from '../services.ts';
 import { hasReason, outcomeUnknown } from '../wire/errors.ts';
 import { Appender, lagRetrier, type RetryWhileLagging } from './appender.ts';
 import { batchesOf, streamedBatches, type AppendBatch } from './batches.ts';
+import { loadRows } from './load-rows.ts';
 import { protoRows } from './proto-columns.ts';
-import { commitStream, createStream, finalizeStream, type IdleStream, type WriteTarget } from '../storage/write-api.ts';
+import {
+  commitStream,
+  createStream,
+  dropStreams,
+  finalizeStream,
+  keepCall,
+  type IdleStream,
+  type WriteTarget,
+} from '../storage/write-api.ts';
 
 interface Insert extends WriteTarget {
   readonly retryWhileLagging: RetryWhileLagging;
@@ -22,28 +31,67 @@ interface InsertCheckpoint {
   readonly offset?: number;
   /** How many a pending stream holds. */
   readonly rows?: number;
+  /** Present instead of a stream where the rows went by a job. */
+  readonly jobId?: string;
 }
 
-/** Writes all the rows or none, and never twice, even when a request is sent again. */
-export async function insertRows(
+/**
+ * Writes all the rows or none with Storage Write, and never twice, even when a request is sent again. False where that
+ * API cannot take them, and none was written.
+ */
+export async function appendRows(
   services: BigQueryClients,
   table: TableInfo,
   rows: RowSet,
   context: WriteContext,
-): Promise<void> {
+): Promise<boolean> {
   const retryWhileLagging = lagRetrier(services, table, rows.fields, context.signal);
   const insert = { ...context, connection: services.connection, table, retryWhileLagging };
-  if (await wasWrittenEarlier(insert)) return;
+  if (await wasWrittenEarlier(insert)) return true;
+  if (!isInStreamingRange(table, rows) || !(await canAppend(services, context))) return false;
   const { requestBytes, inFlight } = services.project.config.write;
   const batches = batchesOf(rows, requestBytes);
   const first = (await batches.next()).value;
-  if (!first) return;
-  if (first.rows.length === rows.count) return services.streams.use(table, (idle) => appendOne(insert, first, idle));
+  if (!first) return true;
   async function* all(head: AppendBatch): AsyncGenerator<AppendBatch> {
     yield head;
     yield* batches;
   }
-  await appendAndCommit(insert, all(first), inFlight);
+  await services.activity.noteStreaming(table.ref, context.signal);
+  try {
+    await (first.rows.length === rows.count
+      ? services.streams.use(table, (idle) => appendOne(insert, first, idle))
+      : appendAndCommit(insert, all(first), inFlight));
+    return true;
+  } catch (error) {
+    // Where rows may have landed, the error is another.
+    if (hasReason(error, 'unreachable')) return false;
+    throw error;
+  }
+}
+
+/** A try that began with a job goes on with it. */
+async function canAppend({ connection }: BigQueryClients, { attempt, signal }: WriteContext): Promise<boolean> {
+  if (checkpointOf(attempt).jobId) return false;
+  try {
+    await connection.requireReachable(signal);
+    return true;
+  } catch (error) {
+    if (hasReason(error, 'unreachable')) return false;
+    throw error;
+  }
+}
+
+const DAY_MS = 86_400_000;
+/** Storage Write takes partitions from 10 years back to 1 year ahead. These stop short of either end. */
+const [DAYS_BACK, DAYS_AHEAD] = [3648, 363];
+
+function isInStreamingRange({ partitioning }: TableInfo, { fields, columns }: RowSet): boolean {
+  if (!partitioning?.unit) return true;
+  const dayAt = (days: number): string => new Date(Date.now() + days * DAY_MS).toISOString().slice(0, 10);
+  const [first, last] = [dayAt(-DAYS_BACK), dayAt(DAYS_AHEAD)];
+  const cells = columns[fields.findIndex(({ name }) => name === partitioning.column)] ?? [];
+  return cells.every((cell) => typeof cell !== 'string' || (cell >= first && cell < last));
 }
 
 function checkpointOf(attempt: Attempt | undefined): InsertCheckpoint {
@@ -73,17 +121,28 @@ function saveCheckpoint({ attempt }: Insert, note: InsertCheckpoint): Promise<vo
 /** One request is atomic by itself, so it needs no stream of its own. */
 async function appendOne(insert: Insert, batch: AppendBatch, idle: IdleStream[]): Promise<void> {
   insert.signal.throwIfAborted();
-  const reused = idle.pop();
+  const schema = JSON.stringify(batch.descriptor);
+  const [reused] = idle.splice(
+    idle.findLastIndex(({ call }) => call?.schema === schema),
+    1,
+  );
+  const kept = reused?.call?.take();
+  const call = reused?.call?.schema === schema ? kept : undefined;
+  if (kept && !call) await kept.finish().finally(kept.cancel);
   const { stream, offset } = reused ?? {
     stream: await insert.retryWhileLagging(() => createStream(insert, 'COMMITTED')),
     offset: 0,
   };
   // Waiting would not revive an old stream.
   const retryWhileLagging: RetryWhileLagging = reused ? (call) => call() : insert.retryWhileLagging;
-  const appender = new Appender({ ...insert, stream, offset, inFlight: 1, retryWhileLagging });
-  await saveCheckpoint(insert, { stream, offset });
+  const appender = new Appender({ ...insert, stream, offset, inFlight: 1, call, retryWhileLagging });
+  await saveCheckpoint(insert, { stream, offset })?.catch((error: unknown) => {
+    call?.cancel();
+    throw error;
+  });
   try {
-    idle.push({ stream, offset: await appender.appendAll([batch]) });
+    const appended = await appender.appendAll([batch]);
+    idle.push({ stream, offset: appended.offset, call: appended.call && keepCall(appended.call, schema) });
   } catch (error) {
     if (insert.signal.aborted) throw outcomeUnknown(error);
     if (appender.isInDoubt) {
@@ -94,7 +153,7 @@ async function appendOne(insert: Insert, batch: AppendBatch, idle: IdleStream[])
     await saveCheckpoint(insert, {});
     if (hasReason(error, 'badRow') && !appender.isInDoubt) idle.push({ stream, offset });
     if (!reused || !hasReason(error, 'notFound', 'invalid', 'expired', 'duplicate')) throw error;
-    idle.length = 0;
+    dropStreams(idle);
     await appendOne(insert, batch, idle);
   }
 }
@@ -102,7 +161,8 @@ async function appendOne(insert: Insert, batch: AppendBatch, idle: IdleStream[])
 /** Any number of rows, in flat memory. None shows before the commit. */
 async function appendAndCommit(insert: Insert, batches: AsyncIterable<AppendBatch>, inFlight: number): Promise<number> {
   const stream = await insert.retryWhileLagging(() => createStream(insert, 'PENDING'));
-  const sent = await new Appender({ ...insert, stream, offset: 0, inFlight }).appendAll(batches);
+  const { offset: sent, call } = await new Appender({ ...insert, stream, offset: 0, inFlight }).appendAll(batches);
+  await call?.finish().finally(call.cancel);
   const held = await finalizeStream(insert, stream);
   if (held !== sent) throw new GadwallError('UNAVAILABLE', `BigQuery took ${held} of ${sent} rows. None was written.`);
   if (sent === 0) return 0;
@@ -150,11 +210,8 @@ export async function writeStream(
   }
 }
 
-async function insertStream(
-  services: BigQueryClients,
-  { ref, rows, buffered }: StreamWrite,
-  context: WriteContext,
-): Promise<number> {
+async function insertStream(services: BigQueryClients, write: StreamWrite, context: WriteContext): Promise<number> {
+  const { ref, rows, buffered } = write;
   const table = await services.catalog.getTable(ref, context.signal);
   if (!table) throw new GadwallError('NOT_FOUND', `${tableId(ref)} was not found.`);
   async function* encoded(): AsyncGenerator<Uint8Array[]> {
@@ -172,7 +229,8 @@ async function insertStream(
   const batches = streamedBatches(rows.fields, encoded(), requestBytes);
   const retryWhileLagging = lagRetrier(services, table, rows.fields, context.signal);
   const insert = { ...context, connection: services.connection, table, retryWhileLagging };
-  return (await wasWrittenEarlier(insert))
-    ? (checkpointOf(context.attempt).rows ?? 0)
-    : appendAndCommit(insert, batches, inFlight);
+  if (await wasWrittenEarlier(insert)) return checkpointOf(context.attempt).rows ?? 0;
+  if (!(await canAppend(services, context))) return loadRows(services, table, write, context);
+  await services.activity.noteStreaming(ref, context.signal);
+  return appendAndCommit(insert, batches, inFlight);
 }

@@ -8,6 +8,7 @@ import { toText } from '../../../sql/duckdb-encode.ts';
 import type { Cell } from '../../../plan/values/cell.ts';
 import { checked } from '../../../duckdb/errors.ts';
 import { DELIMITED, FIXED64, rowEncoder, VARINT } from './proto-rows.ts';
+import { orientedWkt } from './spellings.ts';
 import duckdb from '@duckdb/node-bindings';
 
 // The same messages as `rowEncoder` writes, made straight from DuckDB's vectors.
@@ -85,7 +86,7 @@ function inRange(sql: string, type: ValueType, { name }: Field): string {
 
 function encodingOf(fields: readonly Field[], index: number): ColumnEncoding {
   const field = fields[index] as Field;
-  if (field.mode === 'REPEATED' || field.type === 'STRUCT' || field.type === 'RANGE')
+  if (field.mode === 'REPEATED' || ['STRUCT', 'RANGE', 'GEOGRAPHY'].includes(field.type))
     return nestedEncoding(fields, index);
   const value = `(${inRange(columnAt(index), field, field)})`;
   const integer = INTEGERS[field.type];
@@ -120,7 +121,7 @@ function encodingOf(fields: readonly Field[], index: number): ColumnEncoding {
   };
 }
 
-/** A message is the sum of its fields, so a nested cell is encoded as a row that has nothing else. */
+/** A message is the sum of its fields, so a nested cell or a geography is encoded as a row that has nothing else. */
 function nestedEncoding(fields: readonly Field[], index: number): ColumnEncoding {
   const field = fields[index] as Field;
   const encode = rowEncoder(fields);
@@ -139,7 +140,7 @@ function nestedEncoding(fields: readonly Field[], index: number): ColumnEncoding
       const texts = TextRows.fromChunk(chunk, column);
       const cells = Array.from({ length: texts.count }, (_, row) => {
         const cell = JSON.parse(texts.text(row), noNullElement) as Cell;
-        return encode((wanted) => (wanted === index ? cell : undefined));
+        return encode((wanted) => (wanted === index ? oriented(cell, field) : undefined));
       });
       const put: CellWriter = (out, at, row) => {
         const cell = cells[row] as Uint8Array;
@@ -149,4 +150,18 @@ function nestedEncoding(fields: readonly Field[], index: number): ColumnEncoding
       return { put, payloadBytes: cells.reduce((sum, cell) => sum + cell.length, 0) };
     },
   };
+}
+
+function oriented(cell: Cell, field: Field): Cell {
+  if (cell === null || !holdsGeography(field)) return cell;
+  if (typeof cell === 'string') return orientedWkt(cell);
+  if (Array.isArray(cell)) return cell.map((element: Cell) => oriented(element, field));
+  const members = cell as Record<string, Cell>;
+  return Object.fromEntries(
+    (field.fields ?? []).map((member) => [member.name, oriented(members[member.name] ?? null, member)]),
+  );
+}
+
+function holdsGeography({ type, fields = [] }: Field): boolean {
+  return type === 'GEOGRAPHY' || fields.some(holdsGeography);
 }

@@ -4,9 +4,11 @@ import { changeTable } from '../ddl/tables.ts';
 import type { BigQueryClients } from '../services.ts';
 import { untilAborted } from '../../../until-aborted.ts';
 import { outcomeUnknown } from '../wire/errors.ts';
+import type { Upserts } from './upserts.ts';
 
 export function createWriter(services: BigQueryClients): Writer {
   const { catalog, streams } = services;
+  let upserts: Upserts | undefined;
   const writer: Writer = {
     async ddl(change, context) {
       context.signal.throwIfAborted();
@@ -24,13 +26,10 @@ export function createWriter(services: BigQueryClients): Writer {
       context.signal.throwIfAborted();
       catalog.requireInScope(write.ref);
       // Protocol buffers take a while to load, and most projects are never written.
-      const [{ insertRows }, { updateOrDelete, upsert }] = await Promise.all([
-        import('./insert.ts'),
-        import('./dml.ts'),
-      ]);
-      if (write.kind === 'upsert') return upsert(services, write, context);
+      const [{ insert, updateOrDelete }, upserting] = await Promise.all([import('./dml.ts'), import('./upserts.ts')]);
+      if (write.kind === 'upsert') return (upserts ??= new upserting.Upserts(services)).run(write, context);
       if (write.kind !== 'insert') return updateOrDelete(services, write, context);
-      await insertRows(services, write.table, write.rows, context);
+      await insert(services, write, context);
       return write.rows.count;
     },
     async stream(write, context) {

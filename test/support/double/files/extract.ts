@@ -70,18 +70,18 @@ export async function runExtract({ store, bucket, settings }: Service, job: Job,
     (extract.destinationFormat ?? 'CSV') !== 'CSV' || !fields.some((field) => field.fields || isRepeated(field)),
     'Operation cannot be performed on a nested schema.',
   );
-  const inputBytes = Math.round(sizeOfRows(table.settled) * table.sizeFactor);
+  const inputBytes = Math.round(sizeOfRows(table.copyable) * table.sizeFactor);
   const uris = urisOf(extract);
   ensure(
     uris.every((uri) => uri.includes('*')) || (inputBytes <= 2 ** 30 && uris.length === 1),
     'Table too large to be exported to a single file. Specify a uri including a * to shard export.',
   );
-  const size = uris[0]!.includes('*') ? settings.extractFileRows : table.settled.count || 1;
+  const size = uris[0]!.includes('*') ? settings.extractFileRows : table.copyable.count || 1;
   const counts = uris.map(() => 0);
   const files = new Map<string, Buffer>();
-  for (let file = 0; file < uris.length || file * size < table.settled.count; file++) {
+  for (let file = 0; file < uris.length || file * size < table.copyable.count; file++) {
     const name = uris[file % uris.length]!.replace('*', String(counts[file % uris.length]!++).padStart(12, '0'));
-    files.set(name, await encode(fields, listRows(table.settled, file * size, (file + 1) * size), extract));
+    files.set(name, await encode(fields, listRows(table.copyable, file * size, (file + 1) * size), extract));
   }
   ended.throwIfAborted();
   files.forEach((bytes, name) => bucket.set(name, bytes));

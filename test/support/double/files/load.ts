@@ -96,7 +96,7 @@ export async function runLoad({ store, bucket, log }: Service, job: Job, ended: 
     fields ??= contents.fields;
     for (const [index, record] of contents.records.entries()) {
       try {
-        rows.push(rowOf(fields, record(), load.ignoreUnknownValues));
+        rows.push(rowOf(fields, record(), load));
       } catch (error) {
         job.problems.push(
           invalid(`Error while reading data, error message: ${(error as Error).message} Row: ${index + 1}`),

@@ -20,12 +20,18 @@ export function decimalType(precision: number, scale: number, { decimalTargetTyp
   return (types.find(([, holds]) => holds) ?? types.at(-1)!)[0];
 }
 
-function cellOf(field: Field, value: any, ignoresUnknown: boolean): Cell {
+/** How a load reads its records. */
+interface Reading {
+  ignoreUnknownValues?: boolean;
+  sourceFormat?: string;
+}
+
+function cellOf(field: Field, value: any, load: Reading): Cell {
   if (value == null && field.mode === 'REQUIRED') throw invalid(`Missing required field: ${field.name}.`);
   if (value == null) return isRepeated(field) ? [] : null;
   if (isRepeated(field)) {
     if (!Array.isArray(value)) throw invalid(`Repeated field must be imported as a JSON array. Field: ${field.name}.`);
-    return value.map((item) => cellOf(elementOf(field), item, ignoresUnknown));
+    return value.map((item) => cellOf(elementOf(field), item, load));
   }
   if (field.type === 'JSON') return parseScalar('JSON', stringify(value)!, `field ${field.name}`);
   const members = membersOf(field);
@@ -34,15 +40,17 @@ function cellOf(field: Field, value: any, ignoresUnknown: boolean): Cell {
     throw invalid(`Field ${field.name} is not nested as given`);
   // Base64 in a file may be wrapped into lines.
   const text = field.type === 'BYTES' ? String(value).replace(/\s/g, '') : String(value);
-  return members ? rowOf(members, value, ignoresUnknown) : parseScalar(field.type, text, `field ${field.name}`);
+  if (field.type === 'INTERVAL' && load.sourceFormat === 'NEWLINE_DELIMITED_JSON' && !text.startsWith('P'))
+    throw invalid(`Could not parse '${text}' as an ISO 8601 INTERVAL. Field: ${field.name}.`);
+  return members ? rowOf(members, value, load) : parseScalar(field.type, text, `field ${field.name}`);
 }
 
-export function rowOf(fields: Field[], record: Record<string, unknown>, ignoresUnknown: boolean): Cell[] {
+export function rowOf(fields: Field[], record: Record<string, unknown>, load: Reading): Cell[] {
   const values: unknown[] = [];
   for (const [name, value] of Object.entries(record)) {
     const index = indexOfField(fields, name);
     if (index >= 0) values[index] = value;
-    else if (!ignoresUnknown) throw invalid(`No such field: ${name}.`);
+    else if (!load.ignoreUnknownValues) throw invalid(`No such field: ${name}.`);
   }
-  return fields.map((field, index) => cellOf(field, values[index], ignoresUnknown));
+  return fields.map((field, index) => cellOf(field, values[index], load));
 }

@@ -5,7 +5,10 @@ import { ApiError, invalid } from '../errors.ts';
 import { errorOf } from '../faults.ts';
 import type { Append, Call } from '../log.ts';
 import type { Service } from '../service.ts';
-import { indexOfField, visible, type Field } from '../values/fields.ts';
+import type { Table } from '../table.ts';
+import type { Cell } from '../values/cells.ts';
+import { indexOfField, visible } from '../values/fields.ts';
+import { nowMs } from '../values/time.ts';
 import { absentCell, conform, defaultsOf } from '../write/row-rules.ts';
 import { arrowRows } from './arrow-rows.ts';
 import { protoRows } from './proto-rows.ts';
@@ -33,6 +36,14 @@ function checkOffset({ name, end, isFinalized }: WriteStream, offset?: number): 
     throw new StorageError('ALREADY_EXISTS', 'OFFSET_ALREADY_EXISTS', `The offset is within stream, ${numbers}`);
   if (offset > end)
     throw new StorageError('OUT_OF_RANGE', 'OFFSET_OUT_OF_RANGE', `The offset is beyond stream, ${numbers}`);
+}
+
+/** Takes a cell of the partition column: a day number, or microseconds. */
+function checkStreamingRange(cell: Cell): void {
+  if (cell == null) return;
+  const days = (typeof cell === 'number' ? cell : Number(cell) / 86_400e6) - nowMs() / 86_400e3;
+  if (days < -3653 || days > 366)
+    throw invalid('The partition value is outside the allowed bounds: 10 years in the past and 1 year in the future.');
 }
 
 /** One AppendRows call. What it throws ends the call; what concerns one append comes back in that append's reply. */
@@ -109,7 +120,7 @@ export class AppendConnection {
   async #store(stream: WriteStream, request: any, entry: Append): Promise<object> {
     const failure = this.#service.faults.take('failAppend', stream.name);
     if (failure && !failure.afterEffect) throw errorOf(failure);
-    const batch = await this.#decode(stream.table.current.fields, request);
+    const batch = await this.#decode(stream.table, request);
     entry.rows = batch.count;
     checkOffset(stream, entry.offset);
     const offset = { value: stream.end };
@@ -121,7 +132,9 @@ export class AppendConnection {
     return { appendResult: isDefault(stream.name) ? {} : { offset } };
   }
 
-  async #decode(fields: Field[], request: any): Promise<Batch> {
+  async #decode(table: Table, request: any): Promise<Batch> {
+    const { fields } = table.current;
+    const partitionColumn = indexOfField(fields, table.options.timePartitioning?.field ?? '');
     const { missingValueInterpretations: named = {}, defaultMissingValueInterpretation: otherwise } = request;
     if (Object.keys(named).length > 0) this.#interpretations = named;
     const defaults = await defaultsOf(fields);
@@ -140,6 +153,7 @@ export class AppendConnection {
         const given = written.row(index);
         const filled = fillers.map((filler, column) => (given[column] === undefined ? filler : given[column]));
         const row = conform(fields, filled);
+        checkStreamingRange(row[partitionColumn]);
         if (countOnlyBy) batch.idSum += row[id] ?? 0n;
         else batch.rows.push(row);
       } catch (error) {

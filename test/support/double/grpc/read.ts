@@ -97,7 +97,7 @@ export class StorageRead {
       ...readSession,
       name: session.name,
       expireTime: { seconds: Math.floor(session.expiresAt / 1000) },
-      arrowSchema: { serializedSchema: session.encoder.schema },
+      arrowSchema: this.#arrowSchema(session.encoder.schema),
       streams: ends.map((end, index) => this.#addStream({ session, start: ends[index - 1] ?? 0, end })),
       estimatedTotalBytesScanned: scannedBytes,
       estimatedTotalPhysicalFileSize: scannedBytes,
@@ -132,8 +132,8 @@ export class StorageRead {
       yield {
         stats: { progress },
         arrowRecordBatch: { serializedRecordBatch: encoder.batch(position, next) },
-        rowCount,
-        ...(batches === 0 && { arrowSchema: { serializedSchema: encoder.schema } }),
+        rowCount: faults.take('miscount')?.rowCount ?? rowCount,
+        ...(batches === 0 && { arrowSchema: this.#arrowSchema(encoder.schema) }),
       };
       position = next;
     }
@@ -155,6 +155,11 @@ export class StorageRead {
 
   expireSessions(): void {
     for (const { session } of this.#streams.values()) session.expiresAt = 0;
+  }
+
+  #arrowSchema(schema: Uint8Array) {
+    const marker = this.#service.settings.marksSchemaEnd ? [255, 255, 255, 255, 0, 0, 0, 0] : [];
+    return { serializedSchema: Buffer.concat([schema, Buffer.from(marker)]) };
   }
 
   #addStream(stream: Stream): { name: string } {

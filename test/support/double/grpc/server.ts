@@ -67,7 +67,11 @@ export async function startGrpc(service: Service, read: StorageRead, write: Stor
     else stream.end();
   };
 
-  const server = new grpc.Server({ 'grpc.max_receive_message_length': -1, 'grpc.max_send_message_length': -1 });
+  const server = new grpc.Server({
+    'grpc.max_receive_message_length': -1,
+    'grpc.max_send_message_length': -1,
+    'grpc.max_concurrent_streams': 100,
+  });
   server.addService(definitions['google.cloud.bigquery.storage.v1.BigQueryRead'], {
     CreateReadSession: unary('CreateReadSession', (request, call) => read.createReadSession(request, call)),
     ReadRows: streaming('ReadRows', (request, call) => read.readRows(request, call)),

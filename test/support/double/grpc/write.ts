@@ -135,7 +135,7 @@ export class StorageWrite {
       const batch = held[0]!;
       const count = Math.min(batch.count, end - stream.visible);
       const rows = batch.rows.splice(0, count).map(reshaper(batch.fields, table.current.fields));
-      table.add(rows, this.#service.settings.bufferWrites && stream.type !== 'PENDING');
+      table.addStreamed(rows, stream.type === 'PENDING', this.#service.settings.bufferWrites);
       table.counted.rows += count - rows.length;
       table.counted.idSum += batch.idSum;
       batch.idSum = 0n;

@@ -11,14 +11,15 @@ import { etagOf, type Route } from './route.ts';
 const DEFAULT_WAIT_MS = 10_000;
 
 /** Waits as long as the request allows. True once the job has succeeded; a failed job is thrown. */
-async function completes({ faults }: Service, job: Job, request: any): Promise<boolean> {
+async function completes({ faults, settings }: Service, job: Job, request: any): Promise<boolean> {
   if (faults.take('incomplete', job.configuration.query?.query)) return false;
   await job.settle(Number(request.timeoutMs ?? DEFAULT_WAIT_MS));
-  if (job.error) throw job.error;
+  if (job.error && !settings.errorsInReplies) throw job.error;
   return job.isDone;
 }
 
-function outcome({ result, statistics }: Job) {
+function outcome({ result, statistics, error }: Job) {
+  if (error) return { jobComplete: true, errors: [error.result] };
   const { totalBytesProcessed, cacheHit, schema, numDmlAffectedRows, dmlStats } = statistics.query;
   return {
     schema: result ? { fields: result.fields } : schema,
@@ -57,7 +58,7 @@ async function runQuery(service: Service, request: any, call: Call) {
   const head = { kind: 'bigquery#queryResponse', location: reference.location, creationTime: String(creationTime) };
   const totals = () => ({
     ...outcome(job),
-    totalBytesBilled: job.statistics.query.totalBytesBilled,
+    totalBytesBilled: job.statistics.query?.totalBytesBilled,
     endTime: String(job.endTime),
   });
   if (request.dryRun) return { ...head, ...totals(), jobReference: reference };

@@ -66,6 +66,7 @@ async function answer(service: Service, incoming: http.IncomingMessage, call: Ca
   if (call.sql) call.dryRun = Boolean(request.dryRun ?? request.configuration?.dryRun);
   if (request.tableId) call.table = `${request.projectId}.${request.datasetId}.${request.tableId}`;
   if (!route.isOpen) await service.tokens.check(incoming.headers.authorization);
+  if (call.sql) service.tokens.checkDrive(incoming.headers.authorization, call.sql, service.store);
   const result = await serveCall(service, call, left, () => route.handler(service, request, call, bytes));
   return result instanceof Reply ? result : Reply.json(200, JSON.stringify(result));
 }

@@ -55,7 +55,9 @@ function pathsRead(resolved: any, scan: any, fields: Field[]): string[] {
   }
   visit(resolved);
   // These hand columns on without an expression.
-  findNodes(resolved, 'outputColumnList').forEach((output) => useColumn(output.column ?? output));
+  findNodes(resolved, 'outputColumnList', 'queryOutputColumnList').forEach((output) =>
+    useColumn(output.column ?? output),
+  );
   for (const query of findNodes(resolved, 'withSubquery', 'subquery')) {
     (Object.values<any>(query)[0].parent?.columnList ?? []).forEach(useColumn);
   }

@@ -109,6 +109,12 @@ async function tablePaths(sql: string, statement: any): Promise<any[]> {
   });
 }
 
+/** The other database is played by the evaluator, so its query is GoogleSQL that reads no table. */
+function externalQuery(sql: string, { argumentEntries: [, query] }: any): string {
+  const { start, end } = spanOf(query.expr);
+  return `(${Buffer.from(sql).subarray(start + 1, end - 1)})`;
+}
+
 /** Rewrites a statement for the evaluator: views are inlined, and each other table is added to `binding` under a new name. */
 export async function bind(
   sql: string,
@@ -178,9 +184,13 @@ export async function bind(
     if (node.forSystemTime) edits.push({ ...spanOf(node.forSystemTime), text: '' });
   }
   for (const call of findNodes(statement, 'astTvfNode')) {
-    if (namesOf(call.name).join('.').toUpperCase() !== 'APPENDS') continue;
+    const name = namesOf(call.name).join('.').toUpperCase();
+    if (name !== 'APPENDS' && name !== 'EXTERNAL_QUERY') continue;
     const alias = call.alias ? ` AS ${quote(call.alias.identifier.idString)}` : '';
-    edits.push({ ...spanOf(call), text: ` ${await appends(call)}${alias} ` });
+    edits.push({
+      ...spanOf(call),
+      text: ` ${name === 'APPENDS' ? await appends(call) : externalQuery(sql, call)}${alias} `,
+    });
   }
   const fields = [...binding.tables.values()].flatMap(({ rows }) => rows.fields);
   return new EditedSql(sql, [...edits, ...expressionEdits(statement, fields)]);

@@ -2,6 +2,7 @@ import { invalidQuery } from '../errors.ts';
 import { parseName } from '../store.ts';
 import type { TableOptions } from '../table.ts';
 import { listRows, reshapeRows, storedRows } from '../values/rows.ts';
+import { nowMs } from '../values/time.ts';
 import {
   alreadyExists,
   checkDatasetOptions,
@@ -110,6 +111,12 @@ async function tableAction(statement: Statement, reference: any): Promise<Action
     throw invalidQuery(`${table.id} has type ${table.type}, so ${type.replaceAll('_', ' ')} does not apply`);
   if (type.startsWith('DROP')) return { operation: 'DROP', perform: () => table.drop() };
   const { options, tableId, convert } = await alteredTable(table, node.actionList.actions, clauses);
+  const isRenamed = tableId !== reference.tableId;
+  if (isRenamed && options.tableConstraints?.primaryKey)
+    throw invalidQuery(`Cannot rename ${table.id}, because it has a primary key constraint`);
+  const isRetyped = findNodes(node, 'astAlterColumnTypeActionNode').length > 0;
+  if ((isRenamed || isRetyped) && nowMs() < table.streamedAt + store.settings.streamingLockMs)
+    throw invalidQuery(`Cannot ${isRenamed ? 'rename' : 'alter'} ${table.id}, because it has streaming data`);
   await checkTable(store, { ...reference, tableId }, options);
   if (tableId !== reference.tableId && table.dataset.tables.has(tableId))
     throw alreadyExists(`Table ${table.dataset.id}.${tableId}`);

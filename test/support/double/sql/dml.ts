@@ -100,15 +100,26 @@ export async function prepareDml(sql: string, { statements, statementType }: Par
   const rewrites = statementType !== 'INSERT' && !/^INSERT(,INSERT)*$/.test(`${findNodes(node, 'actionType')}`);
   if (rewrites) table.checkDataAccess();
   const read = costOf(resolved, binding);
+  async function plan(): Promise<Changes> {
+    if (rows.count > MAX_EVALUATED_ROWS) throw beyondDouble('run DML on a table this large');
+    const [bound] = (await parseScript(edited.text)).statements;
+    return planChanges(statementType, edited.text, bound, binding);
+  }
   const prepared: Prepared = {
     statementType,
     target: table,
     tables: [...binding.reached],
     cost: rewrites ? withWholeTable(read, Math.round(sizeOfRows(rows) * table.sizeFactor)) : read,
+    async commitInserts(ended) {
+      if (statementType !== 'MERGE' || table.current === rows) return false;
+      const changes = await plan();
+      if (changes.updated.size + changes.deleted.size > 0) return false;
+      await apply(table, changes, context, ended);
+      prepared.statistics = countsOf(changes);
+      return true;
+    },
     async run(ended) {
-      if (rows.count > MAX_EVALUATED_ROWS) throw beyondDouble('run DML on a table this large');
-      const [bound] = (await parseScript(edited.text)).statements;
-      const changes = await planChanges(statementType, edited.text, bound, binding);
+      const changes = await plan();
       await apply(table, changes, context, ended);
       prepared.statistics = countsOf(changes);
       return undefined;

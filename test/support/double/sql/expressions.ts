@@ -1,3 +1,4 @@
+import { invalidQuery } from '../errors.ts';
 import type { Field } from '../values/fields.ts';
 import { nowMicros } from '../values/time.ts';
 import type { Edit } from './edits.ts';
@@ -69,6 +70,8 @@ function shieldCollatedComparisons(tree: any, fields: Field[]): Edit[] {
     const path = operand?.astGeneralizedPathExpressionNode?.astPathExpressionNode;
     return path !== undefined && collated.has(namesOf(path).at(-1)!.toLowerCase());
   };
+  if (findNodes(tree, 'astInExpressionNode').some((node) => node.unnestExpr && isCollated(node.lhs)))
+    throw invalidQuery('Collation is not supported on IN UNNEST');
   return findNodes(tree, 'astBinaryExpressionNode', 'astBetweenExpressionNode', 'astInExpressionNode')
     .filter((node) => node.op !== 'CONCAT_OP' && (isCollated(node.lhs) || isCollated(node.rhs)))
     .map(spanOf)

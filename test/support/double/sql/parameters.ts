@@ -33,3 +33,9 @@ export function readParameters(queryParameters: any[] = [], mode = ''): Paramete
     return { field, cell: cellOf(field, parameterValue) };
   });
 }
+
+export function holdsNullStruct(field: Field, cell: Cell): boolean {
+  if (!field.fields) return false;
+  if (isRepeated(field)) return cell.some((element: Cell) => holdsNullStruct(elementOf(field), element));
+  return cell === null || field.fields.some((member, index) => holdsNullStruct(member, cell[index]));
+}

@@ -27,6 +27,8 @@ export interface Prepared {
   dataset?: Dataset;
   /** More properties for `statistics.query`, complete once it has run. */
   statistics?: Record<string, any>;
+  /** For a MERGE whose table has changed since it began: commits it if it only inserts, which conflicts with nothing. */
+  commitInserts?(ended: AbortSignal): Promise<boolean>;
   /** Changes nothing once `ended` is aborted. */
   run(ended?: AbortSignal): Promise<Rows | undefined>;
 }
