@@ -50,5 +50,6 @@ function expand(value: unknown, keys: readonly string[], directory: string): unk
 }
 
 function isPathSetting(keys: readonly string[]): boolean {
+  if (keys[0] === 'projects' && keys[2] === 'files' && keys.length > 3) return keys[3] === 'path';
   return (keys.length === 1 || keys[0] === 'projects' || keys[0] === 'roles') && PATH_KEY.test(keys.at(-1) ?? '');
 }

@@ -29,7 +29,12 @@ function commandWithConfig(name: string, summary: string): Command {
 /** A command that also takes data for the project local. */
 function withLocalData(command: Command): Command {
   return command
-    .argument('[files...]', 'CSV, TSV, JSON, NDJSON or Parquet files, served as local.files.<name>')
+    .argument('[files...]', 'CSV, Excel, JSON, Parquet, Avro or Arrow files, served as local.files.<name>')
+    .option(
+      '--load <name=value>',
+      'a load option for those files, such as csv.encoding=windows-1252; repeatable',
+      (option, options: string[] = []) => [...options, option],
+    )
     .option('--demo', 'generate the dataset local.shop');
 }
 

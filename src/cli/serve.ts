@@ -1,6 +1,6 @@
 import { writeSync } from 'node:fs';
 import { parseConfig, type ConfigInput } from '../config.ts';
-import { badInput } from '../errors.ts';
+import { badInput, quoted } from '../errors.ts';
 import { createGateway } from '../index.ts';
 import { readConfigFile, type RawSettings } from './config-file.ts';
 
@@ -11,6 +11,7 @@ export interface ServeFlags {
   readonly host?: string;
   readonly port?: string;
   readonly demo?: boolean;
+  readonly load?: readonly string[];
   readonly logLevel?: string;
 }
 
@@ -71,11 +72,17 @@ export async function settingsOf(files: readonly string[], flags: ServeFlags): P
   const settings = (await readConfigFile(flags.config)) ?? { expose: [{ project: 'local' }] };
   const projects = { ...((settings.projects ?? { local: { engine: 'duckdb' } }) as Record<string, RawSettings>) };
   for (const id of flags.project ?? []) projects[id] ??= { engine: 'bigquery' };
+  if (flags.load && files.length === 0)
+    throw badInput('--load applies to the files named in the command, and there are none.');
   if (files.length > 0 || flags.demo) {
     const local = projects.local ?? { engine: 'duckdb' };
     if (local.engine !== 'duckdb')
       throw badInput('Files and --demo go to the project local, which must be an embedded one.');
-    projects.local = { ...local, files: [local.files ?? [], files].flat(), demo: flags.demo ?? local.demo };
+    projects.local = {
+      ...local,
+      files: [local.files ?? [], files.map((path) => ({ ...loadOptions(flags.load), path }))].flat(),
+      demo: flags.demo ?? local.demo,
+    };
   }
   return {
     ...settings,
@@ -84,6 +91,23 @@ export async function settingsOf(files: readonly string[], flags: ServeFlags): P
     log: { ...(settings.log as RawSettings), ...definedValues({ level: flags.logLevel }) },
     projects,
   } as ConfigInput;
+}
+
+/** Flags such as `csv.encoding=windows-1252`, as the options of a served file. A list is given as JSON. */
+function loadOptions(flags: readonly string[] = []): RawSettings {
+  const options: RawSettings = {};
+  for (const flag of flags) {
+    const [, csv, name, text = ''] = /^(csv\.)?([a-z]+)=(.*)$/is.exec(flag) ?? [];
+    if (!name || name === 'csv')
+      throw badInput(`--load takes name=value, not ${quoted(flag)}.`, 'For example, --load csv.encoding=windows-1252.');
+    const owner = csv ? ((options.csv ??= {}) as RawSettings) : options;
+    try {
+      owner[name] = /^\[.*\]$/s.test(text) ? JSON.parse(text) : text;
+    } catch {
+      throw badInput(`The list in --load ${name} is not valid JSON.`);
+    }
+  }
+  return options;
 }
 
 function definedValues(values: RawSettings): RawSettings {

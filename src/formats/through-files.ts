@@ -2,7 +2,7 @@ import { elementOf, rangeBounds, type Field, type ValueType } from '../plan/fiel
 import { fromText } from '../sql/duckdb-decode.ts';
 import { boundName, duckDbType, mapList, memberOf, quoteName, structOf, unlessNull } from '../sql/duckdb-types.ts';
 import type { Engine } from '../duckdb/engine.ts';
-import { fileArguments } from './read/plain.ts';
+import { fileArguments } from './read/source.ts';
 import { writeParquet } from './write/parquet.ts';
 import type { RelationStream } from '../duckdb/relation.ts';
 import type { Query } from '../duckdb/session.ts';

@@ -1,13 +1,17 @@
 import { badInput, quoted } from '../errors.ts';
 import type { Field, FieldType } from './field.ts';
 
-export type FileFormat = 'CSV' | 'NDJSON' | 'PARQUET' | 'AVRO' | 'ORC' | 'ARROW';
+export type FileFormat = 'CSV' | 'NDJSON' | 'PARQUET' | 'AVRO' | 'ORC' | 'ARROW' | 'XLSX';
 
 export interface CsvLoadOptions {
   readonly delimiter?: string;
   /** Empty for a file without quoting. */
   readonly quote?: string;
   readonly skipLeadingRows?: number;
+  readonly skipTrailingRows?: number;
+  readonly keepEmptyRows?: boolean;
+  readonly decimalMark?: string;
+  readonly backslashEscapes?: boolean;
   readonly allowQuotedNewlines?: boolean;
   readonly allowJaggedRows?: boolean;
   readonly encoding?: string;
@@ -23,6 +27,7 @@ export interface LoadOptions {
   readonly maxBadRecords?: number;
   readonly ignoreUnknownValues?: boolean;
   readonly csv?: CsvLoadOptions;
+  readonly sheet?: string;
   readonly dateFormat?: string;
   readonly datetimeFormat?: string;
   readonly timeFormat?: string;
@@ -44,24 +49,29 @@ const EXTENSIONS: Record<FileFormat, readonly string[]> = {
   AVRO: ['avro'],
   ORC: ['orc'],
   ARROW: ['arrow', 'arrows', 'feather', 'ipc'],
+  XLSX: ['xlsx', 'xlsm'],
 };
 
 const MAX_SKIPPED_ROWS = 100_000;
 const ALL = Object.keys(EXTENSIONS) as FileFormat[];
-const TEXT: readonly FileFormat[] = ['CSV', 'NDJSON'];
+/** The formats that bring no schema of their own. */
+export const TEXT_FORMATS: readonly FileFormat[] = ['CSV', 'NDJSON', 'XLSX'];
+/** Those of the `csv` options that say where a table lies, and so apply to a sheet too. */
+const SHEET_OPTIONS = ['skipLeadingRows', 'skipTrailingRows', 'keepEmptyRows', 'nullMarkers'];
 
 const APPLIES_TO: Record<keyof LoadOptions, readonly FileFormat[]> = {
   format: ALL,
   fields: ALL,
-  autodetect: TEXT,
-  maxBadRecords: TEXT,
+  autodetect: TEXT_FORMATS,
+  maxBadRecords: TEXT_FORMATS,
   ignoreUnknownValues: ALL,
-  csv: ['CSV'],
-  dateFormat: TEXT,
-  datetimeFormat: TEXT,
-  timeFormat: TEXT,
-  timestampFormat: TEXT,
-  timeZone: TEXT,
+  csv: ['CSV', 'XLSX'],
+  sheet: ['XLSX'],
+  dateFormat: TEXT_FORMATS,
+  datetimeFormat: TEXT_FORMATS,
+  timeFormat: TEXT_FORMATS,
+  timestampFormat: TEXT_FORMATS,
+  timeZone: TEXT_FORMATS,
   geoJson: ['NDJSON'],
   avroUseLogicalTypes: ['AVRO'],
   parquetListInference: ['PARQUET'],
@@ -94,7 +104,7 @@ export function checkLoadOptions(name: string, options: LoadOptions): FileFormat
   if (!format) {
     throw badInput(
       `The name ${quoted(name)} does not tell the file's format.`,
-      'Set the option format, or end the name in .csv, .tsv, .json, .ndjson, .parquet, .avro, .orc or .arrow.',
+      'Set the option format, or end the name in .csv, .tsv, .xlsx, .json, .ndjson, .parquet, .avro, .orc or .arrow.',
     );
   }
   for (const [option, formats] of Object.entries(APPLIES_TO)) {
@@ -102,7 +112,9 @@ export function checkLoadOptions(name: string, options: LoadOptions): FileFormat
     throw badInput(`The option ${option} does not apply to ${format} files.`, `It is for ${formats.join(', ')}.`);
   }
   const { fields, autodetect, maxBadRecords = 0, decimalTargetTypes: targets, csv = {} } = options;
-  const { quote = '"', skipLeadingRows = 0 } = csv;
+  const { quote = '"', skipLeadingRows = 0, skipTrailingRows = 0, decimalMark = '.' } = csv;
+  for (const option of format === 'XLSX' ? Object.keys(csv) : [])
+    demand(SHEET_OPTIONS.includes(option), `csv.${option}`, 'be left out for an XLSX file');
   const delimiter = delimiterOf(csv);
   demand(fields?.length !== 0, 'fields', 'hold at least one field');
   demand(!(fields && autodetect), 'autodetect', 'not be true where fields are given');
@@ -112,6 +124,12 @@ export function checkLoadOptions(name: string, options: LoadOptions): FileFormat
     'csv.skipLeadingRows',
     `be 0 to ${MAX_SKIPPED_ROWS}`,
   );
+  demand(
+    skipTrailingRows >= 0 && skipTrailingRows <= MAX_SKIPPED_ROWS,
+    'csv.skipTrailingRows',
+    `be 0 to ${MAX_SKIPPED_ROWS}`,
+  );
+  demand(decimalMark === '.' || decimalMark === ',', 'csv.decimalMark', 'be "." or ","');
   demand(/^[!-~]?$/.test(quote), 'csv.quote', 'be one ASCII character, or empty for no quoting');
   demand(
     delimiter === undefined || (/^[^\r\n\0]{1,8}$/.test(delimiter) && !(quote && delimiter.includes(quote))),

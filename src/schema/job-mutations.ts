@@ -15,7 +15,7 @@ import { statementArgs } from './reads.ts';
 
 const FileFormat = builder.enumType('FileFormat', {
   description: 'CSV covers TSV, and NDJSON covers JSON arrays.',
-  values: ['CSV', 'NDJSON', 'PARQUET', 'AVRO', 'ORC', 'ARROW'] as const,
+  values: ['CSV', 'NDJSON', 'PARQUET', 'AVRO', 'ORC', 'ARROW', 'XLSX'] as const,
 });
 
 const LoadSource: InputRef<LoadSourceInput> = inputRef<LoadSourceInput>('LoadSource').implement({
@@ -35,6 +35,10 @@ const CsvLoadOptions = builder.inputType('CsvLoadOptions', {
     delimiter: t.string({ description: 'What separates cells.' }),
     quote: t.string({ description: 'What encloses a cell; empty for nothing.' }),
     skipLeadingRows: t.int({ description: 'Rows before the data, the header among them.' }),
+    skipTrailingRows: t.int({ description: 'Rows to leave out at the end, such as totals. Not for gs:// files.' }),
+    keepEmptyRows: t.boolean({ description: 'Reads a row of empty cells as a row of NULL. Not for gs:// files.' }),
+    decimalMark: t.string({ description: 'A point or a comma. Not for gs:// files.' }),
+    backslashEscapes: t.boolean({ description: 'For the text exports of PostgreSQL and MySQL. Not for gs:// files.' }),
     allowQuotedNewlines: t.boolean({ description: 'True unless given.' }),
     allowJaggedRows: t.boolean({ description: 'Reads missing cells at the end of a row as NULL.' }),
     encoding: t.string({ description: 'UTF-8 unless given.' }),
@@ -67,7 +71,8 @@ const LoadOptions: InputRef<object> = builder.inputType('LoadOptions', {
     autodetect: t.boolean({ description: 'Whether to detect a missing schema. For gs:// files, false unless given.' }),
     maxBadRecords: t.int({ description: 'How many bad rows may be skipped: none unless given.' }),
     ignoreUnknownValues: t.boolean({ description: 'Drops values that the schema has no column for.' }),
-    csv: t.field({ type: CsvLoadOptions, description: 'For CSV.' }),
+    csv: t.field({ type: CsvLoadOptions, description: 'For CSV, and for where the table lies in an XLSX sheet.' }),
+    sheet: t.string({ description: 'The name of the XLSX sheet to read: the first unless given.' }),
     dateFormat: t.string({ description: 'How text files spell a DATE, such as DD/MM/YYYY.' }),
     datetimeFormat: t.string({ description: 'How text files spell a DATETIME.' }),
     timeFormat: t.string({ description: 'How text files spell a TIME.' }),

@@ -18,8 +18,9 @@ const ServedBy = builder.enumType('ServedBy', {
 });
 
 const DownloadFormatEnum = builder.enumType('DownloadFormat', {
-  description: 'CSV is for spreadsheets: text that would be read as a formula gains a leading apostrophe.',
-  values: ['CSV', 'NDJSON', 'PARQUET', 'ARROW'] as const,
+  description:
+    'CSV is for spreadsheets: text that would be read as a formula gains a leading apostrophe. PLAIN_CSV is for programs, and changes nothing.',
+  values: ['CSV', 'PLAIN_CSV', 'NDJSON', 'PARQUET', 'ARROW'] as const,
 });
 
 export const StatsType = builder.objectRef<Stats>('Stats').implement({

@@ -122,8 +122,8 @@ test('long cells and wide rows load whole', async () => {
   expect(rows[0]).toMatchObject({ c0: '0', c999: '1998' });
 }, 60_000);
 
-test('text that cannot be decoded names its line and the option', async () => {
-  expect(await refusal(Buffer.from(CLEAN, 'latin1'))).toMatch(/line 2: .*csv\.encoding/);
+test('text that cannot be decoded names the option', async () => {
+  expect(await refusal(Buffer.from(CLEAN, 'latin1'))).toMatch(/csv\.encoding.*windows-1252/);
   expect(await refusal(Buffer.from(`\ufeff${CLEAN}`, 'utf16le'))).toMatch(/csv\.encoding/);
   expect(await refusal(Buffer.from('a,b\n1,2\n', 'utf16le'))).toMatch(/csv\.encoding/);
 });
@@ -133,8 +133,10 @@ test('an empty file and one cut short are refused', async () => {
   expect(await refusal(gzipSync(CLEAN).subarray(0, -9))).toMatch(/damaged gzip/);
 });
 
-test('UTF-16 that is read as UTF-8 is refused at its first line', async () => {
-  expect(await refusal(Buffer.from('\ufeffa\tb\r\nx\t1\r\n', 'utf16le'))).toMatch(/line 1: .*UTF-16LE/);
+test('UTF-16 that is read as UTF-8 is refused with the name of its encoding', async () => {
+  expect(await refusal(Buffer.from('\ufeffa\tb\r\nx\t1\r\n', 'utf16le'))).toMatch(
+    /not text in the encoding UTF-8.*UTF-16LE/,
+  );
 });
 
 test('a header with none of the schema’s names is refused as a header', async () => {

@@ -172,6 +172,7 @@ const fields = [field('n', 'INT64')];
 const numbers = (sql, more = {}) => ({ database, fields, query: { sql, ...more } });
 const readers = {
   CSV: (bytes) => String(bytes).split('\r\n').slice(1, -1),
+  PLAIN_CSV: (bytes) => String(bytes).split('\n').slice(1, -1),
   NDJSON: (bytes) =>
     String(bytes)
       .split('\n')

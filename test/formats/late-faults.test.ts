@@ -29,7 +29,6 @@ test('however a CSV file ends, DuckDB gives what the records do', async () => {
 }, 120_000);
 
 test.each([
-  ['a.csv', 'a,b\n', '1,x\n', Buffer.from('2,\xe9\n', 'latin1'), /encoding/],
   ['a.csv', 'a,b\n', '1,x\n', 'Total,\n', /totals/],
   ['a.csv', 'a,b\n', '1,x\n', '2,"cut', /never closed/],
   ['a.json', '[\n', '{"a":1},\n', '{"a":2}', /"\]" should/],
@@ -57,6 +56,12 @@ test.each([
   const sound = '1.5,31/01/2024,"say ""a"",\r\nb"\r\n\r\n 2e3,,\r\n'.repeat(EARLY);
   const message = await refusal('a.csv', `n,day,note\r\n${sound}${bad}\r\n${sound}`, { fields });
   expect(message).toMatch(new RegExp(`line ${EARLY * 4 + 2}\\b.*${cause}`));
+});
+
+test('a late byte that is not UTF-8 is refused', async () => {
+  expect(await refusal('a.csv', Buffer.from(`a,b\n${'1,x\n'.repeat(100_000)}2,\xe9\n`, 'latin1'))).toMatch(
+    /csv\.encoding/,
+  );
 });
 
 test('a late value in another good spelling is no fault', async () => {

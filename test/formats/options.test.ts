@@ -16,7 +16,7 @@ test('the format comes from the name unless given', () => {
 });
 
 test.each([
-  ['a.xlsx', {}, /option format/],
+  ['a.docx', {}, /option format/],
   ['a.json', { csv: { quote: "'" } }, /csv does not apply to NDJSON/],
   ['a.parquet', { maxBadRecords: 1 }, /maxBadRecords does not apply/],
   ['a.csv', { autodetect: false }, /autodetect is false/],

@@ -12,7 +12,7 @@ test.each([
   ['STRING', ['08123', '1']],
   ['STRING', ['0E0', '1E5']],
   ['STRING', ['0x1F', '1_000']],
-  ['STRING', ['NA', '1']],
+  ['STRING', ['NA', 'x', '1']],
   ['STRING', ['+4712345678']],
   ['STRING', ['192.168.100.200']],
   ['STRING', ['1,2', '3,4']],
@@ -51,7 +51,7 @@ test('an ambiguous date or number is refused unless the file settles it', async 
   expect((await load('a.csv', 'a,b\n01/02/2024,13/02/2024\n')).rows[0].a).toBe('2024-02-01');
   expect(await refusal('a.csv', 'a;b\nx;1,200\n')).toMatch(/line 2, column "b": "1,200"/);
   expect((await load('a.csv', 'a;b\n1.200;0,5\n')).rows).toEqual([{ a: '1200', b: 0.5 }]);
-  expect((await load('a.csv', 'a;b\n1.200;x\n')).rows[0].a).toBe(1.2);
+  expect(await refusal('a.csv', 'a;b\n1.200;x\n')).toMatch(/line 2, column "a": "1.200".*decimalMark/);
 });
 
 test.each([

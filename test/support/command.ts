@@ -34,5 +34,5 @@ export async function serveCommand(args, options) {
     child.kill(signal);
     return (await exited)[0];
   };
-  return { ...clientOf(url), child, stop };
+  return { ...clientOf(url), child, stop, stderr };
 }

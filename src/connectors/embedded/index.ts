@@ -37,7 +37,7 @@ export async function createEmbeddedConnector({
 }: EmbeddedOptions): Promise<Connector> {
   const database = await openStore(engine, settings.dataDir, id);
   const useOf = (ref: TableRef): TableUse => tableUse(settings, ref);
-  await serveFiles(engine, database, id, config.files, useOf);
+  await serveFiles(engine, database, id, config.files, (warning) => logger?.warn({ project: id }, warning), useOf);
   if (config.demo) await generateShop(database, id);
 
   const workspace = new WritableProject({

@@ -1,11 +1,13 @@
 import { constants } from 'node:fs';
 import { copyFile, stat } from 'node:fs/promises';
 import { basename } from 'node:path';
+import type { ServedFile } from '../../config/embedded.ts';
 import type { Database } from '../../duckdb/database.ts';
 import type { Engine } from '../../duckdb/engine.ts';
 import { readFile } from '../../formats/read/index.ts';
 import type { Session } from '../../duckdb/session.ts';
 import { badInput, GadwallError } from '../../errors.ts';
+import { parseFields } from '../../plan/field-input.ts';
 import { quoteName } from '../../sql/duckdb-types.ts';
 import { renumbered, saveDetails } from './details.ts';
 import { DETAILS_TABLE, qualifiedName, SERVED_CATALOG } from './store.ts';
@@ -27,20 +29,22 @@ export async function serveFiles(
   engine: Engine,
   database: Database,
   project: string,
-  paths: readonly string[],
+  files: readonly ServedFile[],
+  warn: (warning: string) => void,
   useOf: (ref: TableRef) => TableUse,
 ): Promise<void> {
   const tables = new Map<string, string>();
-  for (const path of paths) {
+  for (const { path } of files) {
     const table = tableNameOf(path);
     const other = tables.get(table.toLowerCase());
     if (other) throw badInput(`${other} and ${path} would both be the table ${table}.`, 'Rename one of them.');
     tables.set(table.toLowerCase(), path);
   }
   await database.transaction((session) => removeViews(session, project));
-  for (const path of paths) {
-    await copyRows(engine, database, path, useOf({ project, dataset: DATASET, table: tableNameOf(path) }));
-    await database.transaction((session) => addView(session, project, path));
+  for (const file of files) {
+    const use = useOf({ project, dataset: DATASET, table: tableNameOf(file.path) });
+    for (const warning of await copyRows(engine, database, file, use).catch(withWayToSetOptions)) warn(warning);
+    await database.transaction((session) => addView(session, project, file.path));
   }
 }
 
@@ -51,16 +55,32 @@ function tableNameOf(path: string): string {
     .replaceAll('.', '_');
 }
 
-async function copyRows(engine: Engine, database: Database, path: string, use: TableUse): Promise<void> {
+function withWayToSetOptions(error: unknown): never {
+  if (!(error instanceof GadwallError) || !error.details.hint?.includes('option')) throw error;
+  const hint = `${error.details.hint} To set an option, add --load name=value to the command, or put it beside the file's path under files.`;
+  throw new GadwallError(error.code, error.message, { ...error.details, hint }, error);
+}
+
+/** Gives the reader's warnings. */
+async function copyRows(
+  engine: Engine,
+  database: Database,
+  file: ServedFile,
+  use: TableUse,
+): Promise<readonly string[]> {
+  const { path, fields: declared, ...given } = file;
+  const options = declared ? { ...given, fields: parseFields(declared) } : given;
   const found = await stat(path).catch(() => undefined);
   if (!found?.isFile())
     throw new GadwallError('NOT_FOUND', found ? `${path} is not a file.` : `There is no file ${path}.`);
   // DuckDB may read the temporary directory alone.
-  await engine.withTempPath(async (reachable) => {
+  return engine.withTempPath(async (reachable) => {
     await copyFile(path, reachable, constants.COPYFILE_FICLONE);
-    await readFile({ path: reachable, name: basename(path) }, {}, { engine, database }, ({ sql, fields }) => {
+    return readFile({ path: reachable, name: basename(path) }, options, { engine, database }, async (rows) => {
+      const { sql, fields, warnings } = rows;
       const order = orderSql(layoutOf({ fields }, use).order.map(quoteName));
-      return database.run(`CREATE TABLE ${servedTableName(tableNameOf(path))} AS FROM (${sql}\n)${order}`);
+      await database.run(`CREATE TABLE ${servedTableName(tableNameOf(path))} AS FROM (${sql}\n)${order}`);
+      return warnings;
     });
   });
 }

@@ -1,4 +1,4 @@
-import { LosslessNumber, stringify } from 'lossless-json';
+import { LosslessNumber } from 'lossless-json';
 import { distinctNames, scalar, type FieldType, type ValueType } from '../../plan/field.ts';
 import { cellText } from '../../plan/values/cell.ts';
 import { MAX_DEPTH } from './source.ts';
@@ -30,7 +30,6 @@ interface AvroReadMapping {
 type AvroScalar = readonly [ValueType, (value: never) => unknown];
 
 const same = (value: unknown): unknown => value;
-const exact = (value: bigint | number): unknown => new LosslessNumber(String(value));
 const real = (value: number): unknown => (Number.isFinite(value) ? new LosslessNumber(cellText(value)) : String(value));
 const base64 = (bytes: Buffer): string => bytes.toString('base64');
 const leaf = (type: FieldType, convert: AvroScalar[1]): AvroScalar => [scalar(type), convert];
@@ -39,8 +38,8 @@ const PRIMITIVES = new Map<unknown, AvroScalar>(
   Object.entries({
     null: leaf('STRING', same),
     boolean: leaf('BOOL', same),
-    int: leaf('INT64', exact),
-    long: leaf('INT64', exact),
+    int: leaf('INT64', String),
+    long: leaf('INT64', String),
     float: leaf('FLOAT64', real),
     double: leaf('FLOAT64', real),
     bytes: leaf('BYTES', base64),
@@ -98,8 +97,9 @@ function struct(members: readonly (readonly [key: string, AvroReadMapping, name?
 }
 
 function list({ type, convert }: Omit<AvroReadMapping, 'branch'>): AvroScalar {
-  if (type.mode !== 'REPEATED') return [{ ...type, mode: 'REPEATED' }, (items: unknown[]) => items.map(convert)];
-  return [{ type: 'JSON', mode: 'REPEATED' }, (items: unknown[]) => items.map((item) => stringify(convert(item)))];
+  // BigQuery has no lists of lists. As JSON, the inner ones keep their nesting.
+  const element = type.mode === 'REPEATED' ? scalar('JSON') : type;
+  return [{ ...element, mode: 'REPEATED' }, (items: unknown[]) => items.map(convert)];
 }
 
 function entries(value: AvroReadMapping): AvroScalar {
@@ -136,6 +136,11 @@ function logical(
     ];
   }
   if (!useTimes) return undefined;
+  if (logicalType === 'duration' && type === 'fixed') {
+    const amounts = (bytes: Buffer): number[] => [0, 4, 8].map((at) => bytes.readUInt32LE(at));
+    const iso = ([months, days, millis = 0]: number[]): string => `P${months}M${days}DT${(millis / 1000).toFixed(3)}S`;
+    return leaf('INTERVAL', (bytes: Buffer) => iso(amounts(bytes)));
+  }
   if (logicalType === 'datetime' && type === 'string') return leaf('DATETIME', same);
   if (type !== 'int' && type !== 'long') return undefined;
   if (logicalType === 'date') return leaf('DATE', (days: number) => civil(BigInt(days) * 86_400n, 0).split('T')[0]);

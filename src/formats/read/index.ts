@@ -1,12 +1,11 @@
+import { link } from 'node:fs/promises';
 import { badInput, GadwallError, quoted } from '../../errors.ts';
 import { checkLoadOptions, type FileFormat, type LoadOptions } from '../../plan/load.ts';
 import { csvSource } from './csv.ts';
-import { AmbiguousValueError } from './guess.ts';
 import { jsonSource } from './json.ts';
 import { parquetSource } from './parquet.ts';
-import { isAboutData, recordError, type DirectRead, type FileContext, type FileRows, type FileRead } from './source.ts';
-import { stageRecords } from './stage.ts';
-import { SchemaDetector, type FastSource } from './survey.ts';
+import { isAboutData, type FileContext, type FileRows, type FileRead, type FileRecord } from './source.ts';
+import { FileTable, type Consume, type FileSource } from './table.ts';
 import { asPlainText, firstOf } from './text.ts';
 
 export type { FileContext, FileRows };
@@ -19,13 +18,11 @@ export interface NamedFile {
 }
 
 const SAMPLE_RECORDS = 200;
-const DIRECT_TRIES = 4;
-/** With more sound records than this among the suspects, the file is simply not plain. */
-const MAX_SUSPECTS = 10_000;
 
-const SOURCES: Record<Exclude<FileFormat, 'ORC'>, (reading: FileRead) => Promise<FastSource>> = {
+const SOURCES: Record<Exclude<FileFormat, 'ORC'>, (reading: FileRead) => Promise<FileSource>> = {
   CSV: async (reading) => csvSource(await asPlainText(reading)),
   NDJSON: async (reading) => jsonSource(await asPlainText(reading)),
+  XLSX: async (reading) => csvSource(await (await import('./xlsx.ts')).sheetAsCsv(reading)),
   PARQUET: parquetSource,
   AVRO: async (reading) => (await import('./avro.ts')).avroSource(reading),
   ARROW: async (reading) => (await import('./arrow.ts')).arrowSource(reading),
@@ -35,11 +32,31 @@ const SOURCES: Record<Exclude<FileFormat, 'ORC'>, (reading: FileRead) => Promise
  * Hands a file's rows to `consume`, which must run their SQL to its end, let DuckDB's errors through, and leave
  * nothing behind when it fails: it is called again where the first rows of the file promised too much.
  */
-export async function readFile<T>(
+export function readFile<T>(
   file: NamedFile,
   options: LoadOptions,
   context: FileContext,
-  consume: (rows: FileRows) => Promise<T>,
+  consume: Consume<T>,
+): Promise<T> {
+  return withSource(file, options, context, (reading, source) => readSource(reading, source, consume));
+}
+
+export type FileDescription = Pick<FileSource, 'fields' | 'needsConverting'>;
+
+/** What a Parquet or Avro file says of itself. */
+export function describe(file: NamedFile, options: LoadOptions, context: FileContext): Promise<FileDescription> {
+  // DuckDB fails for good if it is asked for the schema of a Parquet file that it has read, so this uses another name.
+  return context.engine.withTempPath(async (path) => {
+    await link(file.path, path);
+    return withSource({ ...file, path }, options, context, async (_, source) => source);
+  });
+}
+
+async function withSource<T>(
+  file: NamedFile,
+  options: LoadOptions,
+  context: FileContext,
+  work: (reading: FileRead, source: FileSource) => Promise<T>,
 ): Promise<T> {
   const format = refuseUnsupportedLoad(file.name, options);
   const schema = options.fields ?? context.tableFields;
@@ -51,58 +68,38 @@ export async function readFile<T>(
   const tempPath = (): string => files.newPath();
   const reading: FileRead = { ...context, ...file, options, schema, tempPath, defer: (work) => cleanUps.push(work) };
   try {
-    const source = await SOURCES[format](reading);
-    const direct = await readDirectly(reading, source, consume);
-    return direct ? direct.result : await consume(await stageRecords(reading, source));
+    return await work(reading, await SOURCES[format](reading));
   } finally {
     await Promise.allSettled(cleanUps.map((cleanUp) => cleanUp()));
   }
 }
 
-/** Lets DuckDB read the file by itself, with the columns that its first records suggest. */
-async function readDirectly<T>(
-  reading: FileRead,
-  source: FastSource,
-  consume: (rows: FileRows) => Promise<T>,
-): Promise<{ result: T } | undefined> {
-  if (!source.direct) return undefined;
-  const survey = new SchemaDetector(reading, source);
-  let records = source.fields ? [] : await firstOf(source.records(), SAMPLE_RECORDS);
-  let failed: DirectRead | undefined;
+async function readSource<T>(reading: FileRead, source: FileSource, consume: Consume<T>): Promise<T> {
+  const table = new FileTable(reading, source);
+  const sample = (): Promise<FileRecord[]> =>
+    firstOf(
+      source.records(() => {}),
+      SAMPLE_RECORDS,
+    );
+  const records = source.cast ? [] : await sample();
+  table.see(records);
+  await table.settle();
+  if (source.keys) table.checkColumns();
   try {
-    for (let tries = 0; tries < DIRECT_TRIES && !records.some((record) => record.fault); tries++) {
-      survey.see(records);
-      survey.see((await source.witnesses?.(survey, records)) ?? []);
-      survey.settle();
-      if (source.keys) survey.checkColumns();
-      const direct = survey.columns.length > 0 ? source.direct(survey) : undefined;
-      if (!direct || direct.sql === failed?.sql) break;
-      try {
-        return { result: await consume({ sql: direct.sql, fields: survey.fields, badRecords: 0, warnings: [] }) };
-      } catch (error) {
-        if (!isAboutData(error) || !(direct.invalidRecords || direct.suspects)) throw error;
-      }
-      failed = direct;
-      if (!direct.invalidRecords) break;
-      records = await direct.invalidRecords();
-    }
+    const sql = source.cast?.(table);
+    if (sql) return await consume({ sql, fields: table.fields, badRecords: 0, warnings: [] });
+    const isSound = table.badTexts === 0 && !records.some(({ fault }) => fault);
+    const direct = isSound && (await table.read(async () => source.direct?.(table), consume));
+    if (direct) return direct.result;
   } catch (error) {
-    if (!(error instanceof AmbiguousValueError) && !isAboutData(error)) throw error;
+    if (!isAboutData(error)) throw error;
   }
-  if (failed && !reading.options.maxBadRecords) await refuseBadRecord(reading, survey, failed);
-  return undefined;
-}
-
-/** Names a bad line long before a reading record by record would. Finding none proves nothing. */
-async function refuseBadRecord(reading: FileRead, { root }: SchemaDetector, failed: DirectRead): Promise<void> {
-  let seen = 0;
-  for await (const records of failed.suspects?.() ?? []) {
-    for (const { at, keys, values, fault } of records) {
-      const valueError =
-        fault ?? keys.map((key, index) => root.member(key)?.certainValueError(values[index])).find(Boolean);
-      if (valueError) throw recordError(reading, `line ${at}`, valueError);
-      if (++seen > MAX_SUSPECTS) return;
-    }
+  if (source.cast) table.see(await sample());
+  // Each round leaves out the bad records that the one before has found.
+  for (;;) {
+    const rows = await table.stage();
+    const staged = await table.read(async () => rows, consume);
+    if (staged) return staged.result;
   }
 }
 

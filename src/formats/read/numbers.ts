@@ -1,58 +1,152 @@
-import { quoted } from '../../errors.ts';
-import { scalar, type ValueType } from '../../plan/field.ts';
-import { cellText, ValueError } from '../../plan/values/cell.ts';
-import { parseDecimal, parseFloat64, parseInt64 } from '../../plan/values/numbers.ts';
+import type { FieldType, ValueType } from '../../plan/field.ts';
+import { digitsOf } from '../../plan/values/numbers.ts';
+import { binding, both, byPattern, castTo, either, matches, type Spelling, type SpellingsOf } from './spellings.ts';
 
-const GROUPED = /^[+-]?[1-9]\d{0,2}(?:([,'’\u00a0\u202f ])\d{3}(?:\1\d{3})*|(?:,\d\d)+,\d{3})(?:\.\d+)?$/;
-const BIG = scalar('BIGNUMERIC');
-const MAX_PRINTED_DIGITS = 100;
+export const NUMBER_TYPES: readonly FieldType[] = ['INT64', 'FLOAT64', 'NUMERIC', 'BIGNUMERIC'];
 
-/** A number as people write it, with a point, a leading minus and no grouping. `continental` is 1.234,5. */
-export function plainNumber(text: string, continental: boolean): string {
-  if (/^-?\d+$/.test(text) || (!continental && /^-?\d+\.\d+$/.test(text))) return text;
-  const signed = text.replace(/^−(.+)$|^\((\d.*)\)$|^(\d.*)-$/, '-$1$2$3');
-  const pointed = continental ? signed.replace(/[.,]/g, (mark) => (mark === ',' ? '.' : ',')) : signed;
-  return GROUPED.test(pointed) ? pointed.replace(/[^-\d.]/g, '') : pointed;
+export interface NumberStyle {
+  /** 1.234,5 rather than 1,234.5. */
+  readonly continental: boolean;
+  /** The schema or JSON says that these are numbers, so `007` and `1E5` are not codes. */
+  readonly isCertain: boolean;
+  readonly isGiven: boolean;
+  /** Whether a point alone can mark thousands, as in 12.500. */
+  readonly pointsGroup: boolean;
 }
 
-/** Whether text that nobody has called a number is one, rather than a code, a phone number or a word. */
-export function looksLikeNumber(text: string, plain: string): boolean {
-  if (text.includes(' ') || (/[)-]$/.test(text) && !plain.includes('.'))) return false;
-  return /^-?(?:(?:0|[1-9]\d*)(?:e[+-]\d+)?|(?:0|[1-9]\d*)?\.\d+(?:e[+-]?\d+)?)$/i.test(plain) || isNonFinite(text);
+/** A pattern that both JavaScript and DuckDB read, and SQL that makes its text a plain number such as -1234.5e-3. */
+type Notation = readonly [pattern: string, plain: (text: string) => string];
+
+const WHOLE = String.raw`(?:0|[1-9]\d*)`;
+const IP_ADDRESS = /^(?:(?:1?\d?\d|2[0-4]\d|25[0-5])(?:\.|$)){4}$/;
+const MAX_LENGTH = 400;
+/** BIGNUMERIC's range is that of 256 bits. This is the size of its least value, less the last digit. */
+const BIG_LIMIT = '578960446186580977117854925043439539266.3499233282028201972879200395656481996';
+
+export const NON_FINITE = "nan|NaN|[+-]?(?:inf|Inf|Infinity)|'-Infinity";
+
+function decimal(point: string, whole: number, fraction: number): string {
+  const digits = whole > 0 ? String.raw`(?:0|[1-9]\d{0,${whole - 1}})` : '0';
+  return `-?${digits}${fraction > 0 ? String.raw`(?:${point}\d{1,${fraction}})?` : ''}`;
 }
 
-export function isNonFinite(text: string): boolean {
-  return /^(?:nan|NaN|[+-]?(?:inf|Inf|Infinity))$/.test(text);
+/** Numbers of up to 15 digits, all of which a FLOAT64 holds. */
+export function shortFloat(point: string): string {
+  return [15, 12, 9, 6, 3, 1].map((whole) => decimal(point, whole, 15 - whole)).join('|');
 }
 
-/** The one spelling of a plain number in a numeric type. Throws a ValueError if a digit would be lost. */
-export function exactNumber(plain: string, type: ValueType): string {
-  if (type.type === 'INT64') return parseInt64(/[.e]/i.test(plain) ? (wholeNumber(plain) ?? plain) : plain);
-  if (type.type !== 'FLOAT64') return parseDecimal(plain, type);
-  const value = parseFloat64(plain);
-  if (typeof value === 'string' || survivesAsFloat(plain)) return cellText(value);
-  // Programs often print a FLOAT64 with more digits than it needs.
-  const digits = significant(plain);
-  if (value !== 0 && digits.length <= MAX_PRINTED_DIGITS && significant(value.toPrecision(digits.length)) === digits) {
-    return cellText(value);
+/** Whether a plain number is what a program prints for a FLOAT64: in the fewest digits, or in more, such as 17. */
+export function isFloat(number: string): string {
+  const float = `TRY_CAST(${number} AS DOUBLE)`;
+  const significant = (text: string): string =>
+    `trim(replace(split_part(replace(${text}, 'E', 'e'), 'e', 1), '.', ''), '+-0')`;
+  const digits = significant(number);
+  const printed = `printf('%.' || greatest(strlen(${digits}) - 1, 0) || 'e', ${float})`;
+  const isLong = `coalesce(${digits} = ${significant(printed)} OR ${digits} = ${significant(`CAST(${float} AS VARCHAR)`)}, false)`;
+  return either(
+    `strlen(${number}) <= 15 AND NOT ${number} GLOB '*[eE]*'`,
+    either(`CAST(${float} AS VARCHAR) = ${number}`, isLong),
+  );
+}
+
+/** A plain number without an exponent, a plus sign or zeros that say nothing. NULL where the exponent is too large. */
+function canonical(number: string, hasExponent: boolean): string {
+  const groups = String.raw`regexp_extract(${number}, '^([+-]?)(\d*)\.?(\d*)[eE]([+-]?\d\d?)$', ['s', 'w', 'f', 'e'])`;
+  const digits = `repeat('0', 100) || p.w || p.f || repeat('0', 100)`;
+  const point = '100 + strlen(p.w) + TRY_CAST(p.e AS INTEGER)';
+  const shifted = `p.s || left(${digits}, ${point}) || '.' || substr(${digits}, ${point} + 1)`;
+  const text = hasExponent
+    ? binding('p', groups, () => shifted)
+    : String.raw`regexp_replace(${number}, '^([+-]?)\.', '\10.')`;
+  return String.raw`regexp_replace(${text}, '^(?:[+-]?(0)+\.?0*|(?:\+|(-))?0*(\d+)(?:(\.\d*[1-9])0*|\.0*)?)$', '\1\2\3\4')`;
+}
+
+function notations({ continental, isCertain, pointsGroup }: NumberStyle, isWhole: boolean): Notation[] {
+  const [point, mark] = continental ? [',', '.'] : ['[.]', ','];
+  const pointed = (text: string): string => (continental ? `replace(${text}, ',', '.')` : text);
+  const fraction = String.raw`${point}\d+`;
+  const end = isWhole ? '' : `(?:${fraction})${continental && !pointsGroup ? '' : '?'}`;
+  const groups = (gap: string): string => String.raw`[1-9]\d{0,2}(?:${gap}\d{3})+`;
+  // Groups with plain spaces and no fraction are more often a phone number.
+  const spaced = isCertain ? `|${groups(' ')}` : '';
+  const indian = continental ? '' : String.raw`|[1-9]\d?(?:,\d\d)+,\d{3}`;
+  const digits = `(?:${WHOLE}|${groups(`[${mark}'’\u00a0\u202f]`)}${indian}${spaced})`;
+  const debit = isCertain ? `${digits}${end}` : `${digits}${fraction}`;
+  const others = isWhole ? '' : String.raw`|-?${groups(' ')}${fraction}|\(${debit}\)|${debit}-`;
+  const signed = (text: string): string =>
+    `CASE WHEN regexp_matches(${text}, '[-−(]') THEN '-' ELSE '' END || ` +
+    pointed(`regexp_replace(${text}, '[^0-9${continental ? ',' : '.'}]', '', 'g')`);
+  const mantissa = isCertain ? String.raw`[+-]?(?:\d+${point}?\d*|${fraction})` : `-?(?:${WHOLE}?${fraction})`;
+  const fractional: Notation[] = [
+    [mantissa, pointed],
+    [String.raw`${mantissa}[eE][+-]?\d{1,4}|-?${WHOLE}[eE][+-]\d{1,4}`, pointed],
+  ];
+  return [
+    ...(isWhole ? [] : fractional),
+    [`-?${groups(`[${mark}]`)}${end}`, (text) => pointed(`replace(${text}, '${mark}', '')`)],
+    [`[-−${isCertain ? '+' : ''}]?${digits}${end}${others}`, signed],
+  ];
+}
+
+/** A spelling that takes a notation's numbers where `type` holds every digit. */
+function exactly(type: ValueType, [pattern, plain]: Notation, isGiven: boolean): Spelling {
+  const isDouble = type.type === 'FLOAT64';
+  const number = (text: string): string => (isDouble ? plain(text) : canonical(plain(text), pattern.includes('[eE]')));
+  const holds = (text: string): string => {
+    // A long whole number is an id, even one that a FLOAT64 happens to hold.
+    if (isDouble) return isGiven ? isFloat(text) : both(`NOT ${matches(text, String.raw`-?\d{16,}`)}`, isFloat(text));
+    if (type.type === 'INT64') return `NOT contains(${text}, '.')`;
+    const fits = matches(text, decimal('[.]', ...digitsOf(type)));
+    if (type.type === 'NUMERIC' || type.precision !== undefined) return fits;
+    const limit = `'${BIG_LIMIT}' || CASE WHEN starts_with(${text}, '-') THEN '8' ELSE '7' END`;
+    return either(fits, `${matches(text, decimal('[.]', 39, 38))} AND ltrim(${text}, '-') <= ${limit}`);
+  };
+  const test = (text: string): string => both(matches(text, pattern), holds(number(text)));
+  const stored = castTo(type);
+  const value =
+    type.type === 'BIGNUMERIC' ? (text: string) => binding('n', number(text), stored) : castTo(type, number);
+  return { id: test('x') + value('x'), test, value };
+}
+
+export function numberSpellings(type: ValueType, style: NumberStyle): SpellingsOf {
+  const { continental, isGiven } = style;
+  const point = continental ? ',' : '[.]';
+  const spellings: (readonly [pattern: string, Spelling])[] = [];
+  /** For the commonest values. A `quick` test takes half the time of a pattern, and the cast refuses what it lets by. */
+  const plainly = (pattern: string, hasPoint: boolean, quick?: (text: string) => string): void => {
+    const slow = byPattern(
+      pattern,
+      castTo(type, (text) => (continental && hasPoint ? `replace(${text}, ',', '.')` : text)),
+    );
+    const test =
+      quick && isGiven ? (text: string) => either(`${text} <> '' AND ${quick(text)}`, slow.test(text)) : slow.test;
+    spellings.push([pattern, { ...slow, id: slow.id + test('x'), test, isCommon: hasPoint }]);
+  };
+  // Whole numbers come first, because they are the same in both styles.
+  if (type.type === 'INT64') plainly(String.raw`0|-?[1-9]\d*`, false, (text) => `NOT ${text} GLOB '*[!0-9]*'`);
+  else if (type.type === 'FLOAT64') {
+    plainly(decimal(point, 15, 0), false);
+    const marks = continental ? ',' : '.';
+    plainly(shortFloat(point), true, (text) => `strlen(${text}) <= 15 AND NOT ${text} GLOB '*[!0-9${marks}]*'`);
+    const words = isGiven ? `${NON_FINITE}|NAN|[+-]?(?:INF|INFINITY|infinity)` : NON_FINITE;
+    spellings.push([
+      words,
+      byPattern(
+        words,
+        castTo(type, (text) => `ltrim(${text}, '''+')`),
+        true,
+      ),
+    ]);
+  } else {
+    spellings.push([`-?${WHOLE}`, exactly(type, [`-?${WHOLE}`, (text) => text], isGiven)]);
+    if (type.type === 'NUMERIC') plainly(decimal(point, ...digitsOf(type)), true);
   }
-  throw new ValueError(`${quoted(plain)} has more digits than FLOAT64 holds`, 'Use BIGNUMERIC, or round it first.');
-}
+  for (const notation of notations(style, type.type === 'INT64' && !isGiven))
+    spellings.push([notation[0], exactly(type, notation, isGiven)]);
 
-/** Whether a number reads back from a FLOAT64 with the digits that it was written with. */
-export function survivesAsFloat(plain: string): boolean {
-  return (plain.length <= 15 && !/e/i.test(plain)) || significant(String(Number(plain))) === significant(plain);
-}
-
-function significant(plain: string): string {
-  const digits = plain.replace(/e.*|\D/gi, '');
-  return /[1-9](?:\d*[1-9])?/.exec(digits)?.[0] ?? '';
-}
-
-function wholeNumber(plain: string): string | undefined {
-  try {
-    return parseDecimal(plain, { ...BIG, precision: 38 });
-  } catch {
-    return undefined;
-  }
+  const forms = spellings.map(([pattern, spelling]) => ({ form: new RegExp(`^(?:${pattern})$`), spelling }));
+  return (text) => {
+    if (text.length > MAX_LENGTH || (!isGiven && text.split('.').length === 4 && IP_ADDRESS.test(text))) return [];
+    return forms.filter(({ form }) => form.test(text)).map(({ spelling }) => spelling);
+  };
 }

@@ -1,7 +1,9 @@
+import { LosslessNumber, parse } from 'lossless-json';
 import { badInput, GadwallError, messageOf, quoted } from '../../errors.ts';
 import type { Field } from '../../plan/field.ts';
 import type { LoadOptions } from '../../plan/load.ts';
-import type { ValueError } from '../../plan/values/cell.ts';
+import { ValueError } from '../../plan/values/cell.ts';
+import { quoteText } from '../../sql/duckdb-types.ts';
 import type { Database } from '../../duckdb/database.ts';
 import type { Engine } from '../../duckdb/engine.ts';
 import { explainRunning, faultOf, reasonOf } from '../../duckdb/errors.ts';
@@ -20,8 +22,9 @@ export interface FileRows {
   /** A SELECT without parameters, of `fields` by name, in stored types and in the file's order. */
   readonly sql: string;
   readonly fields: readonly Field[];
-  /** How many records `maxBadRecords` let pass, and what was wrong with the first few. */
+  /** How many records `maxBadRecords` let pass. */
   readonly badRecords: number;
+  /** What was passed over, and what was wrong with the first few bad records. */
   readonly warnings: readonly string[];
 }
 
@@ -47,6 +50,8 @@ export interface FileRecord {
   readonly fault?: ValueError;
 }
 
+export type Warn = (warning: string) => void;
+
 /** A file of any format, as records. */
 export interface RecordSource {
   /** Cells are all text; JSON tells text from numbers; typed formats bring their own `fields`. */
@@ -56,17 +61,16 @@ export interface RecordSource {
   readonly keys?: readonly string[];
   readonly delimiter?: string;
   readonly geoJson?: boolean;
-  records(): AsyncIterable<readonly FileRecord[]>;
+  /** Whether BigQuery, given this Parquet or Avro file as it is, would refuse it or find other types in it. */
+  readonly needsConverting?: boolean;
+  records(warn: Warn): AsyncIterable<readonly FileRecord[]>;
 }
 
-export interface DirectRead {
-  /** A SELECT with which DuckDB reads the file itself, and which fails at anything that is not plainly right. */
-  readonly sql: string;
-  /** Records of the values that made `sql` fail. */
-  invalidRecords?(): Promise<FileRecord[]>;
-  /** The records that are not plainly right, found without reading the others' values. */
-  suspects?(): AsyncIterable<readonly FileRecord[]>;
-}
+/** A fault that cannot be skipped as one bad record. */
+export class FatalValueError extends ValueError {}
+
+/** Fails a statement at a row that it cannot be trusted with. The reader then finds out why. */
+export const GIVE_UP = `error('The file has a row that must be read in another way.')`;
 
 /** BigQuery's limits. */
 export const MAX_RECORD_LENGTH = 100_000_000;
@@ -104,4 +108,31 @@ export function unreadable(reading: FileRead, format: string, error: unknown): u
     fault ? reasonOf({ ...fault, text: fault.text.replaceAll(reading.path, reading.name) }) : messageOf(error)
   ).slice(0, 200);
   return fileError(reading, `cannot be read as ${format} (${cause})`);
+}
+
+export function globFree(path: string): string {
+  return quoteText(path.replace(/[*?[]/g, '[$&]'));
+}
+
+/** The first arguments of a DuckDB reader, which would take the path as a glob and its folders as columns. */
+export function fileArguments(path: string): string {
+  return `${globFree(path)}, hive_partitioning = false`;
+}
+
+export function isObject(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value) && !(value instanceof LosslessNumber);
+}
+
+export const JSON_STRING = String.raw`"[^"\\]*(?:\\.[^"\\]*)*"`;
+const STRING_OR_NON_FINITE = new RegExp(`${JSON_STRING}|NaN|-?Infinity`, 'g');
+
+/** Numbers keep their digits. The bare NaN and Infinity that Python writes become text. Throws a ValueError. */
+export function parseJson(text: string): unknown {
+  const inQuotes = (token: string): string => (token.startsWith('"') ? token : `"${token}"`);
+  try {
+    return parse(/NaN|Infinity/.test(text) ? text.replace(STRING_OR_NON_FINITE, inQuotes) : text);
+  } catch (error) {
+    const cause = error instanceof RangeError ? 'it is nested too deeply' : messageOf(error).slice(0, 200);
+    throw new ValueError(`${quoted(text.slice(0, 200))} is not valid JSON: ${cause}`);
+  }
 }

@@ -5,8 +5,7 @@ import { pipeline } from 'node:stream/promises';
 import { TextDecoder } from 'node:util';
 import { createGunzip } from 'node:zlib';
 import { badInput, GadwallError, messageOf, quoted } from '../../errors.ts';
-import { ValueError } from '../../plan/values/cell.ts';
-import { fileError, MAX_RECORD_LENGTH, recordError, type FileRead } from './source.ts';
+import { fileError, MAX_RECORD_LENGTH, type FileRead } from './source.ts';
 
 const CHUNK_BYTES = 256 * 1024;
 /** Real data shrinks far less than the 1,000 times that gzip can. */
@@ -14,10 +13,14 @@ const MAX_INFLATION = 200;
 const ALWAYS_INFLATED_BYTES = 2 ** 30;
 
 export const ENCODING_HINT =
-  'Save it as UTF-8, or for CSV set the option csv.encoding, such as "windows-1252" or "UTF-16LE".';
+  'Save it as UTF-8, or for CSV set the option csv.encoding. Excel writes CSV in "windows-1252" in Western Europe and the Americas, and Unicode Text in "UTF-16LE".';
 
 export function bytesAt(path: string, start: number, length: number): Promise<Buffer> {
   return buffer(createReadStream(path, { start, end: start + length - 1 }));
+}
+
+export async function lastBytes(path: string, length: number): Promise<Buffer> {
+  return bytesAt(path, Math.max(0, (await stat(path)).size - length), length);
 }
 
 /** The same reading, of a file that is uncompressed UTF-8. */
@@ -62,27 +65,18 @@ function decoderFor(encoding: string): TextDecoder {
   }
 }
 
-async function* textOf(reading: FileRead, encoding: string = 'UTF-8'): AsyncGenerator<string> {
+export async function* textOf(reading: FileRead, encoding: string = 'UTF-8'): AsyncGenerator<string> {
   const decoder = decoderFor(encoding);
-  let line = 1;
-  let isFirst = true;
   const decode = (bytes?: Buffer): string => {
     try {
       return decoder.decode(bytes, { stream: bytes !== undefined });
     } catch {
-      // A later chunk may start inside a character.
-      const badByte = isFirst ? /\uFFFD/ : /(?<!^\uFFFD{0,2})\uFFFD/;
-      const [readable = ''] = new TextDecoder(encoding).decode(bytes).split(badByte, 1);
-      const valueError = new ValueError(`the text is not in the encoding ${encoding}`, ENCODING_HINT);
-      throw recordError(reading, `line ${line + lineBreaksIn(readable)}`, valueError);
+      throw fileError(reading, `is not text in the encoding ${encoding}`, ENCODING_HINT);
     }
   };
   for await (const bytes of createReadStream(reading.path, { highWaterMark: CHUNK_BYTES })) {
     reading.signal?.throwIfAborted();
-    const text = decode(bytes as Buffer);
-    line += lineBreaksIn(text);
-    isFirst = false;
-    yield text;
+    yield decode(bytes as Buffer);
   }
   yield decode();
 }

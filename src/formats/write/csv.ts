@@ -13,6 +13,7 @@ interface CsvStyle {
 }
 
 export const FOR_SPREADSHEETS: CsvStyle = { delimiter: ',', lineEnd: '\r\n', guardFormulas: true };
+export const FOR_PROGRAMS: CsvStyle = { delimiter: ',', lineEnd: '\n', guardFormulas: false };
 
 /** Read by both JavaScript and DuckDB. Spreadsheets skip blanks and invisible characters. */
 const FORMULA = /^[\p{Z}\p{Cc}\p{Cf}]*[-=+@\t\r－＝＋＠]/u;
@@ -66,6 +67,8 @@ function cellOf(sql: string, field: Field, dialect: CsvStyle): string {
   if (field.type !== 'STRING') return inQuotes(guarded);
 
   const tests = [`${text} = ''`, ...needingQuotes(dialect).map((mark) => `contains(${text}, ${quoteText(mark)})`)];
+  // Readers drop the spaces around a cell that has no quotes.
+  if (!dialect.guardFormulas) tests.push(`starts_with(${text}, ' ')`, `ends_with(${text}, ' ')`);
   if (dialect.guardFormulas) {
     const startsWithLetter = `unicode(${text}) BETWEEN 65 AND 122`;
     tests.push(`(NOT ${startsWithLetter} AND regexp_matches(${text}, ${quoteText(FORMULA.source)}))`);

@@ -2,11 +2,12 @@ import type { Engine } from '../../duckdb/engine.ts';
 import { jsonRows } from '../../duckdb/json-rows.ts';
 import type { Relation, RelationStream } from '../../duckdb/relation.ts';
 import { TextRows } from '../../duckdb/text-rows.ts';
-import { csvHeader, csvLines, FOR_SPREADSHEETS } from './csv.ts';
+import { csvHeader, csvLines, FOR_PROGRAMS, FOR_SPREADSHEETS } from './csv.ts';
 import { parquetBytes } from './parquet.ts';
 
 export const EXPORT_FORMATS = {
   CSV: { contentType: 'text/csv; charset=utf-8', extension: 'csv' },
+  PLAIN_CSV: { contentType: 'text/csv; charset=utf-8', extension: 'csv' },
   NDJSON: { contentType: 'application/x-ndjson', extension: 'ndjson' },
   PARQUET: { contentType: 'application/vnd.apache.parquet', extension: 'parquet' },
   ARROW: { contentType: 'application/vnd.apache.arrow.stream', extension: 'arrows' },
@@ -49,6 +50,11 @@ export async function* exportRows(
         encoded((part, signal) => csvLines(part, FOR_SPREADSHEETS, signal)),
       );
     }
+    case 'PLAIN_CSV':
+      return yield* withHeader(
+        Buffer.from(csvHeader(fields, FOR_PROGRAMS)),
+        encoded((part, signal) => csvLines(part, FOR_PROGRAMS, signal)),
+      );
     case 'NDJSON':
       return yield* encoded((part, signal) => jsonRows([part], '\n', { signal }));
     case 'PARQUET':

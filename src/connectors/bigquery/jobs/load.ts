@@ -1,7 +1,7 @@
 import { constants, copyFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import type { TempFiles } from '../../../duckdb/temp-files.ts';
-import type { NamedFile } from '../../../formats/read/index.ts';
+import type { FileDescription, NamedFile } from '../../../formats/read/index.ts';
 import { GadwallError, badInput, quoted } from '../../../errors.ts';
 import { tableId } from '../../../plan/ids.ts';
 import { findField, type Field } from '../../../plan/field.ts';
@@ -16,7 +16,7 @@ import { apiField, tablePathOf } from '../ddl/table-resource.ts';
 import type { BigQueryClients } from '../services.ts';
 import type { ApiField, ApiTable, ApiLoad } from '../wire/api.ts';
 import { destinationSettings, type WritingDraft } from './destination.ts';
-import { DECIMAL_TARGETS, delimiterOf, extensionOf, type LoadOptions } from '../../../plan/load.ts';
+import { DECIMAL_TARGETS, delimiterOf, extensionOf, TEXT_FORMATS, type LoadOptions } from '../../../plan/load.ts';
 
 type Load = Extract<JobSpec, { kind: 'load' }>;
 
@@ -34,11 +34,20 @@ export async function loadDraft(
   const { options } = load;
   const { engine } = services.project;
   const source = load.source.kind === 'path' ? await copyOf(services, load.source.path, files, signal) : load.source;
-  const isText = options.format === 'CSV' || options.format === 'NDJSON';
+  const isText = TEXT_FORMATS.includes(options.format);
   const { destination, kept } = await targetOf(services, load, isText, signal);
   const allowNewFields = destination.schemaUpdates.includes('ALLOW_FIELD_ADDITION');
 
-  if (source.kind === 'upload' && (isText || options.format === 'ARROW')) {
+  const isReadHere = isText || options.format === 'ARROW';
+  for (const option of source.kind === 'upload' && !isReadHere
+    ? (['hivePartitioning', 'referenceFileSchemaUri'] as const)
+    : []) {
+    if (options[option] === undefined) continue;
+    throw new GadwallError('UNSUPPORTED', `The option ${option} is only for gs:// files.`, { hint: 'Leave it out.' });
+  }
+  const inFile =
+    source.kind === 'upload' && !isReadHere ? await describeFile(services, source, options, signal) : undefined;
+  if (source.kind === 'upload' && (isReadHere || (!(inFile instanceof GadwallError) && inFile?.needsConverting))) {
     const [{ normalise }, database] = await Promise.all([import('./normalise.ts'), engine.scratch()]);
     const tableFields = kept && fieldsOf({ fields: kept });
     const found = await normalise(source, options, { engine, database, signal, tableFields, allowNewFields }, files);
@@ -69,27 +78,27 @@ export async function loadDraft(
       schema: { fields: async () => options.fields },
     };
   }
-  for (const option of ['hivePartitioning', 'referenceFileSchemaUri'] as const) {
-    if (options[option] === undefined) continue;
-    throw new GadwallError('UNSUPPORTED', `The option ${option} is only for gs:// files.`, { hint: 'Leave it out.' });
-  }
   return {
     configuration: { load: { ...settings, ...formatSettings(source.name, options, schema) } },
     file: source.path,
-    schema: { fields: async () => options.fields ?? fieldsInFile(services, source, options, signal) },
+    schema: {
+      fields: async () => options.fields ?? (inFile instanceof GadwallError ? Promise.reject(inFile) : inFile?.fields),
+    },
   };
 }
 
-/** Undefined for ORC, which only BigQuery reads. */
-async function fieldsInFile(
+/** Undefined for ORC, which only BigQuery reads. A refusal is given back, since BigQuery may still take the file. */
+async function describeFile(
   { project: { engine } }: BigQueryClients,
   file: NamedFile,
-  { format }: Load['options'],
+  { format, decimalTargetTypes }: Load['options'],
   signal: AbortSignal,
-): Promise<readonly Field[] | undefined> {
+): Promise<FileDescription | GadwallError | undefined> {
   if (format === 'ORC') return undefined;
-  const [{ readFile }, database] = await Promise.all([import('../../../formats/read/index.ts'), engine.scratch()]);
-  return readFile(file, { format }, { engine, database, signal }, async ({ fields }) => fields);
+  const [{ describe }, database] = await Promise.all([import('../../../formats/read/index.ts'), engine.scratch()]);
+  return describe(file, { format, decimalTargetTypes }, { engine, database, signal }).catch((error: unknown) =>
+    error instanceof GadwallError && !signal.aborted ? error : Promise.reject(error),
+  );
 }
 
 /** A file is read more than once, so it must hold still. */
@@ -192,6 +201,12 @@ function textSettings(options: LoadOptions, schema: ApiField[] | undefined): Api
 
 function csvSettings(name: string, { csv = {} }: LoadOptions, schema: ApiField[] | undefined): ApiLoad {
   const { delimiter: _, nullMarkers, encoding, allowQuotedNewlines = true, ...asGiven } = csv;
+  for (const option of ['skipTrailingRows', 'keepEmptyRows', 'decimalMark', 'backslashEscapes'] as const) {
+    if (csv[option] === undefined) continue;
+    throw new GadwallError('UNSUPPORTED', `BigQuery has no option csv.${option} for gs:// files.`, {
+      hint: 'Upload the file.',
+    });
+  }
   // In any other schema, a header is a bad record.
   if (csv.skipLeadingRows === undefined && schema?.every(({ type }) => type === 'STRING')) {
     throw badInput(

@@ -2,6 +2,7 @@ import { constants } from 'node:fs';
 import { copyFile, stat } from 'node:fs/promises';
 import { readFile, refuseUnsupportedLoad, type NamedFile } from '../../../formats/read/index.ts';
 import type { JobSpec } from '../../../plan/job.ts';
+import { TEXT_FORMATS } from '../../../plan/load.ts';
 import { replacesSchema } from '../../../plan/table-options.ts';
 import { existingTable, openDestination, targetOf } from '../destination/index.ts';
 import { relaxRequired } from '../destination/schema-updates.ts';
@@ -34,7 +35,7 @@ async function load(job: LiveJob, file: NamedFile, spec: LoadSpec, { workspace, 
   const { catalog, database } = workspace;
   const { options } = spec;
   const table = await existingTable(catalog, spec.destination);
-  const hasOwnSchema = options.fields || options.autodetect || !['CSV', 'NDJSON'].includes(options.format);
+  const hasOwnSchema = options.fields || options.autodetect || !TEXT_FORMATS.includes(options.format);
   const kept = hasOwnSchema && replacesSchema(spec.destination) ? undefined : table;
   // Text that is read by the table's own schema has no other to put in its place.
   const destination =

@@ -14,7 +14,7 @@ import type { Session } from '../../../duckdb/session.ts';
 import { flushToDisk } from '../../../duckdb/temp-files.ts';
 import { GadwallError } from '../../../errors.ts';
 import { FairCache } from '../../../fair-cache.ts';
-import { fileArguments } from '../../../formats/read/plain.ts';
+import { fileArguments } from '../../../formats/read/source.ts';
 import { parquetCopy } from '../../../formats/write/parquet.ts';
 import type { FieldType, ValueType } from '../../../plan/field.ts';
 import type { JobRef, JobResult } from '../../../plan/job.ts';

@@ -3,6 +3,7 @@ import { buffer } from 'node:stream/consumers';
 import { crc32 } from 'node:zlib';
 import avro from 'avsc';
 import { parse as parseJson } from 'lossless-json';
+import * as zstd from '@bokuweb/zstd-wasm';
 import snappy from 'snappyjs';
 import { beyondDouble, invalid } from '../errors.ts';
 import type { Cell } from '../values/cells.ts';
@@ -92,6 +93,7 @@ export async function readAvro(bytes: Buffer, load: any): Promise<Contents> {
     parseHook: (written: any) => typeOf((schema = written)),
     codecs: {
       ...avro.streams.BlockDecoder.defaultCodecs(),
+      zstandard: (block: Buffer, done: any) => done(null, Buffer.from(zstd.decompress(block))),
       snappy: (block: Buffer, done: any) => done(null, snappy.uncompress(block.subarray(0, -4))),
     },
   });

@@ -103,8 +103,8 @@ const ENCODERS: Record<string, (bytes: Uint8Array) => Uint8Array> = {
   ZSTD: (bytes) => zstd.compress(bytes, 1),
 };
 
-let zstdReady: Promise<void> | undefined;
-export const loadCodecs = (): Promise<void> => (zstdReady ??= zstd.init());
+/** The gateway's module starts the ZSTD library. A second start in the same process would corrupt its memory. */
+export const loadCodecs = async (): Promise<void> => void (await import('../../../../src/duckdb/arrow/decode.ts'));
 
 /** Arrow's codec registry is global. It is restored at once, so that the code under test gains no codec from here. */
 function writeStream(table: arrow.Table, compression = ''): Uint8Array {
