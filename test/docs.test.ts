@@ -4,7 +4,6 @@ import { expect, onTestFinished, test } from 'vitest';
 import { parse } from 'yaml';
 import { parseConfig } from '../src/config.ts';
 import { blocksOf, examplesOf, having, pages, textOf } from './docs-pages.ts';
-import { collect } from './support/client.ts';
 import { CHECKOUT } from './support/command.ts';
 import { startGateway } from './support/gateway.ts';
 
@@ -24,7 +23,12 @@ test.each(having('graphql'))('the operations of %s give the replies shown, in or
   });
   onTestFinished(gateway.stop);
   for (const { query, reply } of examplesOf(page)) {
-    const results = await collect(gateway.sse(query));
+    const results = [];
+    for await (const result of gateway.sse(query)) {
+      results.push(result);
+      // A live result never completes.
+      if (/_live\b/.test(query)) break;
+    }
     expect({ query, errors: results.flatMap(({ errors }) => errors ?? []) }).toEqual({ query, errors: [] });
     expect(results).not.toEqual([]);
     if (reply) expect(results[0], query).toEqual(expected(reply, gateway.url));

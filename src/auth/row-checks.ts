@@ -33,9 +33,14 @@ export function authoriseRowWrite(role: Role, caller: Caller, write: RowWrite): 
     if (write.kind === 'insert') return { ...write, rows };
     return { ...write, rows, key: write.key.map(stored), where: allOf(rule, write.where) };
   }
+  const readable = rules.columns ? visibleFields(table.fields, rules.columns) : table.fields;
+  // Whether a sum overflows tells what the column holds.
+  const unseen =
+    write.kind === 'update' && write.set.find(({ field, adds }) => adds && !findField(readable, field.name));
+  if (unseen) throw role.refusal(`may not increment the column ${quoted(unseen.field.name)}, which it cannot read`);
   const where = allOf(rule, write.where) as Predicate;
   if (write.kind === 'delete') return { ...write, where };
-  return { ...write, where, set: write.set.map(({ field, value }) => ({ field: stored(field), value })) };
+  return { ...write, where, set: write.set.map((each) => ({ ...each, field: stored(each.field) })) };
 }
 
 /** Fills in each column for which the rule allows just one value, where a row leaves it out. */
@@ -77,7 +82,11 @@ export function rowChecks(write: WriteThatLeavesRows, rule: Predicate): RowCheck
   // What a generated column comes to is known to the engine alone.
   const fields = write.table.fields.filter((field) => tested.has(field.name) && !isGenerated(write.table, field));
   const reached = withDependents(write.table, rows.fields);
-  const regenerated = write.table.fields.filter((field) => reached.has(field.name) && isGenerated(write.table, field));
+  // So is what an increment comes to.
+  const computed = [
+    ...write.table.fields.filter((field) => reached.has(field.name) && isGenerated(write.table, field)),
+    ...(write.kind === 'update' ? write.set.flatMap(({ field, adds }) => (adds ? [field] : [])) : []),
+  ];
   const columns = fields.map(({ name }) => rows.columns[rows.fields.findIndex((field) => field.name === name)]);
   const checks = new Map<string, RowCheck>();
   const seen = new Set<string>();
@@ -88,7 +97,7 @@ export function rowChecks(write: WriteThatLeavesRows, rule: Predicate): RowCheck
     if (seen.has(text)) continue;
     seen.add(text);
     const given = fields.filter((_, index) => cells[index] !== undefined);
-    const check = checks.get(way) ?? { test: testOf(write, rule, given, regenerated), fields, rows: new Map() };
+    const check = checks.get(way) ?? { test: testOf(write, rule, given, computed), fields, rows: new Map() };
     checks.set(way, check);
     check.rows.set(row, Object.fromEntries(fields.map(({ name }, index) => [name, cells[index] ?? null])));
   }
@@ -97,7 +106,8 @@ export function rowChecks(write: WriteThatLeavesRows, rule: Predicate): RowCheck
 
 function rowsOf(write: WriteThatLeavesRows): RowSet {
   if (write.kind !== 'update') return write.rows;
-  return { count: 1, fields: write.set.map(({ field }) => field), columns: write.set.map(({ value }) => [value]) };
+  const columns = write.set.map(({ value, adds }) => [adds ? undefined : value]);
+  return { count: 1, fields: write.set.map(({ field }) => field), columns };
 }
 
 /** A stored row that is changed passed the rule before, so it still meets each condition that the change leaves alone. */
@@ -105,12 +115,12 @@ function testOf(
   { kind, table }: WriteThatLeavesRows,
   rule: Predicate,
   given: readonly Field[],
-  regenerated: readonly Field[],
+  computed: readonly Field[],
 ): Predicate {
   const inNewRow = table.fields.filter(
     (field) => given.includes(field) || (field.defaultValue === undefined && !isGenerated(table, field)),
   );
-  const changed = [...given, ...regenerated];
+  const changed = [...given, ...computed];
   const parts = conditionsOf(rule).flatMap((condition) => {
     const isTouched = predicatePaths(condition).some(([field]) => findField(changed, field?.name ?? ''));
     if (kind !== 'insert' && isTouched) return [failUnknownColumns(condition, given, true)];

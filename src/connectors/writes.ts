@@ -1,9 +1,10 @@
 import type { Engine } from '../duckdb/engine.ts';
 import type { Relation, RelationStream } from '../duckdb/relation.ts';
 import type { TextRows } from '../duckdb/text-rows.ts';
-import type { GadwallError } from '../errors.ts';
+import { GadwallError } from '../errors.ts';
 import type { TableRef } from '../plan/ids.ts';
 import type { JobFilter, JobInfo, JobRef, JobResult, JobSpec } from '../plan/job.ts';
+import type { Select } from '../plan/plan.ts';
 import type { Ddl, RowWrite, TableOptions } from '../plan/write.ts';
 import type { CallContext, Reader } from '../duckdb/reader/reader.ts';
 
@@ -35,6 +36,29 @@ export interface StreamWrite {
 export interface WriteContext extends CallContext {
   /** Present where the client gave an idempotency key. */
   readonly attempt?: Attempt;
+  /** Never together with `attempt`. */
+  readonly returning?: Returning;
+}
+
+/** Asks a write for the rows that it affects, exactly as it leaves them, or for a delete as they were. */
+export interface Returning {
+  /** Stored columns of the written table, and their shape. Its filter and order do not count. */
+  readonly plan: Select;
+  readonly maxBytes: number;
+  /** Takes JSON objects, each followed by a comma. An error is for a write that took effect all the same. */
+  deliver(rows: TextRows | Error): void;
+}
+
+export const MAX_RETURNED_ROWS = 1000;
+
+export function tooManyReturned(): GadwallError {
+  return new GadwallError(
+    'LIMIT_EXCEEDED',
+    `A write can return ${MAX_RETURNED_ROWS} rows, and this one affects more.`,
+    {
+      hint: 'Change fewer rows at a time, or leave out returning. Nothing was written.',
+    },
+  );
 }
 
 /**

@@ -56,13 +56,13 @@ export function parseRows(input: unknown, table: TableInfo): RowSet {
   };
 }
 
-function storedCell(input: unknown, field: Field, row?: number): Cell {
+function storedCell(input: unknown, field: Field, place: number | string): Cell {
   try {
     return parseCell(input, field);
   } catch (error) {
     if (!(error instanceof ValueError)) throw error;
     error.path.unshift(field.name);
-    throw inputError(error, row === undefined ? 'set' : `Row ${row + 1}`);
+    throw inputError(error, typeof place === 'string' ? place : `Row ${place + 1}`);
   }
 }
 
@@ -102,15 +102,26 @@ function keyField(name: string, table: TableInfo): Field {
   throw badInput(`${field.name} is ${typeName(field)}, which cannot be part of a key.`);
 }
 
-export function parseAssignments(input: unknown, table: TableInfo): Assignment[] {
-  const entries = isObject(input) ? Object.entries(input).filter(([, value]) => value !== undefined) : [];
-  if (entries.length === 0) throw badInput('set must be an object with at least one column.');
+/** BIGNUMERIC is left out, since DuckDB cannot add it exactly. */
+export function isIncrementable({ type, mode }: Field): boolean {
+  return mode !== 'REPEATED' && (type === 'INT64' || type === 'NUMERIC' || type === 'FLOAT64');
+}
+
+/** `increments` names only columns that are incrementable. */
+export function parseAssignments(input: unknown, table: TableInfo, increments?: unknown): Assignment[] {
   const known = inputFields(table);
-  const set = entries.map(([name, value]) => {
-    const field = findField(known, name);
-    if (!field) throw noSuchColumn('set', name, table);
-    return { field, value: storedCell(value, field) };
-  });
-  if (new Set(set.map(({ field }) => field)).size < set.length) throw badInput('set gives a column twice.');
+  const parse = (subject: string, values: unknown): Assignment[] =>
+    Object.entries(isObject(values) ? values : {}).flatMap(([name, value]) => {
+      if (value === undefined) return [];
+      const field = findField(known, name);
+      if (!field) throw noSuchColumn(subject, name, table);
+      const adds = subject === 'increment';
+      if (adds && value === null) throw badInput(`increment cannot add null to ${field.name}.`, 'Use set.');
+      return [{ field, value: storedCell(value, field, subject), adds }];
+    });
+  const set = [...parse('set', input), ...parse('increment', increments)];
+  const subject = increments == null ? 'set' : 'set, with increment,';
+  if (set.length === 0) throw badInput(`${subject} must be an object with at least one column.`);
+  if (new Set(set.map(({ field }) => field)).size < set.length) throw badInput(`${subject} gives a column twice.`);
   return set;
 }

@@ -86,6 +86,8 @@ export interface RowSet {
 export interface Assignment {
   readonly field: Field;
   readonly value: Cell;
+  /** The value is added to the stored one. NULL stays NULL. */
+  readonly adds?: boolean;
 }
 
 /** All rows or none. */

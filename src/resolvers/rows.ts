@@ -1,6 +1,7 @@
 import { visit, type GraphQLResolveInfo } from 'graphql';
 import { badInput } from '../errors.ts';
-import { changeRows, insertSelected } from '../execution/writes/write.ts';
+import type { ReturnedRows } from '../execution/writes/returning.ts';
+import { changeRows, insertSelected, type WriteOptions } from '../execution/writes/write.ts';
 import { nameableFields, type TableInfo, type TableSummary } from '../plan/catalog.ts';
 import { bindFilter, type Filter } from '../plan/filter.ts';
 import { parseTableId, tableId, type TableRef } from '../plan/ids.ts';
@@ -17,15 +18,16 @@ export interface WriteResult {
   readonly table: TableSummary;
 }
 
-type TableArgument = { readonly table: string };
+/** `returned` comes from the selection of a typed write. */
+type TableArgument = { readonly table: string; readonly returned?: ReturnedRows };
 
 async function write(
   ref: TableRef,
   { scope }: Context,
   build: (table: TableInfo) => RowWrite,
-  idempotency?: ReturnType<typeof idempotencyOf>,
+  options: WriteOptions,
 ): Promise<WriteResult> {
-  return { affectedRows: await changeRows(scope, ref, build, idempotency), table: { ref, kind: 'TABLE' } };
+  return { affectedRows: await changeRows(scope, ref, build, options), table: { ref, kind: 'TABLE' } };
 }
 
 export function insertRows(
@@ -34,7 +36,10 @@ export function insertRows(
 ): Promise<WriteResult> {
   const ref = parseTableId(args.table);
   const build = (table: TableInfo): RowWrite => ({ kind: 'insert', ref, table, rows: parseRows(args.rows, table) });
-  return write(ref, context, build, idempotencyOf(args.idempotencyKey, ['insert', ref, args.rows]));
+  return write(ref, context, build, {
+    ...args,
+    idempotency: idempotencyOf(args.idempotencyKey, ['insert', ref, args.rows]),
+  });
 }
 
 export function upsertRows(
@@ -42,23 +47,31 @@ export function upsertRows(
   context: Context,
 ): Promise<WriteResult> {
   const ref = parseTableId(args.table);
-  return write(ref, context, (table) => {
+  const build = (table: TableInfo): RowWrite => {
     const rows = parseRows(args.rows, table);
     return { kind: 'upsert', ref, table, rows, key: parseKey(args.key, rows, table) };
-  });
+  };
+  return write(ref, context, build, args);
 }
 
 export function updateRows(
-  args: TableArgument & { readonly where: Filter; readonly set?: unknown },
+  args: TableArgument & {
+    readonly where: Filter;
+    readonly set?: unknown;
+    readonly increment?: unknown;
+    readonly idempotencyKey?: string | null;
+  },
   context: Context,
   info: GraphQLResolveInfo,
 ): Promise<WriteResult> {
   const ref = parseTableId(args.table);
   checkWhereVariables(info);
-  return write(ref, context, (table) => {
+  const build = (table: TableInfo): RowWrite => {
     const where = conditionOf(args.where, table);
-    return { kind: 'update', ref, table, where, set: parseAssignments(args.set, table) };
-  });
+    return { kind: 'update', ref, table, where, set: parseAssignments(args.set, table, args.increment) };
+  };
+  const idempotency = idempotencyOf(args.idempotencyKey, ['update', ref, args.where, args.set, args.increment]);
+  return write(ref, context, build, { ...args, idempotency });
 }
 
 export function deleteRows(
@@ -68,7 +81,7 @@ export function deleteRows(
 ): Promise<WriteResult> {
   const ref = parseTableId(args.table);
   checkWhereVariables(info);
-  return write(ref, context, (table) => ({ kind: 'delete', ref, table, where: conditionOf(args.where, table) }));
+  return write(ref, context, (table) => ({ kind: 'delete', ref, table, where: conditionOf(args.where, table) }), args);
 }
 
 /** GraphQL drops an input member whose variable was not supplied, which would widen a write. */

@@ -51,10 +51,12 @@ export function compileUpdateOrDelete(
 ): CompiledWrite {
   const { table, scope, params } = scopeOver(target, dialect, storage);
   if (write.kind === 'delete') return { sql: `DELETE FROM ${table} WHERE ${predicateSql(write.where, scope)}`, params };
-  const set = write.set.map(
-    ({ field, value }) =>
-      `${dialect.quote(field.name)} = ${value === null ? 'NULL' : storage.value(storage.bind?.(value, field, scope.bind) ?? scope.bind(value, field), field)}`,
-  );
+  const set = write.set.map(({ field, value, adds }) => {
+    const name = dialect.quote(field.name);
+    if (value === null) return `${name} = NULL`;
+    const given = storage.bind?.(value, field, scope.bind) ?? scope.bind(value, field);
+    return `${name} = ${storage.value(adds ? `(${scope.base}.${name} + ${given})` : given, field)}`;
+  });
   return { sql: `UPDATE ${table} SET ${set.join(', ')} WHERE ${predicateSql(write.where, scope)}`, params };
 }
 

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createClient } from 'graphql-ws';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import WebSocket from 'ws';
 import { eventually, order, ORDERS, upstream } from '../mirrors/mirrored.ts';
 import { column } from '../support/targets.ts';
@@ -32,7 +32,11 @@ const rows = [
   { id: '1', tenant: 'acme' },
   { id: '2', tenant: 'zeta' },
 ];
-const tables = { events: { fields, rows }, notes: { fields, rows } };
+const visits = {
+  fields: [column('seen', 'TIMESTAMP')],
+  rows: [{ seen: new Date(Date.now() - 86_400_000).toISOString() }],
+};
+const tables = { events: { fields, rows }, notes: { fields, rows }, visits };
 const configOf = (project) => ({
   expose: [
     ...Object.keys(tables).map((name) => ({ name, table: `${project}.data.${name}` })),
@@ -75,6 +79,16 @@ describeTyped('a live result', tables, configOf, (target) => {
     await write('insert_notes(rows: [{ id: 3 }])');
     expect((await results.next()).value.data.live.nodes).toEqual([{ n: '3' }]);
     await results.return();
+  });
+
+  test('follows a relative time, though nothing is written', async () => {
+    const where = 'where: { seen: { within: { last: 3, unit: DAY } } }';
+    const seen = listen(target, `visits_aggregate_live(${where}, ${interval()}) { nodes { count } }`, 'admin');
+    await sends(seen, counts(1));
+    const { now } = Date;
+    const clock = vi.spyOn(Date, 'now').mockImplementation(() => now() + 5 * 86_400_000);
+    onTestFinished(() => clock.mockRestore());
+    await sends(seen, counts(1, 0));
   });
 
   test('refuses an interval that is too short', () =>

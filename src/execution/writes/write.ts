@@ -23,6 +23,7 @@ import { newScope } from '../../sql/compile.ts';
 import { duckDb } from '../../sql/duckdb.ts';
 import { predicateSql } from '../../sql/predicate.ts';
 import { onlyOnce, type Idempotency } from './idempotency.ts';
+import type { ReturnedRows } from './returning.ts';
 import { carryOut, routeWrite, writableConnector } from './route.ts';
 
 export function changeCatalog(scope: Scope, asked: Ddl): Promise<void> {
@@ -49,30 +50,36 @@ export async function deleteFromCatalog(scope: Scope, change: Ddl, ifExists: boo
   }
 }
 
+export interface WriteOptions {
+  readonly idempotency?: Idempotency;
+  readonly returned?: ReturnedRows;
+}
+
 /** Gives the number of rows affected. `build` is called again where the table turns out to have changed. */
 export function changeRows(
   scope: Scope,
   ref: TableRef,
   build: (table: TableInfo) => RowWrite,
-  idempotency?: Idempotency,
+  options: WriteOptions,
 ): Promise<number> {
   writableConnector(scope, ref.project);
   return withFreshTables(scope, async (tableOf) => {
     const asked = build(requireStored(await tableOf(ref)));
     const event = { action: asked.kind, target: tableId(ref) };
-    return audited(scope, 'write', event, () => writeRows(scope, asked, idempotency), rowCountDetails);
+    return audited(scope, 'write', event, () => writeRows(scope, asked, options), rowCountDetails);
   });
 }
 
-async function writeRows(scope: Scope, asked: RowWrite, idempotency?: Idempotency): Promise<number> {
+async function writeRows(scope: Scope, asked: RowWrite, { idempotency, returned }: WriteOptions): Promise<number> {
   const { connector, change: write, begin } = await routeWrite(scope, asked);
   if ('rows' in write && write.rows.count === 0) return 0;
   await checkRowRule(scope, write);
+  const returning = await returned?.prepare(scope, write, idempotency !== undefined);
   return onlyOnce(scope, idempotency, async (attempt) => {
     try {
       // Only now, since a rule can fill in a required column.
       if (write.kind === 'insert') checkRequired(write.rows, write.table);
-      const run = (call: Call): Promise<number> => connector.writer.rows(write, { ...call, attempt });
+      const run = (call: Call): Promise<number> => connector.writer.rows(write, { ...call, attempt, returning });
       // The rows of a repeated attempt may have been written by an earlier one.
       const outcomeOf = (count: number): WriteOutcome =>
         count === 0 ? 'unchanged' : (attempt?.isFirst ?? true) ? 'changed' : 'unknown';

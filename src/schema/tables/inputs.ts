@@ -1,5 +1,6 @@
 import type { GraphQLFieldConfigArgumentMap, GraphQLInputFieldConfigMap, GraphQLInputObjectType } from 'graphql';
 import { isOrdered } from '../../plan/field.ts';
+import { isIncrementable } from '../../plan/row-set.ts';
 import type { TypedColumn, TypedColumns, TypedTable } from '../../resolvers/tables/model.ts';
 import { fieldsFor, type TypeOwner, type TypeRegistry } from './registry.ts';
 import { elementsFilter, IS_NULL, listOf, required } from './shared-types.ts';
@@ -70,6 +71,17 @@ function orderType(types: TypeRegistry, owner: TypeOwner, columns: TypedColumns)
 
 export function storedColumns(columns: TypedColumns): TypedColumn[] {
   return [...columns.values()].filter(({ isStored }) => isStored);
+}
+
+/** Undefined where the role can both read and write no column of numbers. */
+export function incrementInput(types: TypeRegistry, table: TypedTable): GraphQLInputObjectType | undefined {
+  const numbers = storedColumns(table.writable).filter(
+    ({ name, field }) => isIncrementable(field) && table.columns.has(name),
+  );
+  if (numbers.length === 0) return undefined;
+  return types.input(table, 'Increment', 'What to add to each column. It may be negative. NULL stays NULL.', () =>
+    fieldsFor(numbers, ({ field }) => ({ type: types.shared.input(field) })),
+  );
 }
 
 /** A whole new row, or with `Patch` some of a row's columns. */

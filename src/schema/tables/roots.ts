@@ -1,10 +1,4 @@
-import {
-  GraphQLInt,
-  GraphQLString,
-  type GraphQLFieldConfigArgumentMap,
-  type GraphQLInputObjectType,
-  type GraphQLObjectType,
-} from 'graphql';
+import { GraphQLInt, GraphQLString, type GraphQLFieldConfigArgumentMap, type GraphQLInputObjectType } from 'graphql';
 import { isOrdered } from '../../plan/field.ts';
 import { inOrder } from '../../resolvers/mutation-order.ts';
 import type { TypedTable } from '../../resolvers/tables/model.ts';
@@ -18,9 +12,9 @@ import {
 import { liveResolvers } from '../../resolvers/tables/live.ts';
 import { writeResolvers } from '../../resolvers/tables/writes.ts';
 import { groupArguments } from './groups.ts';
-import { rowArguments, storedColumns, valuesInput, writeFilter } from './inputs.ts';
+import { incrementInput, rowArguments, storedColumns, valuesInput, writeFilter } from './inputs.ts';
 import { fieldsFor, type TypeRegistry } from './registry.ts';
-import { batchType, connectionType, liveType, rowType } from './rows.ts';
+import { batchType, connectionType, liveType, rowType, writeResultType } from './rows.ts';
 import { listOf, required, type Fields } from './shared-types.ts';
 
 const WINDOW = {
@@ -36,6 +30,7 @@ const PAGE = {
     description: 'A cursor from another page of the same read. The page ends short of it.',
   },
 };
+const IDEMPOTENCY_KEY = { type: GraphQLString, description: 'Makes sending this again safe: it takes effect once.' };
 const INTERVAL = {
   type: GraphQLInt,
   description: 'The least time between two reads. It is needed on BigQuery, and bills, unless a mirror answers.',
@@ -114,7 +109,7 @@ export function mutationFields(types: TypeRegistry, table: TypedTable): Fields {
   const stored = storedColumns(columns);
   if (stored.length === 0) return {};
   const resolvers = writeResolvers(table);
-  const type = types.shared.builtIn<GraphQLObjectType>('WriteResult');
+  const type = writeResultType(types, table);
   const fields: Fields = {};
   const add = (verb: keyof typeof resolvers, description: string, args: GraphQLFieldConfigArgumentMap): void => {
     fields[`${verb}_${name}`] = { type, description, args, resolve: inOrder(resolvers[verb]) };
@@ -129,7 +124,7 @@ export function mutationFields(types: TypeRegistry, table: TypedTable): Fields {
   if (permissions.includes('insert')) {
     add('insert', 'Adds rows, all or none. A column that a row leaves out takes its default.', {
       rows: { type: required(listOf(valuesInput(types, table, columns, 'Input'))) },
-      idempotencyKey: { type: GraphQLString, description: 'Makes sending this again safe: it takes effect once.' },
+      idempotencyKey: IDEMPOTENCY_KEY,
     });
   }
   if (permissions.includes('insert') && permissions.includes('update') && keyNames.length > 0) {
@@ -139,8 +134,15 @@ export function mutationFields(types: TypeRegistry, table: TypedTable): Fields {
       key: key ? { type: keyColumns, description: "The table's key unless given." } : { type: required(keyColumns) },
     });
   }
-  if (permissions.includes('update'))
-    add('update', 'Gives the rows that match the values in `set`.', { where, set: { type: required(patch) } });
+  if (permissions.includes('update')) {
+    const increment = incrementInput(types, table);
+    add('update', 'Changes the rows that match, all or none.', {
+      where,
+      set: { type: increment ? patch : required(patch) },
+      ...(increment && { increment: { type: increment } }),
+      idempotencyKey: IDEMPOTENCY_KEY,
+    });
+  }
   if (permissions.includes('delete')) add('delete', 'Deletes the rows that match.', { where });
   return fields;
 }

@@ -88,6 +88,18 @@ export function liveType(types: TypeRegistry, table: TypedTable, of: '' | 'Group
   return types.object(table, `${of}Live`, 'One page as it is now, whole.', fields);
 }
 
+/** A role that cannot read the table is told only how many rows were affected. */
+export function writeResultType(types: TypeRegistry, table: TypedTable): GraphQLObjectType {
+  if (!table.permissions.includes('read')) return types.shared.builtIn('WriteResult');
+  return types.object(table, 'WriteResult', 'What a change of rows did.', () => ({
+    ...types.shared.fieldsOf('WriteResult', 'affectedRows', 'table'),
+    returning: {
+      type: listOf(rowType(types, table)),
+      description: 'The stored columns of up to 1,000 affected rows, as the write left them or before it deleted them.',
+    },
+  }));
+}
+
 export function batchType(types: TypeRegistry, table: TypedTable): GraphQLObjectType {
   return types.object(table, 'Batch', 'One piece of a streamed result.', () => ({
     nodes: { type: required(listOf(rowType(types, table))), description: "This batch's rows.", resolve: NO_ITEMS },

@@ -28,7 +28,7 @@ export interface DryRunEstimate extends Estimate {
 }
 
 const MB = 2 ** 20;
-const MINIMUM_PER_TABLE = 10 * MB;
+export const MINIMUM_PER_TABLE = 10 * MB;
 const MIN_HEADROOM = 64 * MB;
 const EXTERNAL_QUERY = /\bEXTERNAL_QUERY\b/i;
 const FIRST_HIDDEN_BILL_LIMIT = 64 * MB;

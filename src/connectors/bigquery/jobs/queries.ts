@@ -87,6 +87,24 @@ export class Queries {
     return explained(request, withByteLimit(estimate, context.meter.cap, run));
   }
 
+  /**
+   * Runs a script of the gateway's own to its end. A script's dry run stops at its first DDL, so the price is that of
+   * its `statements`, and `moreBytes` for what cannot be dry-run alone.
+   */
+  async transact(
+    script: SqlRequest,
+    { statements, moreBytes }: { readonly statements: readonly SqlRequest[]; readonly moreBytes: number },
+    context: WriteContext,
+    turn?: Turn,
+  ): Promise<ApiJob> {
+    const estimates = await Promise.all(statements.map((statement) => this.dryRun(statement, context.signal)));
+    const prices = estimates.map((estimate) => bytesToReserve(estimate, context.meter.cap));
+    const total = prices.reduce((sum: number, bytes) => sum + (bytes ?? Infinity), moreBytes);
+    const price = { bytes: total === Infinity ? undefined : total, atLeast: moreBytes };
+    const job = { configuration: { query: script.query }, price, isScript: true };
+    return explained(script, this.#runToEnd(job, script.location, context, turn));
+  }
+
   /** Runs an upload to its end. If the job of an earlier attempt succeeds, no file is prepared. */
   async load(
     context: WriteContext,
@@ -139,7 +157,9 @@ export class Queries {
   ): Promise<ApiJob> {
     const { jobs, rest } = this.#services;
     const { signal, attempt, timeoutMs } = context;
-    return retrying(rest.retries, 'restart', undefined, async () => {
+    // A script that failed may have committed first.
+    const retries = job.isScript ? { ...rest.retries, attempts: 1 } : rest.retries;
+    return retrying(retries, 'restart', undefined, async () => {
       const ref = jobs.newRef(location);
       await attempt?.saveNote(JSON.stringify(ref));
       await turn?.announce(ref);

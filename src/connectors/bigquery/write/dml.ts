@@ -27,6 +27,7 @@ import { checkPlan } from '../read/guards.ts';
 import type { BigQueryClients } from '../services.ts';
 import type { ApiTable } from '../wire/api.ts';
 import { appendRows } from './insert.ts';
+import { changeAndReturn, withReturnedDefaults } from './returning.ts';
 
 type WriteOf<Kind> = Extract<RowWrite, { kind: Kind }>;
 /** Writes a FROM item that holds staged rows. */
@@ -49,7 +50,9 @@ export async function updateOrDelete(
   const storage = { ...AS_STORED, bind: bindWithNullStructs };
   const compiled = compileUpdateOrDelete(write, googleSql.quote(tableId(write.ref)), googleSql, storage);
   const request = writeRequest(services.project, write.table, compiled);
-  return services.activity.inTurn(write.ref, context.signal, (turn) => rowsAffected(services, request, context, turn));
+  return services.activity.inTurn(write.ref, context.signal, (turn) =>
+    rowsAffected(services, write, request, context, turn),
+  );
 }
 
 /** Throws what an upsert would be refused with, before it waits for its turn. */
@@ -75,9 +78,10 @@ export function merge(
 /** With Storage Write where that API can take the rows, and otherwise by one INSERT. */
 export async function insert(
   services: BigQueryClients,
-  write: WriteOf<'insert'>,
+  given: WriteOf<'insert'>,
   context: WriteContext,
 ): Promise<void> {
+  const write = context.returning ? await withReturnedDefaults(services, given, context.returning, context) : given;
   if (await appendRows(services, write.table, write.rows, context)) return;
   await runWithRows(services, write, (source) => insertRequest(services, write, source), context);
 }
@@ -144,7 +148,7 @@ async function runWithRows(
   const requestOf = (from: StagedFrom): SqlRequest =>
     statementOf((scope) => stagedSource(write.rows, staged, from(scope)));
   const request = withRowsBound(staged, requestOf);
-  if (request) return rowsAffected(services, request, context, turn);
+  if (request) return rowsAffected(services, write, request, context, turn);
 
   const ref = { ...write.ref, table: `_gadwall_${write.kind}_${randomUUID().replaceAll('-', '')}` };
   const path = tablePathOf(ref);
@@ -155,6 +159,7 @@ async function runWithRows(
     if (!(await appendRows(services, table, staged, staging))) await insertInParts(services, table, staged, staging);
     return await rowsAffected(
       services,
+      write,
       requestOf(() => googleSql.quote(tableId(ref))),
       context,
       turn,
@@ -168,10 +173,14 @@ async function runWithRows(
 
 async function rowsAffected(
   services: BigQueryClients,
+  write: RowWrite,
   request: SqlRequest,
   context: WriteContext,
   turn?: Turn,
 ): Promise<number> {
+  const { returning } = context;
+  if (returning && write.kind !== 'insert')
+    return changeAndReturn(services, write, request, { ...context, returning }, turn);
   return Number((await services.queries.write(request, context, turn)).statistics?.query?.numDmlAffectedRows ?? 0);
 }
 

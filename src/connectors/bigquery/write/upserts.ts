@@ -117,10 +117,10 @@ function affectsEveryRow({ rows, key }: Upsert): boolean {
 }
 
 /** The labels name the caller, whose budget pays. Keys must be equal only where their text is. */
-function likenessOf(write: Upsert, { labels, attempt, meter, timeoutMs }: WriteContext): string | undefined {
+function likenessOf(write: Upsert, { labels, attempt, meter, timeoutMs, returning }: WriteContext): string | undefined {
   const { ref, rows, key, where } = write;
   const hasPlainKey = key.every(({ type, collation }) => !collation && type !== 'FLOAT64' && type !== 'INTERVAL');
-  if (attempt?.note || !affectsEveryRow(write) || !hasPlainKey) return undefined;
+  if (attempt?.note || returning || !affectsEveryRow(write) || !hasPlainKey) return undefined;
   return JSON.stringify([ref, rows.fields, key, where, labels, meter.cap, timeoutMs]);
 }
 

@@ -22,6 +22,7 @@ import { followingRowIds, saveDetails } from '../details.ts';
 import type { TableDefinition } from '../structure.ts';
 import { alreadyExists, currentColumn, occupantOf, requireWritable } from './checks.ts';
 import { storageOf } from './native.ts';
+import { runReturning } from './returning.ts';
 import type { WritableProject } from './workspace.ts';
 
 /** Gives the number of rows affected. */
@@ -37,7 +38,7 @@ export function writeRows(workspace: WritableProject, write: RowWrite, context: 
       const isUpdate = write.kind === 'update' || write.kind === 'upsert';
       const { affected, modifiedAt, hasMoved } = await workspace.transaction('rows', signal, async (session) => {
         const { result: changed, hasMoved: moved } = await followingRowIds(session, isUpdate ? table : undefined, () =>
-          session.run(query),
+          context.returning ? runReturning(session, query, table, context.returning) : session.run(query),
         );
         if (attempt) await receipts.save(session, attempt.id, changed);
         return {
