@@ -57,6 +57,10 @@ commandWithConfig('check', 'test the configuration against the tables, and the c
   async (flags: ServeFlags) => (await import('./check.ts')).check(flags),
 );
 
+commandWithConfig('advise', 'print the mirrors and rollups that would have saved the most').action(
+  async (flags: ServeFlags) => (await import('./advise.ts')).advise(flags),
+);
+
 program
   .command('key')
   .description('make an API key and its hash')

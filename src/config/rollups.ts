@@ -1,10 +1,14 @@
 import { z } from 'zod';
 import { messageOf } from '../errors.ts';
 import { zoneOf } from '../plan/calendar.ts';
+import { JSON_TYPES } from '../plan/json-path.ts';
 import { TIME_BUCKETS } from '../plan/plan.ts';
 import { copySettings, filter, table } from './mirrors.ts';
 
 const column = z.string().min(1);
+
+/** As in the API: what a path into JSON leads to, and which element of a list is meant. */
+const value = { type: z.enum(JSON_TYPES).optional(), element: filter.optional() };
 
 const timeZone = z.string().superRefine((given, context) => {
   try {
@@ -15,7 +19,7 @@ const timeZone = z.string().superRefine((given, context) => {
 });
 
 const key = z
-  .strictObject({ column, bucket: z.enum(TIME_BUCKETS).optional(), timeZone: timeZone.optional() })
+  .strictObject({ column, ...value, bucket: z.enum(TIME_BUCKETS).optional(), timeZone: timeZone.optional() })
   .refine(({ bucket, timeZone: zone }) => bucket || !zone, 'timeZone needs a bucket');
 
 const measure = z
@@ -27,6 +31,7 @@ const measure = z
           : 'must be COUNT, SUM, AVG, MIN or MAX',
     }),
     column: column.optional(),
+    ...value,
     where: filter.optional(),
   })
   .refine((given) => given.column || given.function === 'COUNT', 'needs a column');

@@ -17,6 +17,7 @@ import { Journal } from './journal.ts';
 import { originName, type CopyKind, type Origin } from './kind.ts';
 import { mirrorOf } from './mirror.ts';
 import { asOfOf, copyReader, versionOf } from './reader.ts';
+import { rollupOf } from './rollups/rollup.ts';
 import { FORMAT, type CopyStore } from './store.ts';
 import { unknownWrite } from './touches.ts';
 import { useOf } from './mirror.ts';
@@ -72,7 +73,7 @@ export class Mirrors {
       this.#byOrigin.set(name, [...(this.#byOrigin.get(name) ?? []), copy]);
     }
     for (const copy of this.#copies)
-      if (copy.kind.servedBy !== 'MIRROR') copy.mirror = this.of(copy.kind.origin as TableRef);
+      if (copy.kind.servedBy === 'ROLLUP') copy.mirror = this.of(copy.kind.origin as TableRef);
     await journal.restore();
     this.#journal = journal;
     for (const copy of this.#copies) copy.start();
@@ -127,7 +128,7 @@ export class Mirrors {
   }
 
   rollupsOf(ref: TableRef): Copy[] {
-    return this.#byOrigin.get(tableId(ref))?.filter(({ kind }) => kind.servedBy !== 'MIRROR') ?? [];
+    return this.#byOrigin.get(tableId(ref))?.filter(({ kind }) => kind.servedBy === 'ROLLUP') ?? [];
   }
 
   stats(): MirrorStats {
@@ -144,7 +145,13 @@ export class Mirrors {
 
 /** The configured copies, in the order in which they are tried. */
 export function kindsOf(config: Config): CopyKind[] {
-  return config.mirrors.map((mirror, index) => mirrorOf(mirror, mirroredOrigin(mirror, index, config)));
+  const rollups = config.rollups.map(rollupOf);
+  for (const [index, { origin }] of rollups.entries()) {
+    if (Object.hasOwn(config.projects, origin.project)) continue;
+    throw badInput(`Bad configuration: rollups.${index}.table: ${origin.project} is not a project of this gateway.`);
+  }
+  const mirrors = config.mirrors.map((mirror, index) => mirrorOf(mirror, mirroredOrigin(mirror, index, config)));
+  return [...rollups, ...mirrors];
 }
 
 function mirroredOrigin({ table, select }: MirrorConfig, index: number, { expose, projects }: Config): Origin {

@@ -14,7 +14,7 @@ import { nonNull, properties, type Properties } from './properties.ts';
 
 const ServedBy = builder.enumType('ServedBy', {
   description: 'Where rows came from.',
-  values: ['DUCKDB', 'BIGQUERY_REST', 'BIGQUERY_STORAGE', 'MIRROR', 'CACHE'] as const,
+  values: ['DUCKDB', 'BIGQUERY_REST', 'BIGQUERY_STORAGE', 'MIRROR', 'ROLLUP', 'CACHE'] as const,
 });
 
 const DownloadFormatEnum = builder.enumType('DownloadFormat', {

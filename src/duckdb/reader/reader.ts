@@ -18,7 +18,7 @@ export interface Reader<P> {
   read(plan: P, context: CallContext): Promise<RelationStream>;
 }
 
-export type ServedBy = 'DUCKDB' | 'BIGQUERY_REST' | 'BIGQUERY_STORAGE' | 'MIRROR' | 'CACHE';
+export type ServedBy = 'DUCKDB' | 'BIGQUERY_REST' | 'BIGQUERY_STORAGE' | 'MIRROR' | 'ROLLUP' | 'CACHE';
 export type Transport = 'AUTO' | 'REST' | 'STORAGE';
 
 export interface CallContext {

@@ -19,7 +19,7 @@ import { answers, proposeRollups } from './proposals.ts';
 import { sortedSet, type ReadShape } from './shapes.ts';
 
 /** One entry for `mirrors` or `rollups`. */
-export interface Suggestion extends Omit<CopyCost, 'maxStaleness'> {
+export interface Suggestion extends Omit<CopyCost, 'maxStaleness' | 'maxBytesPerCopyNeeded'> {
   readonly kind: 'MIRROR' | 'ROLLUP';
   /** A table's id, or the name of an exposed SELECT. */
   readonly table: string;
@@ -152,7 +152,7 @@ async function suggestion(
   leastDays: number = 0,
 ): Promise<Suggestion> {
   const days = Math.max(leastDays, ...reads.map(({ shape }) => shape.keepDays ?? Infinity));
-  const { maxStaleness, ...cost } = await costOf(scope, plan, days * DAY);
+  const { maxStaleness, maxBytesPerCopyNeeded, ...cost } = await costOf(scope, plan, days * DAY);
   const joined = sortedSet(reads.flatMap(({ shape }) => shape.joined));
   const project = projectOf(plan);
   const { bytesPerDay } = scope.services.config.projects[project] as { bytesPerDay: number };
@@ -160,7 +160,9 @@ async function suggestion(
   const daysSeen = Math.ceil((Date.now() - Math.min(...reads.map(({ since }) => since))) / DAY);
   const more = [
     cost.bytesPerDayNeeded > bytesPerDay &&
-      `projects.${project}.bytesPerDay is ${formatBytes(bytesPerDay)}, so raise it or the build takes several days.`,
+      `projects.${project}.bytesPerDay is ${formatBytes(bytesPerDay)}, so raise it. With less, only a table with partitions or shards can be built, over several days.`,
+    maxBytesPerCopyNeeded > scope.services.config.mirrorStore.maxBytesPerCopy &&
+      `Raise mirrorStore.maxBytesPerCopy to at least ${formatBytes(maxBytesPerCopyNeeded)}, which one refresh needs.`,
     cost.upkeepBytesPerDay * daysSeen > bytesSaved && 'At this rate of reads, its upkeep costs more than it saves.',
     joined.length > 0 && `Some of those reads also need a copy of ${joined.join(' and ')}.`,
   ];

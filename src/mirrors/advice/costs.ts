@@ -10,6 +10,8 @@ import { DAY } from '../rollups/buckets.ts';
 export interface CopyCost {
   /** The shortest usual setting whose upkeep the project's budget can bear. */
   readonly maxStaleness: string;
+  /** What the smallest possible refresh bills: one part, or all of a table that has none. */
+  readonly maxBytesPerCopyNeeded: number;
   readonly firstBuildBytes: number;
   readonly upkeepBytesPerDay: number;
   /** The project's `bytesPerDay` at which the share for copies covers the first build and a day's upkeep. */
@@ -42,14 +44,10 @@ export async function costOf(scope: Scope, plan: Select, keep: number): Promise<
     isByTime && ms < Infinity ? inRange(division.column, { from: windowStart(table, division, ms) }) : undefined;
 
   const firstBuildBytes = await billOf(since(keep));
-  let refreshBytes = 0;
-  if (isChanging(table)) {
-    // The newest part is still filling, so it counts at the mean of the last few.
-    const partMs = PART_MS[division?.kind === 'time' ? division.bucket : 'DAY'];
-    refreshBytes = isByTime
-      ? Math.max((await billOf(since(3 * partMs))) / 3, LEAST_BILL) + LEAST_BILL
-      : firstBuildBytes;
-  }
+  // The newest part is still filling, so it counts at the mean of the last few.
+  const partMs = PART_MS[division?.kind === 'time' ? division.bucket : 'DAY'];
+  const partBytes = isByTime ? Math.max((await billOf(since(3 * partMs))) / 3, LEAST_BILL) : firstBuildBytes;
+  const refreshBytes = isChanging(table) ? partBytes + (isByTime ? LEAST_BILL : 0) : 0;
   const { projects, mirrorStore } = scope.services.config;
   const { bytesPerDay } = projects[project] as { bytesPerDay: number };
   const upkeepAt = (staleness: string): number =>
@@ -59,7 +57,13 @@ export async function costOf(scope: Scope, plan: Select, keep: number): Promise<
   const maxStaleness = STALENESSES.find((each) => upkeepAt(each) <= affordable) ?? (STALENESSES.at(-1) as string);
   const upkeepBytesPerDay = upkeepAt(maxStaleness);
   const bytesPerDayNeeded = roundedUp((firstBuildBytes + upkeepBytesPerDay) / mirrorStore.budgetShare);
-  return { maxStaleness, firstBuildBytes, upkeepBytesPerDay, bytesPerDayNeeded };
+  return {
+    maxStaleness,
+    maxBytesPerCopyNeeded: roundedUp(partBytes),
+    firstBuildBytes,
+    upkeepBytesPerDay,
+    bytesPerDayNeeded,
+  };
 }
 
 /** A view, a SELECT or a wildcard does not tell. */

@@ -55,6 +55,8 @@ export function answers(held: RollupColumns, wanted: RollupColumns): boolean {
 function isAsFine(held: Key, wanted: Key): boolean {
   const bucketsOf = ({ bucket, timeZone }: Key): Buckets => ({ bucket, timeZone: timeZone && zoneOf(timeZone) });
   return (
+    !held.type &&
+    !held.element &&
     held.column.toLowerCase() === wanted.column.toLowerCase() &&
     fitsIn(bucketsOf(held), bucketsOf(wanted), recentYears(Date.now()))
   );

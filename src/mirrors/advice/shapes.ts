@@ -18,7 +18,7 @@ import {
 import type { TimeSpan } from '../kind.ts';
 import { cutsNoBucket, DAY, fitsIn, roughTimeOf, type Buckets } from '../rollups/buckets.ts';
 import { rollupPlan } from '../rollups/definition.ts';
-import { groupsRowsOf, onRollup, timePartOf } from '../rollups/rewrite.ts';
+import { groupsRowsOf, integersIn, onRollup, timePartOf } from '../rollups/rewrite.ts';
 
 /** What a copy of one table or SELECT needs, to answer a read. It holds names and coarse classes, and no value. */
 export interface ReadShape {
@@ -115,7 +115,8 @@ function rollupFor(plan: Select, source: BaseSource & { kind: 'table' }, now: nu
   if (!groupBy.every((key) => key !== undefined)) return undefined;
   const measures = aggregates
     .flatMap((each) => each.measures)
-    .flatMap(({ function: name, column }) => {
+    .flatMap(({ function: name, column: value }) => {
+      const column = value && (integersIn(value) ?? value);
       const stored = (['COUNT', 'SUM', 'MIN', 'MAX'] as const).find((each) => each === (name === 'AVG' ? 'SUM' : name));
       if (!stored || (column && !isColumn(column))) return [];
       return [{ function: stored, column: column && columnPath(column) }];
@@ -158,6 +159,11 @@ function needsOf({ input, where, keys, measures }: AggregateSource, now: number)
     if (isColumn(value)) return [inBuckets(value, buckets)];
     const part = timePartOf(value);
     if (part && isColumn(part.time)) return [inBuckets(part.time, part.buckets)];
+    if (value.kind === 'call') return value.args.flatMap((part) => ofValue(part));
+    if (value.kind === 'case') {
+      const branches = value.branches.flatMap((branch) => [...ofTest(branch.when), ...ofValue(branch.value)]);
+      return [...branches, ...(value.otherwise ? ofValue(value.otherwise) : [])];
+    }
     const fieldPaths = predicatePaths(isNull(value));
     return fieldPaths.map((fieldPath) => plain({ fieldPath, type: fieldPath.at(-1) as Field }));
   };

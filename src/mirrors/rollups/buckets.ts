@@ -35,8 +35,7 @@ export function fitsIn(held: Buckets, wanted: Buckets, span: TimeSpan): boolean 
   if (!held.bucket) return true;
   if (!wanted.bucket || !nestsIn(held.bucket, wanted.bucket)) return false;
   const length = LENGTHS[held.bucket];
-  if (held.timeZone === wanted.timeZone && (!length || held.bucket === wanted.bucket)) return true;
-  if (!length) return false;
+  if (!length) return held.timeZone === wanted.timeZone;
   const around = { from: span.from - length, to: span.to + length };
   const phase = phaseOf(held.timeZone, length, around);
   return phase !== undefined && phase === phaseOf(wanted.timeZone, length, around);

@@ -5,7 +5,7 @@ import type { GroupKeyInput } from '../../plan/group-keys.ts';
 import { aggregatePaths } from '../../plan/coverage.ts';
 import { isColumn } from '../../plan/expression.ts';
 import type { Field } from '../../plan/field.ts';
-import { bindColumn } from '../../plan/filter.ts';
+import { bindValue } from '../../plan/filter.ts';
 import { columnPath, sourceFields } from '../../plan/inspect.ts';
 import type { AggregateSource, GroupKey, Measure } from '../../plan/plan.ts';
 import { columnsOf, type RowSource } from '../../plan/rows.ts';
@@ -41,18 +41,21 @@ export function rollupPlan({ groupBy, measures }: RollupColumns, rows: RowSource
 
 /** A DATE by DAY is the DATE itself, which answers more. */
 function plainIfDay(key: GroupKeyInput, rows: RowSource): GroupKeyInput {
-  const isDate = bindColumn(key.column, columnsOf(rows)).type.type === 'DATE';
-  return isDate && key.bucket === 'DAY' ? { column: key.column } : key;
+  const isDate = bindValue(key, columnsOf(rows)).type.type === 'DATE';
+  return isDate && key.bucket === 'DAY' ? { ...key, bucket: undefined, timeZone: undefined } : key;
 }
 
 /** The count of rows, and beside each sum the count of its values, which gives their average. */
 export function storedMeasures(measures: readonly StoredMeasure[]): StoredMeasure[] {
-  const all = [{ function: 'COUNT' } as StoredMeasure, ...measures].flatMap(({ function: name, column, where }) =>
-    (name === 'SUM' || name === 'AVG' ? (['SUM', 'COUNT'] as const) : [name]).map((each) => ({
-      function: each,
-      column,
-      where,
-    })),
+  const all = [{ function: 'COUNT' } as StoredMeasure, ...measures].flatMap(
+    ({ function: name, column, type, element, where }) =>
+      (name === 'SUM' || name === 'AVG' ? (['SUM', 'COUNT'] as const) : [name]).map((each) => ({
+        function: each,
+        column,
+        type,
+        element,
+        where,
+      })),
   );
   return [...new Map(all.map((measure) => [JSON.stringify(measure), measure])).values()];
 }

@@ -1,5 +1,6 @@
+import { bucketNumberOf, isTime, partOf } from '../../plan/calendar.ts';
 import { aggregatePaths } from '../../plan/coverage.ts';
-import { isColumn, isNull } from '../../plan/expression.ts';
+import { cast, isColumn, isNull } from '../../plan/expression.ts';
 import type { Field } from '../../plan/field.ts';
 import { aggregateOf, columnPath, mapSelects, predicatePaths, selectsOf, sourceName } from '../../plan/inspect.ts';
 import {
@@ -7,7 +8,8 @@ import {
   columnOf,
   conditionsOf,
   type AggregateSource,
-  type Call,
+  TIME_BUCKETS,
+  TIME_PARTS,
   type Column,
   type ComputedColumn,
   type Expression,
@@ -17,6 +19,7 @@ import {
   type Predicate,
   type Select,
   type TableSource,
+  type TimeBucket,
 } from '../../plan/plan.ts';
 import { implies } from '../implies.ts';
 import { refusal, type Refusal, type Spans, type TimeSpan } from '../kind.ts';
@@ -186,13 +189,40 @@ function keyFrom(wanted: GroupKey, held: Regrouping): GroupKey {
   return { ...wanted, column: isByTime ? finerKey(column, wanted, held) : valueOnKeys(column, held, 'groups by') };
 }
 
-/** The time of which an expression takes a part, such as the hour of the day, and the buckets in which that is constant. */
-export function timePartOf(value: Expression): { time: Expression; buckets: Buckets } | undefined {
-  if (isColumn(value) || value.kind !== 'call' || value.name !== 'EXTRACT') return undefined;
-  const [clock] = value.args as [Expression];
-  const local = !isColumn(clock) && clock.kind === 'call' && clock.name === 'LOCAL' ? clock : undefined;
-  const time = local?.args[0] ?? clock;
-  return { time, buckets: { bucket: value.unit === 'HOUR' ? 'HOUR' : 'DAY', timeZone: local?.timeZone } };
+/** An expression of a time that is the same throughout each of some buckets. */
+interface TimePart {
+  readonly time: Expression;
+  readonly buckets: Buckets;
+  /** The same expression, of another time. */
+  of(time: Expression): Expression;
+}
+
+/** Knows the parts of a time, such as the hour of the day, and the numbers of its buckets. */
+export function timePartOf(value: Expression): TimePart | undefined {
+  if (isColumn(value) || value.kind !== 'call') return undefined;
+  for (const { time, timeZone } of clocksIn(value)) {
+    const forms: [TimeBucket, TimePart['of']][] = [
+      ...TIME_PARTS.map((part): (typeof forms)[number] => [
+        part === 'HOUR' || part === 'MONTH' || part === 'QUARTER' ? part : 'DAY',
+        (each) => partOf(each, part, timeZone),
+      ]),
+      ...TIME_BUCKETS.map((bucket): (typeof forms)[number] => [
+        bucket,
+        (each) => bucketNumberOf(each, bucket, timeZone),
+      ]),
+    ];
+    const form = forms.find(([, of]) => isSameValue(of(time), value));
+    if (form) return { time, buckets: { bucket: form[0], timeZone }, of: form[1] };
+  }
+  return undefined;
+}
+
+/** The times that an expression looks at, each with the zone in which it does. */
+function clocksIn(value: Expression): { time: Expression; timeZone?: string }[] {
+  if (!isColumn(value) && value.kind === 'call' && value.name === 'LOCAL')
+    return [{ time: value.args[0] as Expression, timeZone: value.timeZone }];
+  if (!isColumn(value) && value.kind === 'call' && value.name !== 'PARSE') return value.args.flatMap(clocksIn);
+  return isTime(value.type.type) ? [{ time: value }] : [];
 }
 
 /** A value of rows, as one of groups. All rows of a group must have the same. */
@@ -210,9 +240,7 @@ function valueOnKeys(value: Expression, held: Regrouping, use: string): Expressi
     case 'call': {
       const part = timePartOf(value);
       if (!part || !isKey(part.time)) return { ...value, args: value.args.map(inner) };
-      const [clock] = value.args as [Call];
-      const start = finerKey(part.time, part.buckets, held);
-      return { ...value, args: [clock === part.time ? start : { ...clock, args: [start] }] };
+      return part.of(finerKey(part.time, part.buckets, held));
     }
     default:
       return refuse(`the read ${use} a value that is not one of its keys`);
@@ -284,6 +312,12 @@ function measureFrom(wanted: Measure, held: Regrouping): Measure {
     return measureFrom({ output, function: name, where: allOf(where, present) }, held);
   }
 
+  const integers = name === 'SUM' && column && integersIn(column);
+  if (integers) {
+    const sums = measureFrom({ ...wanted, column: integers }, held);
+    return { ...sums, column: cast(sums.column as Column, 'FLOAT64') };
+  }
+
   const { stored, where: left } = storedMeasure(name === 'AVG' ? 'SUM' : name, wanted, held);
   const values = columnOf(stored.output);
   if (name === 'COUNT') return { output, function: name, where: left, weight: values };
@@ -296,6 +330,12 @@ function measureFrom(wanted: Measure, held: Regrouping): Measure {
       JSON.stringify(each.where) === JSON.stringify(stored.where),
   ) as Measure;
   return { output, function: name, where: left, column: values, weight: columnOf(count.output) };
+}
+
+/** An average that is worked out in steps sums integers as floats. */
+export function integersIn(value: Expression): Expression | undefined {
+  const isCast = !isColumn(value) && value.kind === 'call' && value.name === 'CAST' && value.type.type === 'FLOAT64';
+  return isCast && value.args[0]?.type.type === 'INT64' ? value.args[0] : undefined;
 }
 
 /** A measure of the rollup whose own filter, with a further one on the keys, passes the same rows as the wanted one. */
