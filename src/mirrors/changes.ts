@@ -1,5 +1,4 @@
 import { stampOf } from '../catalog/watcher.ts';
-import { GadwallError } from '../errors.ts';
 import type { TableInfo } from '../plan/catalog.ts';
 import { columnPath } from '../plan/inspect.ts';
 import { conditionsOf, type Predicate } from '../plan/plan.ts';
@@ -36,11 +35,8 @@ export interface Survey {
   /** BigQuery's time, taken while no insert through the gateway is under way. */
   takeSnapshot(): Promise<string>;
   tableNow(): Promise<TableInfo>;
-}
-
-/** Makes the refresh copy the whole table. */
-export function inconsistent(why: string): GadwallError {
-  return new GadwallError('UNSUPPORTED', `The signs of change are inconsistent: ${why}.`);
+  /** Told why every part will be fetched again. */
+  warn(why: string): void;
 }
 
 export function changedShards(listing: Listing, saved: SavedSigns | undefined): Changes {
@@ -56,8 +52,9 @@ export async function changedPartitions(survey: Survey): Promise<Changes> {
   const total = counted ?? (tableStamp && !hasBuffer ? table.rowCount : undefined);
   const expiredBefore = firstUnexpired(table, snapshot);
   const next = { parts: [...before], tableStamp, snapshot, hadBuffer: hasBuffer, expiredBefore, tableRows: total };
-  if (!saved?.snapshot)
-    return { listing: after, changed: undefined, grown: new Set(), signs: { ...next, promised: [] } };
+  const all: Changes = { listing: after, changed: undefined, grown: new Set(), signs: { ...next, promised: [] } };
+  if (!saved?.snapshot) return all;
+  const allBecause = (why: string): Changes => (survey.warn(why), all);
 
   const old = new Map(saved.parts);
   const changed = differences(old, after);
@@ -67,13 +64,15 @@ export async function changedPartitions(survey: Survey): Promise<Changes> {
   const mayBeBuffered = hasBuffer || saved.hadBuffer || survey.hasInserts || survey.isThorough;
   const span = { after: saved.snapshot, until: snapshot };
   const needsAppends = mayBeBuffered || (appendOnly && changed.size > 0);
-  const appended = needsAppends ? await signs.appended(span, look.division) : new Map<string, number>();
+  const found = needsAppends ? await signs.appended(span, look.division) : new Map<string, number>();
+  if (!found && (hasBuffer || survey.hasInserts)) return allBecause('APPENDS was refused');
+  const appended = found ?? new Map<string, number>();
   const expected = saved.tableRows === undefined ? undefined : saved.tableRows + sum(appended.values());
   const surplus = total === undefined || expected === undefined ? 0 : total - expected;
-  if (surplus > 0 && (hasBuffer || changed.size === 0)) throw inconsistent('the table has rows that APPENDS lacks');
+  if (surplus > 0 && (hasBuffer || changed.size === 0)) return allBecause('the table has rows that APPENDS lacks');
 
   const grown = new Set<string>();
-  const keptPromise = appendOnly && surplus === 0 && !survey.isThorough;
+  const keptPromise = appendOnly && found !== undefined && surplus === 0 && !survey.isThorough;
   for (const id of new Set([...changed, ...appended.keys()])) {
     // A part also grows when buffered rows move into it. Any other change is an update or a deletion.
     const growth = (after.get(id)?.rows ?? 0) - (old.get(id)?.rows ?? 0);
@@ -88,7 +87,7 @@ export async function changedPartitions(survey: Survey): Promise<Changes> {
     if (id < (expiredBefore ?? '') !== id < (saved.expiredBefore ?? '')) changed.add(id);
   }
   for (const id of changed) grown.delete(id);
-  if (surplus < 0 && changed.size === 0) throw inconsistent('the table has lost rows, but no partition has');
+  if (surplus < 0 && changed.size === 0) return allBecause('the table has lost rows, but no partition has');
   const promised = [...new Set([...saved.promised, ...differences(old, after), ...grown])].filter(
     (id) => !changed.has(id),
   );

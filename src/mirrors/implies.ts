@@ -40,8 +40,10 @@ function testImplies(given: Predicate, wanted: Predicate): boolean {
   if (given.kind === 'match' || given.ignoreCase || ('ignoreCase' in test && test.ignoreCase)) return false;
 
   const bound: ColumnBound = given.kind === 'in' ? { operator: '=', value: given.values[0] as Cell } : given;
+  // Other text may have a collation that its view does not declare.
+  const isSuffix = pathOf(given.column) === '["_TABLE_SUFFIX"]';
   const meets = (operator: Comparison, value: Cell): boolean =>
-    boundImplies(bound, { operator, value }, given.column.type.type);
+    boundImplies(bound, { operator, value }, isSuffix ? 'suffix' : given.column.type.type);
   if (test.kind === 'compare') return wanted === test && meets(test.operator, test.value);
   if (test.kind !== 'in') return false;
   return wanted === test
@@ -49,7 +51,7 @@ function testImplies(given: Predicate, wanted: Predicate): boolean {
     : test.values.every((value) => meets('<>', value));
 }
 
-function boundImplies(given: ColumnBound, wanted: ColumnBound, type: FieldType): boolean {
+function boundImplies(given: ColumnBound, wanted: ColumnBound, type: FieldType | 'suffix'): boolean {
   const order = compare(given.value, wanted.value, type);
   if (order === undefined) {
     // Two spellings of these are never equal, though their order is not known here.
@@ -68,7 +70,8 @@ function boundImplies(given: ColumnBound, wanted: ColumnBound, type: FieldType):
 }
 
 /** -1, 0 or 1, or undefined where the order is not known. */
-function compare(a: Cell, b: Cell, type: FieldType): number | undefined {
+function compare(a: Cell, b: Cell, type: FieldType | 'suffix'): number | undefined {
+  if (type === 'suffix') return Buffer.compare(Buffer.from(a as string), Buffer.from(b as string));
   const sign = <T>(x: T, y: T): number => (x < y ? -1 : x > y ? 1 : 0);
   if (type === 'FLOAT64') return a === 'NaN' || b === 'NaN' ? undefined : sign(Number(a), Number(b));
   if (DECIMALS.has(type)) return sign(unitsOf(a as string), unitsOf(b as string));

@@ -1,3 +1,4 @@
+import { schemaUnavailable } from '../catalog/exposed/index.ts';
 import { showsEveryChange, stampOf } from '../catalog/watcher.ts';
 import type { Connector } from '../connectors/connector.ts';
 import type { CallContext } from '../duckdb/reader/reader.ts';
@@ -105,6 +106,9 @@ async function rowsOf(looker: Looker): Promise<RowSource> {
   }
   const found = await requireTable(connector, origin);
   const table = connector.project.engine === 'DUCKDB' ? await withCollations(connector, found, looker.call) : found;
+  // Without its computed columns, the plan would seem to have changed, and all rows would be fetched again.
+  if (!exposed && services.exposed.hasGaps && services.config.expose.some((entry) => entry.table === name))
+    throw schemaUnavailable();
   const key = exposed?.source.key;
   const source = { kind: 'table', table, key } as const;
   const computed: ComputedColumn[] = [];

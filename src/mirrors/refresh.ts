@@ -1,11 +1,11 @@
 import type { CallContext } from '../duckdb/reader/reader.ts';
 import type { Relation, RelationStream } from '../duckdb/relation.ts';
 import type { Query } from '../duckdb/session.ts';
-import { hasCode } from '../errors.ts';
+import { GadwallError, hasCode } from '../errors.ts';
 import type { TableInfo } from '../plan/catalog.ts';
 import type { Field } from '../plan/field.ts';
 import { columnOf, type BaseSource, type Predicate, type Select } from '../plan/plan.ts';
-import { changedPartitions, changedShards, inconsistent, windowOf, type Allowance, type Changes } from './changes.ts';
+import { changedPartitions, changedShards, windowOf, type Allowance, type Changes } from './changes.ts';
 import { narrowed, requireTable, type Look, type Looker } from './look.ts';
 import { anyOf, compareKeys, inParts, inRange } from './parts.ts';
 import { Signs } from './signs.ts';
@@ -47,7 +47,7 @@ export interface Refresh extends Looker {
 /** Finding what changed takes up to two queries, and BigQuery bills at least 10 MB for each. */
 const PRICE_OF_SIGNS = 20 * 2 ** 20;
 
-/** Fetches the parts that changed or, where the signs are missing, refused, inconsistent or too dear, all rows. */
+/** Fetches the parts that changed or, where the signs are missing, refused or too dear, all rows. */
 export async function fetchRows(refresh: Refresh): Promise<'parts' | 'whole' | 'local'> {
   if (refresh.local) return fetchLocal(refresh, refresh.local).then(() => 'local');
   const { table } = refresh.look;
@@ -151,6 +151,7 @@ async function findChanges(refresh: Refresh, table: TableInfo, signs: Signs): Pr
     appendOnly: kind.settings.appendOnly ?? false,
     isThorough: depth === 'thorough',
     takeSnapshot: () => refresh.atSnapshot(() => signs.now()),
+    warn: (why) => refresh.services.logger.warn({ table: kind.name, why }, 'Every part of a table is fetched again'),
     tableNow: () => requireTable(connector, table.ref),
   });
 }
@@ -166,7 +167,8 @@ async function checkShardsStoodStill(
   const moved = [...now.keys(), ...(shards?.keys() ?? [])].find(
     (id) => id >= (held.from ?? '') && !fetched.includes(id) && now.get(id)?.stamp !== shards?.get(id)?.stamp,
   );
-  if (moved !== undefined) throw inconsistent(`the shard ${moved} changed while others were read`);
+  if (moved !== undefined)
+    throw new GadwallError('ABORTED', `The shard ${moved} changed while others were being read.`);
 }
 
 function stage(

@@ -3,7 +3,7 @@ import PQueue from 'p-queue';
 import { showsEveryChange, stampOf } from '../catalog/watcher.ts';
 import type { Connector } from '../connectors/connector.ts';
 import type { CallContext } from '../duckdb/reader/reader.ts';
-import { GadwallError } from '../errors.ts';
+import { GadwallError, hasCode } from '../errors.ts';
 import type { TableInfo } from '../plan/catalog.ts';
 import { scalar } from '../plan/field.ts';
 import { datasetId, tableId } from '../plan/ids.ts';
@@ -109,11 +109,17 @@ export class Signs {
     return listing;
   }
 
-  /** How many rows were added to each part. Bills what was added, and at least 10 MB. */
-  async appended(span: Span, division: Division | undefined): Promise<Map<string, number>> {
+  /**
+   * How many rows were added to each part. Bills what was added, and at least 10 MB. Undefined where APPENDS is refused,
+   * as it is for a clone, or for a span that began before the table's time travel window.
+   */
+  async appended(span: Span, division: Division | undefined): Promise<Map<string, number> | undefined> {
     const rows = await this.#ask<{ part: string | null; n: string }>(
       `SELECT ${partSql(division)} AS part, COUNT(*) AS n FROM (${this.appends(span).sql}) GROUP BY 1`,
-    );
+    ).catch((error: unknown) => {
+      if (!hasCode(error, 'INVALID_QUERY', 'FORBIDDEN')) throw error;
+    });
+    if (!rows) return undefined;
     const counts = new Map<string, number>();
     for (const { part, n } of rows) {
       const id = part === null ? NULLS : division?.kind === 'time' ? partOfTime(division.bucket, part) : part;

@@ -3,21 +3,12 @@ import { existsSync, readdirSync, readlinkSync, renameSync, truncateSync, writeF
 import { get } from 'node:http';
 import { dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { expect, onTestFinished, test } from 'vitest';
-import { serveCommand } from '../support/command.ts';
-import { byId, eventually, id, manyOrders, orderFields, orders, ORDERS, upstream, withMirrors } from './mirrored.ts';
+import { expect, test } from 'vitest';
+import { byId, eventually, id, manyOrders, orderFields, orders, ORDERS, serve, upstream } from './mirrored.ts';
 
 const large = (count) => ({ fields: orderFields, generated: manyOrders(count) });
 const temporaryCopies = (dataDir) =>
   readdirSync(join(dataDir, 'gadwall-temp')).filter((name) => name.includes('.duckdb'));
-
-async function serve({ dataDir, configOf }, config) {
-  const path = join(dataDir, 'gadwall.yaml');
-  writeFileSync(path, JSON.stringify(configOf(config)));
-  const gateway = await serveCommand(['--config', path], { cwd: dataDir });
-  onTestFinished(() => gateway.stop('SIGKILL'));
-  return withMirrors(gateway);
-}
 
 test('mirrors of a table and of a view survive a restart, and so do their cursors', async () => {
   const { start, double } = await upstream({

@@ -1,6 +1,7 @@
-import { readdirSync, rmSync, statSync } from 'node:fs';
+import { readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { onTestFinished, vi } from 'vitest';
+import { serveCommand } from '../support/command.ts';
 import { startDouble } from '../support/double/index.ts';
 import { projectOn, startGateway, temporaryDirectory } from '../support/gateway.ts';
 
@@ -26,6 +27,23 @@ export const manyOrders = (count) => ({
   row: (n) => ({ ...order(n + 1), tenant: String(Math.sin(n)), amount: String((n * 104_729) % 1_000_003) }),
 });
 
+export const MIB = 2 ** 20;
+export const DAY_MS = 86_400_000;
+export const EVENTS = id('events');
+export const eventFields = [...orderFields, { name: 'at', type: 'TIMESTAMP' }];
+const today = Math.floor(Date.now() / DAY_MS) * DAY_MS;
+export const daysAgo = (days) => new Date(today - days * DAY_MS).toISOString().replace('Z', '000Z');
+export const event = (n, days) => ({ ...order(n), at: days === null ? null : daysAgo(days) });
+export const since = (days) => ({ column: 'at', gte: daysAgo(days) });
+/** Four rows on each of ten days, which are pretended to take 100 MiB a day. */
+export const dailyEvents = (more) => ({
+  fields: eventFields,
+  rows: Array.from({ length: 40 }, (_, n) => event(n + 1, Math.floor(n / 4))),
+  timePartitioning: { type: 'DAY', field: 'at' },
+  numBytes: 1000 * MIB,
+  ...more,
+});
+
 export const eventually = (check) => vi.waitFor(check, { timeout: 30_000, interval: 20 });
 
 /** A double with the given tables, by default ten orders, and a data directory. Both go when the test ends. */
@@ -49,6 +67,15 @@ export async function upstream(tables = { orders: { fields: orderFields, rows: o
     directory,
     configOf,
     table: double.table(`data.${Object.keys(tables)[0]}`),
+    /** Runs a statement on BigQuery without the gateway. */
+    async outside(query) {
+      const reply = await fetch(`${double.apiEndpoint}/bigquery/v2/projects/${double.project}/queries`, {
+        method: 'POST',
+        headers: { authorization: `Bearer ${double.accessToken}`, 'content-type': 'application/json' },
+        body: JSON.stringify({ query, useLegacySql: false }),
+      });
+      if (!reply.ok) throw new Error(await reply.text());
+    },
     /** How many copies have begun, by their read sessions, where the test itself reads none from BigQuery. */
     sessions: () => double.log.of('CreateReadSession').length,
     copyFiles: () => readdirSync(directory).filter((name) => name.endsWith('.duckdb')),
@@ -59,6 +86,15 @@ export async function upstream(tables = { orders: { fields: orderFields, rows: o
       return withMirrors(gateway);
     },
   };
+}
+
+/** The built command, which can be killed. */
+export async function serve({ dataDir, configOf }, config) {
+  const path = join(dataDir, 'gadwall.yaml');
+  writeFileSync(path, JSON.stringify(configOf(config)));
+  const gateway = await serveCommand(['--config', path], { cwd: dataDir });
+  onTestFinished(() => gateway.stop('SIGKILL'));
+  return withMirrors(gateway);
 }
 
 const AGGREGATE = `query($table: ID!, $unnest: String, $where: Filter, $groupBy: [GroupKey!], $measures: [Measure!]!,

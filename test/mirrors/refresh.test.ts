@@ -165,20 +165,20 @@ test('refreshes that are asked for together share a copy', async () => {
   expect(sessions()).toBeOneOf([2, 3]);
 });
 
-test("a copy has its own byte cap, and draws on the project's budget", async () => {
+test("a copy has its own byte cap, and all copies draw on half of the project's budget", async () => {
   const GiB = 2 ** 30;
   const { start } = await upstream({ orders: { fields: orderFields, rows: orders(10), numBytes: 30 * GiB } });
   const capped = await start({ mirrorStore: { maxBytesPerCopy: '20GiB' } });
   expect((await capped.until('FAILED')).error).toContain('20 GiB');
   await capped.stop();
 
-  const gateway = await start({ project: { bytesPerDay: '50GiB' } });
+  const gateway = await start({ project: { bytesPerDay: '100GiB' } });
   await gateway.until('FRESH');
   await eventually(async () =>
-    expect((await gateway.data('{ viewer { bytesLeftToday } }')).viewer.bytesLeftToday).toBe(20 * GiB),
+    expect((await gateway.data('{ viewer { bytesLeftToday } }')).viewer.bytesLeftToday).toBe(70 * GiB),
   );
   await expect(gateway.refresh()).rejects.toMatchObject({ code: 'COST_LIMIT' });
-  expect((await gateway.data('{ viewer { bytesLeftToday } }')).viewer.bytesLeftToday).toBe(20 * GiB);
+  expect((await gateway.data('{ viewer { bytesLeftToday } }')).viewer.bytesLeftToday).toBe(70 * GiB);
   expect((await gateway.ask()).isMirrored).toBe(true);
 });
 

@@ -22,6 +22,10 @@ export function accountsOf(scope: Scope, project: string): Account[] {
   const settings = scope.services.config.projects[project];
   if (!settings || !('bytesPerDay' in settings)) return [];
   const whole = { id: `project ${project}`, limit: settings.bytesPerDay };
+  if (scope.isCopying) {
+    const limit = Math.floor(whole.limit * scope.services.config.mirrorStore.budgetShare);
+    return [{ id: `the mirrors and rollups of ${project}`, limit }, whole];
+  }
   return [...ownAccount(scope), ...shareOf(scope, project, whole), whole];
 }
 
