@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import PQueue from 'p-queue';
 import type { RequestedChange } from '../auth/access.ts';
 import { ADMIN } from '../auth/policy.ts';
-import { projectsInReach } from '../catalog/watcher.ts';
+import { projectsInReach, stampOf } from '../catalog/watcher.ts';
 import type { Connector } from '../connectors/connector.ts';
 import { engineError } from '../duckdb/errors.ts';
 import type { CallContext } from '../duckdb/reader/reader.ts';
@@ -64,7 +64,7 @@ export interface CopyStatus {
   readonly error?: string;
 }
 
-type Fetch = Pick<Refresh, 'look' | 'held' | 'depth' | 'hasInserts' | 'allowance' | 'local'>;
+type Fetch = Pick<Refresh, 'look' | 'held' | 'depth' | 'hasInserts' | 'written' | 'allowance' | 'local'>;
 type NewRecord = Omit<CopyRecord, keyof Update['facts']>;
 
 const LONGEST_TICK_MS = 250;
@@ -276,11 +276,12 @@ export class Copy {
       const checkedAt = seen.asOf;
       const record = { ...seen, checkedAt, plan, signature, table, division, stamp };
       const hasInserts = writes.some(({ isInsert }) => isInsert) || held?.epoch !== seen.epoch;
+      const written = writesToFetch(look, held, writes).map(({ rows }) => rows);
       const allowance = {
         newBytes: reason === 'due' ? this.schedule.newBytes : this.schedule.batchBytes,
         allBytes: services.config.mirrorStore.maxBytesPerCopy,
       };
-      const refresh = { look, held, depth: depth ?? 'all', hasInserts, allowance } as const;
+      const refresh = { look, held, depth: depth ?? 'all', hasInserts, written, allowance } as const;
       if (await this.#fetchFromMirror(refresh, record)) return { kind: 'resting' };
       const connector = this.#connector;
       const read: LocalRows['read'] = (rows, call) => connector.read(rows, call);
@@ -305,10 +306,7 @@ export class Copy {
     const { changesOutside } = this.#connector.capabilities;
     const isUnchanged = look.stamp !== undefined && look.stamp === held.stamp;
     if (!isUnchanged || (!held.isComplete && this.schedule.newBytes > 0)) return 'changes';
-    // A write's traces can reach the metadata late.
-    const isUnseen = ({ isCertain, isInsert, startedAt }: Touch): boolean =>
-      Boolean(isCertain) && (!isInsert || look.shards !== undefined) && startedAt > held.asOf;
-    if (writes.some(isUnseen)) return 'all';
+    if (writesToFetch(look, held, writes).length > 0) return 'changes';
     const mayHideWrite = writes.some(({ isInsert }) => isInsert || !changesOutside) || held.epoch !== epoch;
     return mayHideWrite ? 'thorough' : undefined;
   }
@@ -470,7 +468,8 @@ export class Copy {
     this.#warn(error, 'A mirror could not be refreshed');
     // Rows must not outlive their table, or the right to read it.
     if (hasCode(failure, 'NOT_FOUND', 'FORBIDDEN')) await this.#drop();
-    this.#skipsComputed ||= hasCode(failure, 'INVALID_QUERY');
+    // One such failure can be a change of schema in mid-refresh.
+    this.#skipsComputed ||= hasCode(failure, 'INVALID_QUERY') && hasCode(this.#failure, 'INVALID_QUERY');
     this.counts.failures++;
     this.#failure = failure;
     const isLimit = hasCode(failure, 'LIMIT_EXCEEDED', 'COST_LIMIT') || (hasBilled && hasCode(failure, 'TIMEOUT'));
@@ -482,6 +481,15 @@ export class Copy {
   #warn(err: unknown, message: string): void {
     this.#context.services.logger.warn({ err, table: this.kind.name }, message);
   }
+}
+
+/** Writes that are known to have changed rows, and whose traces may reach the metadata late. */
+function writesToFetch(look: Look, held: CopyRecord | undefined, writes: readonly Touch[]): Touch[] {
+  const certain = writes.filter(({ isCertain }) => isCertain);
+  if (look.shards) return certain;
+  const showsNothing = held?.table && look.table && stampOf(held.table) === stampOf(look.table);
+  // APPENDS finds inserted rows.
+  return certain.filter(({ isInsert, startedAt }) => showsNothing && !isInsert && startedAt > held.asOf);
 }
 
 function count(rows: number): string {

@@ -1,8 +1,8 @@
 import { schemaUnavailable } from '../catalog/exposed/index.ts';
 import { showsEveryChange, stampOf } from '../catalog/watcher.ts';
 import type { Connector } from '../connectors/connector.ts';
-import type { CallContext } from '../duckdb/reader/reader.ts';
-import { GadwallError, quoted } from '../errors.ts';
+import type { CallContext, Explanation } from '../duckdb/reader/reader.ts';
+import { GadwallError, hasCode, quoted } from '../errors.ts';
 import type { ScopeServices } from '../execution/scope.ts';
 import type { TableInfo } from '../plan/catalog.ts';
 import { digest } from '../plan/digest.ts';
@@ -12,6 +12,7 @@ import { allOf, type BaseSource, type ComputedColumn, type Predicate, type Selec
 import { selectRows, type RowSource } from '../plan/rows.ts';
 import { timestampOf } from '../plan/values/times.ts';
 import { withCollations } from './collations.ts';
+import { computedStatement } from '../sql/engines.ts';
 import { originName, type CopyKind, type CopyPlan } from './kind.ts';
 import { anyPartition, divisionOf, inRange, partOfTime, windowStart, type Division } from './parts.ts';
 import { Signs, type Listing } from './signs.ts';
@@ -63,7 +64,12 @@ export async function lookAt(looker: Looker): Promise<Look> {
 
   const window = division && inRange(division.column, { from: start });
   const dryRun = { ...call, transport: 'REST', location: table.location } as const;
-  const { estimatedBytes } = await connector.explain(narrowed(look, window), dryRun);
+  const explain = (context: CallContext): Promise<Explanation> => connector.explain(narrowed(look, window), context);
+  const explained = await explain(dryRun).catch((error: unknown) => {
+    if (!hasCode(error, 'FORBIDDEN')) throw error;
+  });
+  // Credentials that may not run queries can still open a read session, which is free too.
+  const { estimatedBytes } = explained ?? (await explain(call));
   // Row access policies hide the estimate. Listing them takes a permission that readers often lack.
   if (estimatedBytes === undefined) return { ...look, hasPolicies: true };
   const signs = new Signs(connector, table, dryRun);
@@ -71,7 +77,7 @@ export async function lookAt(looker: Looker): Promise<Look> {
     const shards = await signs.shards(start);
     return { ...look, shards, stamp: digest(JSON.stringify([start, ...shards])) };
   }
-  if (!showsEveryChange({ ...table, partitioning: undefined })) return look;
+  if (!showsEveryChange(explained ? { ...table, partitioning: undefined } : table)) return look;
   const expired = table.partitioning?.expirationMs ? firstUnexpired(table, await signs.now()) : undefined;
   return { ...look, stamp: JSON.stringify([stampOf(table), start, expired]) };
 }
@@ -139,7 +145,9 @@ async function dependsOnItsRow(
   const plan = selectRows({ source, computed: [column] }, { fields: [field], where: anyPartition(table) });
   const mayCollate = /\bCOLLATE\b/i.test(sql) || JSON.stringify(table.fields).includes('"collation"');
   let verdict = !ROUTINE.test(sql) && !(mayCollate && field.type === 'STRING');
-  verdict &&= await connector.isDeterministic(plan, call.signal);
+  // An embedded project's plan reads row ids, which count as depending on the order of rows.
+  const tested = connector.project.engine === 'DUCKDB' ? computedStatement(connector.project, table, [sql]) : plan;
+  verdict &&= await connector.isDeterministic(tested, call.signal);
   // A subquery may read a list in its own row, but no table.
   verdict &&= !/\bSELECT\b/i.test(sql) || !READS_TABLE.test(sql.replace(/\bEXTRACT\s*\(\s*\w+\s+FROM\b/gi, ''));
   verdicts.set(column, verdict);

@@ -6,6 +6,7 @@ import type { TableInfo } from '../plan/catalog.ts';
 import type { Field } from '../plan/field.ts';
 import { columnOf, type BaseSource, type Predicate, type Select } from '../plan/plan.ts';
 import { changedPartitions, changedShards, windowOf, type Allowance, type Changes } from './changes.ts';
+import { excludes } from './implies.ts';
 import { narrowed, requireTable, type Look, type Looker } from './look.ts';
 import { anyOf, compareKeys, inParts, inRange } from './parts.ts';
 import { Signs } from './signs.ts';
@@ -36,6 +37,8 @@ export interface Refresh extends Looker {
   readonly hasInserts: boolean;
   /** Present where DuckDB works the rows out, from an embedded table or from another copy. */
   readonly local?: LocalRows;
+  /** Rows that are fetched again whatever the signs say. Undefined stands for all. */
+  readonly written: readonly (Predicate | undefined)[];
   readonly onRows: Staging['onRows'];
   /** Drops the copy's rows, which are about to be replaced. */
   readonly makeRoom: Staging['makeRoom'];
@@ -108,7 +111,15 @@ async function fetchParts(refresh: Refresh, table: TableInfo): Promise<void> {
   const { division } = look;
   const call = { ...refresh.call, location: table.location };
   const signs = new Signs(connector, table, call);
-  const changes = await findChanges(refresh, table, signs);
+  const found = await findChanges(refresh, table, signs);
+  const written = [...found.listing.keys()].filter((id) =>
+    refresh.written.some((rows) => !division || !excludes(rows, inParts(division, [id]))),
+  );
+  const changes = {
+    ...found,
+    changed: found.changed && new Set([...found.changed, ...written]),
+    grown: new Set([...found.grown].filter((id) => !written.includes(id))),
+  };
   const { from, isComplete, changed, grown, isWider } = windowOf(look, held, changes, refresh.allowance);
   const facts = { from, isComplete, signs: changes.signs };
   const isAnew = !held || !changes.changed || (!division && changed.length > 0);

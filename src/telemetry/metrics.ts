@@ -105,5 +105,18 @@ function snapshotOf({ engine, resultCache, mirrors }: MetricSources): Registry {
     'Time since a mirror was last known to be right.',
     all.flatMap(({ table, asOf }): Sample[] => (asOf === undefined ? [] : [[(Date.now() - asOf) / 1000, { table }]])),
   );
+  add(
+    'mirror_billed_bytes_total',
+    'Bytes that the refreshes of a mirror or rollup were billed.',
+    all.map(({ table, bytesBilled }): Sample => [bytesBilled, { table }]),
+  );
+  add(
+    'mirror_window_start_seconds',
+    'The start of the oldest partition or dated shard of a copy that does not hold them all, in Unix time.',
+    all.flatMap(({ table, coveredFrom = '' }): Sample[] => {
+      const [, year, month, day, hour = 0] = /^(\d{4})-?(\d\d)-?(\d\d)(?:T(\d\d)|$)/.exec(coveredFrom) ?? [];
+      return year ? [[Date.UTC(Number(year), Number(month) - 1, Number(day), Number(hour)) / 1000, { table }]] : [];
+    }),
+  );
   return registry;
 }

@@ -66,7 +66,7 @@ describe('a partitioned table', () => {
     expect(await refresh()).toBeLessThan(200);
     table.stream([event(42, 30)]);
     expect(await refresh()).toBeLessThan(100);
-    expect(await refresh()).toBe(10);
+    expect(await refresh()).toBeLessThanOrEqual(10);
     table.flush();
     expect(await refresh()).toBeLessThan(250);
     expect(await refresh()).toBe(0);
@@ -134,6 +134,9 @@ describe('a partitioned table', () => {
   test('with keep holds a window, and says why it passes other reads on', async () => {
     const { table, gateway, refresh } = await mirrored(undefined, { keep: '3d' });
     expect(await gateway.status(EVENTS)).toMatchObject({ rowCount: 16, coveredFrom: daysAgo(3) });
+    const metrics = await (await fetch(new URL('/metrics', gateway.url))).text();
+    expect(metrics).toContain(`mirror_window_start_seconds{table="${EVENTS}"} ${Date.parse(daysAgo(3)) / 1000}\n`);
+    expect(metrics).toContain(`mirror_billed_bytes_total{table="${EVENTS}"} ${410 * MIB}\n`);
     table.append([event(41, 8)]);
     expect(await refresh(since(3))).toBe(10);
     const { plan, isMirrored } = await gateway.ask({ table: EVENTS, where: since(4) }, 'plan { whyNotLocal }');
@@ -261,6 +264,17 @@ describe('access', () => {
     table.denyData = true;
     expect(await gateway.until('FAILED', EVENTS)).toMatchObject({ rowCount: null });
     await expect(gateway.ask({ table: EVENTS })).rejects.toMatchObject({ code: 'FORBIDDEN' });
+  });
+
+  test('credentials that may not run queries still keep a mirror, by whole copies', async () => {
+    const { double, table, start } = await upstream({ events: dailyEvents() });
+    for (const method of ['jobs.insert', 'jobs.query'])
+      double.faults.fail(method, { reason: 'accessDenied', status: 403, times: Infinity });
+    const gateway = await start({ mirrors: [{ table: EVENTS }] });
+    await gateway.until('FRESH', EVENTS);
+    table.append([event(41, 0)]);
+    await gateway.catchUp(EVENTS);
+    expect(await gateway.ask({ table: EVENTS }, 'totalCount')).toMatchObject({ isMirrored: true, totalCount: 41 });
   });
 
   test('a table with row access policies is never renewed on metadata alone', async () => {

@@ -86,6 +86,8 @@ test('a deletion or an update leaves the mirror serving the rows that it did not
 test('a write that is refused, or that matches no row, changes nothing', async () => {
   const { gateway, double } = await mirrored(undefined, { mirrorStore: { writeDelay: 1 } });
   await gateway.remove({ column: 'id', eq: 999 }, EVENTS);
+  expect((await gateway.status(EVENTS)).state).toBe('FRESH');
+  await gateway.catchUp(EVENTS);
   double.log.clear();
   double.faults.fail('jobs.insert', { reason: 'accessDenied', status: 403, times: Infinity, match: /DELETE/ });
   await expect(gateway.remove({ column: 'id', eq: 1 }, EVENTS)).rejects.toMatchObject({ code: 'FORBIDDEN' });
