@@ -15,6 +15,7 @@ import { choose, originsOf, type Choice } from './choice.ts';
 import { Copy, type CopyContext, type CopyStatus } from './copy.ts';
 import { Journal } from './journal.ts';
 import { originName, type CopyKind, type Origin } from './kind.ts';
+import { lastKnownMetadata } from './last-known.ts';
 import { mirrorOf } from './mirror.ts';
 import { asOfOf, copyReader, versionOf } from './reader.ts';
 import { rollupOf } from './rollups/rollup.ts';
@@ -74,6 +75,7 @@ export class Mirrors {
     }
     for (const copy of this.#copies)
       if (copy.kind.servedBy === 'ROLLUP') copy.mirror = this.of(copy.kind.origin as TableRef);
+    services.metadata.standIn = await lastKnownMetadata(services, this.#store, this.#copies);
     await journal.restore();
     this.#journal = journal;
     for (const copy of this.#copies) copy.start();

@@ -134,7 +134,7 @@ describe('a partitioned table', () => {
   test('with keep holds a window, and says why it passes other reads on', async () => {
     const { table, gateway, refresh } = await mirrored(undefined, { keep: '3d' });
     expect(await gateway.status(EVENTS)).toMatchObject({ rowCount: 16, coveredFrom: daysAgo(3) });
-    const metrics = await (await fetch(new URL('/metrics', gateway.url))).text();
+    const metrics = await (await fetch(`${gateway.url}/metrics`)).text();
     expect(metrics).toContain(`mirror_window_start_seconds{table="${EVENTS}"} ${Date.parse(daysAgo(3)) / 1000}\n`);
     expect(metrics).toContain(`mirror_billed_bytes_total{table="${EVENTS}"} ${410 * MIB}\n`);
     table.append([event(41, 8)]);

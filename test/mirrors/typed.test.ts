@@ -122,6 +122,20 @@ test("a tenant's page of 12 panels on a sharded export starts no job", async () 
   }
 });
 
+test('fresh copies answer while BigQuery is down, and after a restart during the outage', async () => {
+  const site = await upstream(tables);
+  const settings = { cache: { results: false, metadataTtl: 0 }, project: { retries: { attempts: 1 } } };
+  const before = await started(site, settings);
+  await loaded(before);
+  const scan = `{ scan(table: "${EXPORT}", where: { column: "_TABLE_SUFFIX", eq: "${suffix(1)}" }) { totalCount } }`;
+  const ask = async ({ tenant }) => [await tenant.data(pageOf()), await tenant.data(scan)];
+  const expected = await ask(before);
+  site.double.faults.outage();
+  expect(await ask(before)).toEqual(expected);
+  await before.gateway.stop();
+  expect(await ask(await started(site, settings))).toEqual(expected);
+});
+
 test('a computed column that fails on some row leaves the others mirrored', async () => {
   const site = await upstream(tables);
   const expose = [{ table: EXPORT, name: 'events', computed: { broken: 'DIV(1, MOD(micros, 2))' } }];
