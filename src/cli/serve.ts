@@ -86,6 +86,7 @@ export async function settingsOf(files: readonly string[], flags: ServeFlags): P
   }
   return {
     ...settings,
+    expose: withServedFiles(settings.expose ?? [], projects),
     ...definedValues({ dataDir: flags.dataDir }),
     server: { ...(settings.server as RawSettings), ...definedValues({ host: flags.host, port: flags.port }) },
     log: { ...(settings.log as RawSettings), ...definedValues({ level: flags.logLevel }) },
@@ -108,6 +109,17 @@ function loadOptions(flags: readonly string[] = []): RawSettings {
     }
   }
   return options;
+}
+
+/** Served files always get typed fields. An entry that covers them already may exclude some. */
+function withServedFiles(expose: unknown, projects: Record<string, RawSettings | null>): unknown {
+  if (!Array.isArray(expose)) return expose;
+  const covers = (id: string, entry: RawSettings | null): boolean =>
+    entry?.dataset === `${id}.files` || (entry?.project === id && entry.sql === undefined);
+  const unexposed = Object.keys(projects).filter(
+    (id) => [projects[id]?.files ?? []].flat().length > 0 && !expose.some((entry) => covers(id, entry)),
+  );
+  return [...expose, ...unexposed.map((id) => ({ dataset: `${id}.files` }))];
 }
 
 function definedValues(values: RawSettings): RawSettings {

@@ -1,4 +1,4 @@
-import type { Caller } from '../auth/access.ts';
+import { personOf, type Caller } from '../auth/access.ts';
 import { GadwallError } from '../errors.ts';
 import type { Release } from '../state/slots.ts';
 import type { Scope, ScopeServices } from './scope.ts';
@@ -13,8 +13,8 @@ const AT_ONCE = {
 
 type SlotLimit = keyof typeof AT_ONCE;
 
-function keyOf({ role, via, subject, address }: Caller): string {
-  return JSON.stringify([role, via, subject, subject === undefined ? address : undefined]);
+function keyOf(caller: Caller): string {
+  return JSON.stringify([caller.role, ...personOf(caller), caller.subject === undefined ? caller.address : undefined]);
 }
 
 function busy(limit: SlotLimit, allowed: number, writeTarget?: string): GadwallError {

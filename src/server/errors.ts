@@ -1,6 +1,7 @@
 import type { ServerResponse } from 'node:http';
 import { GraphQLError, type ExecutionResult, type GraphQLFormattedError } from 'graphql';
 import { GadwallError, messageOf, type ErrorCode } from '../errors.ts';
+import { hintFor, withoutSuggestion } from './hints.ts';
 import type { RequestTrace } from './request-trace.ts';
 
 export interface ClientResult {
@@ -61,8 +62,11 @@ function masked(error: unknown, trace: RequestTrace): GraphQLFormattedError {
     return { message: (located ?? cause).message, ...place, extensions };
   }
   // GraphQL's own complaints are about the operation or its variables.
-  if (located && cause instanceof GraphQLError)
-    return { message: located.message, ...place, extensions: { code: 'BAD_INPUT' } };
+  if (located && cause instanceof GraphQLError) {
+    const hint = hintFor(located.message);
+    if (!hint) return { message: located.message, ...place, extensions: { code: 'BAD_INPUT' } };
+    return { message: withoutSuggestion(located.message), ...place, extensions: { code: 'BAD_INPUT', hint } };
+  }
   if (DISK_FULL.test(messageOf(cause))) {
     trace.logger.error({ err: cause }, 'The disk is full');
     return { message: "The gateway's disk is full.", ...place, extensions: { code: 'UNAVAILABLE' } };

@@ -1,12 +1,8 @@
 import type { Caller } from '../auth/access.ts';
 import { ADMIN, NOBODY } from '../auth/policy.ts';
-import { openScope, type Scope } from '../execution/scope.ts';
+import { openScope } from '../execution/scope.ts';
 import type { Services } from '../services.ts';
-import type { ProjectInfo, TableInfo } from '../plan/catalog.ts';
-import { findField } from '../plan/field.ts';
-import { tableId } from '../plan/ids.ts';
-import type { TypedTable } from '../resolvers/tables/model.ts';
-import { tablesFor } from '../schema/tables/index.ts';
+import { exampleTabs } from './example-tabs.ts';
 import type { ResponseWriter } from './reply.ts';
 
 /** The page may reach nothing but this gateway. */
@@ -17,12 +13,39 @@ const CONTENT_POLICY = [
   "frame-ancestors 'none'",
 ].join('; ');
 
+const RENDER_CALL = 'YogaGraphiQL.renderYogaGraphiQL(';
+
+/** Runs in the browser, in the place of RENDER_CALL. */
+const START = `((root, options) => {
+  // GraphiQL prints the stack of a syntax error, which says nothing of the operation.
+  Error.captureStackTrace = (error) => void (error.stack = undefined);
+  // A tab keeps an offset from its opening animation, and jumps away from the first click when it takes the focus.
+  document.head.insertAdjacentHTML('beforeend', '<style>.graphiql-tab { transform: none !important }</style>');
+  // Saved tabs belong to the address, which another gateway may have had. Replace its examples, and keep the user's own.
+  try {
+    const examples = JSON.stringify(options.defaultTabs.map(({ query }) => query));
+    const earlier = localStorage.getItem('gadwall:examples') ?? '[]';
+    if (earlier !== examples) {
+      const isOwn = (query) => query && !JSON.parse(earlier).includes(query);
+      const { tabs = [] } = JSON.parse(localStorage.getItem('graphiql:tabState') ?? '{}');
+      options.defaultTabs.push(...tabs.filter(({ query }) => isOwn(query)));
+      for (const name of ['tabState', 'query', 'variables']) localStorage.removeItem('graphiql:' + name);
+      if (!isOwn(new URLSearchParams(location.search).get('query'))) history.replaceState({}, '', location.pathname);
+      localStorage.setItem('gadwall:examples', examples);
+    }
+  } catch {
+    // The browser allows no storage, so nothing was saved.
+  }
+  ${RENDER_CALL}root, options);
+})(`;
+
 /** One page that holds all its scripts, styles and fonts. */
 export async function sendGraphiQL(reply: ResponseWriter, services: Services, signal: AbortSignal): Promise<void> {
   // Nine megabytes, so it is loaded on first use.
   const { renderGraphiQL } = await import('@graphql-yoga/render-graphiql');
   const defaultTabs = await exampleTabs(openScope(services, readerOfPage(services), signal));
-  const page = renderGraphiQL({ title: 'Gadwall', defaultTabs, subscriptionsProtocol: 'SSE' });
+  const rendered = renderGraphiQL({ title: 'Gadwall', defaultTabs, subscriptionsProtocol: 'SSE' });
+  const page = rendered.replace(RENDER_CALL, () => START);
   reply.send(200, 'text/html; charset=utf-8', [Buffer.from(page)], { 'content-security-policy': CONTENT_POLICY });
 }
 
@@ -33,169 +56,4 @@ function readerOfPage({ config: { auth }, policy }: Services): Caller {
   const visitor = { ...NOBODY, role: auth.anonymous };
   const { introspection, trustedDocuments } = policy.accessOf(visitor).limits;
   return introspection && !trustedDocuments ? visitor : NOBODY;
-}
-
-interface Tab {
-  readonly query: string;
-}
-
-const BROWSE = `# Projects, datasets and tables.
-# Run with the button, or Ctrl-Enter.
-query Browse {
-  projects {
-    id
-    engine
-    datasets {
-      nodes {
-        name
-        tables(first: 20) {
-          nodes { id kind }
-        }
-      }
-    }
-  }
-}
-`;
-
-/** A GraphQL string that is also safe inside the page's script element. */
-function literal(text: string): string {
-  return JSON.stringify(text).replaceAll('<', '\\u003c');
-}
-
-/** Examples that run as they stand on what the scope's role may read, and bill nothing. */
-export async function exampleTabs(scope: Scope): Promise<Tab[]> {
-  const projects = scope.catalog.projects();
-  const table = await exampleTable(scope, projects);
-  const project = projects.find(({ id }) => scope.access.permissions({ project: id }).includes('sql'));
-  const typed = table === undefined ? undefined : await exampleTypedTable(scope, tableId(table.ref));
-  const queries = [
-    BROWSE,
-    ...(typed ? typedExamples(typed) : []),
-    ...(table ? tableExamples(table) : []),
-    ...(project ? [sqlExample(project)] : []),
-  ];
-  return queries.map((query) => ({ query }));
-}
-
-async function exampleTable({ catalog }: Scope, projects: readonly ProjectInfo[]): Promise<TableInfo | undefined> {
-  for (const { id } of projects.filter((project) => !catalog.connector(project.id).capabilities.billed)) {
-    for (const { ref } of await catalog.datasets(id)) {
-      const tables = (await catalog.tables(ref)).filter((table) => catalog.permissions(table.ref).includes('read'));
-      const table = tables.find((candidate) => candidate.ref.table === 'orders') ?? tables[0];
-      if (table) return catalog.table(table.ref).catch(() => undefined);
-    }
-  }
-  return undefined;
-}
-
-async function exampleTypedTable(
-  { services, access, catalog }: Scope,
-  preferred: string,
-): Promise<TypedTable | undefined> {
-  const tables = tablesFor(await services.exposed.current(), access).filter(
-    ({ exposed, permissions }) =>
-      exposed.isRoot &&
-      exposed.parameters.length === 0 &&
-      permissions.includes('read') &&
-      !catalog.connector(exposed.project.id).capabilities.billed,
-  );
-  return tables.find(({ exposed }) => exposed.id === preferred) ?? tables[0];
-}
-
-function typedExamples({ name, columns, relations, values }: TypedTable): string[] {
-  const leafOf = ({ columns: all }: Pick<TypedTable, 'columns'>, count: number): string[] =>
-    [...all.values()]
-      .filter(({ field }) => field.type !== 'STRUCT' && field.type !== 'RANGE')
-      .slice(0, count)
-      .map((column) => column.name);
-  const related = [...relations.values()].filter(({ gives }) => gives === 'row').slice(0, 1);
-  const selection = [
-    '__typename',
-    ...leafOf({ columns }, 6),
-    ...related.map((relation) => `${relation.name} { ${leafOf(relation.target, 2).join(' ') || '__typename'} }`),
-  ];
-  const plain = [...values.values()].filter(({ field, path }) =>
-    [...columns.values()].some((column) => column.field === field && field.name === path),
-  );
-  const key = plain.find(({ field }) => field.type === 'STRING')?.name;
-  const sum = plain.find(({ field }) => field.type === 'NUMERIC' || field.type === 'FLOAT64')?.name;
-  const measures = [key && `key { ${key} }`, 'count', sum && `sum { ${sum} }`].filter(Boolean);
-  return [
-    `# An exposed table, with a type for each column.
-# Ctrl-Space lists its filters and relations.
-query Typed {
-  ${name}(first: 5) {
-    totalCount
-    nodes {
-      ${selection.slice(selection.length > 1 ? 1 : 0).join('\n      ')}
-    }
-    pageInfo { hasNextPage endCursor }
-  }
-}
-`,
-    `# Groups and measures, in one statement.
-query Aggregate {
-  ${name}_aggregate(${key ? `\n    groupBy: [{ column: ${key} }]` : ''}
-    orderBy: [{ count: DESC }]
-  ) {
-    nodes {
-      ${measures.join('\n      ')}
-    }
-  }
-}
-`,
-  ];
-}
-
-function tableExamples({ ref, fields }: TableInfo): string[] {
-  const id = tableId(ref);
-  const fitsFilter = findField(fields, 'status')?.type === 'STRING' && findField(fields, 'amount')?.type === 'NUMERIC';
-  const filter = fitsFilter
-    ? `\n    where: { column: "status", eq: "paid" }\n    orderBy: [{ column: "amount", direction: DESC }]`
-    : '';
-  return [
-    `# One page of a table.
-# Pass endCursor as \`after\` for the next.
-query Scan {
-  scan(
-    table: ${literal(id)}${filter}
-    first: 5
-  ) {
-    totalCount
-    rows
-    pageInfo { hasNextPage endCursor }
-    downloadUrl(format: CSV)
-  }
-}
-`,
-    `# The whole table, in batches.
-# Add \`rows\` to receive them.
-subscription Stream {
-  scan(table: ${literal(id)}) {
-    offset
-    estimatedTotal
-    last
-  }
-}
-`,
-  ];
-}
-
-function sqlExample({ id, engine }: ProjectInfo): string {
-  return `# One SELECT in the project's own dialect.
-# Whole numbers come as strings, with every digit.
-query Sql {
-  query(
-    project: ${literal(id)}
-    sql: "SELECT ${engine === 'BIGQUERY' ? '@' : '$'}n + 1 AS exact"
-    params: [
-      { name: "n", type: INT64, value: "9007199254740992" }
-    ]
-  ) {
-    fields { name type }
-    rows
-    stats { servedBy elapsedMs bytesBilled }
-  }
-}
-`;
 }

@@ -3,7 +3,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { pino } from 'pino';
 import { parseConfig } from '../../src/config.ts';
 import { openScope } from '../../src/execution/scope.ts';
-import { exampleTabs } from '../../src/server/graphiql.ts';
+import { exampleTabs } from '../../src/server/example-tabs.ts';
 import { startServices } from '../../src/services.ts';
 import { collect } from '../support/client.ts';
 import { startGateway, temporaryDirectory } from '../support/gateway.ts';

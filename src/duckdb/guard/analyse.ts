@@ -33,6 +33,7 @@ export async function analyseScript(
 ): Promise<Analysis[]> {
   const analyses: Analysis[] = [];
   for (const statement of numberParameters(submitted.sql, statements, submitted.params)) {
+    refuseAtNames(submitted.sql, statement.tokens);
     analyses.push(await analyse(session, submitted.sql, { ...statement, tokens: withBounds(statement.tokens) }));
   }
   return analyses;
@@ -74,6 +75,18 @@ function statementsOf({ sql, useLegacySql }: SubmittedSql): Token[][] {
     throw new GadwallError('LIMIT_EXCEEDED', `The script has more than ${MAX_STATEMENTS} statements.`, { hint });
   }
   return statements;
+}
+
+/** To DuckDB, BigQuery's parameter `@id` is abs(id), so `WHERE id = @id` would match nearly every row. */
+function refuseAtNames(source: string, tokens: readonly Token[]): void {
+  for (const [index, { key, at, gap }] of tokens.entries()) {
+    const next = tokens[index + 1];
+    if (key !== '@' || next?.kind !== 'word' || next.gap !== '') continue;
+    // The operators <@ and ^@.
+    if (gap === '' && ['<', '^'].includes(tokens[index - 1]?.key ?? '')) continue;
+    const hint = `Write $${next.text} for a parameter, or abs(${next.text}) for an absolute value.`;
+    throw errorAt(source, at, 'INVALID_QUERY', `DuckDB SQL has no parameter @${next.text}.`, hint);
+  }
 }
 
 async function analyse(session: Session, source: string, statement: NumberedStatement): Promise<Analysis> {
@@ -124,6 +137,7 @@ export async function checkRestriction(session: Session, sql: string, ref: Table
   if (parameter) {
     throw errorAt(sql, parameter.at, 'BAD_INPUT', 'A rowRestriction cannot have parameters.', 'Use where for values.');
   }
+  refuseAtNames(sql, tokens);
   // A restriction runs as it is written, so `withBounds` cannot mend it.
   if (namesSystem(tokens)) {
     throw errorAt(

@@ -23,7 +23,11 @@ export function explainError(error: unknown, text: SqlText): unknown {
   const reason = reasonOf(fault);
   const offset = text.origin(locate(fault.excerpt, text.sql));
   const position = offset === undefined ? undefined : positionIn(text.source, offset);
-  return new GadwallError(codeOf(fault, reason), reason, { hint: hintOf(fault), position }, error);
+  const isQuoted =
+    offset !== undefined && text.source[offset] === '"' && /^Referenced column .* not found/.test(reason);
+  const hints = [isQuoted && "Double quotes name a column, so put text in single quotes, as in 'paid'.", hintOf(fault)];
+  const hint = hints.filter(Boolean).join(' ') || undefined;
+  return new GadwallError(codeOf(fault, reason), reason, { hint, position }, error);
 }
 
 function codeOf({ kind }: EngineFault, reason: string): ErrorCode {

@@ -54,8 +54,11 @@ export function qualify(path: readonly string[], names: Namespace): { dataset?: 
 }
 
 export function noSuchTable(source: string, use: TableUse): GadwallError {
-  const hint = use.path.length === 1 ? 'Write dataset.table, or set defaultDataset.' : undefined;
-  return errorAt(source, use.offset(), 'NOT_FOUND', `There is no table ${quoted(use.path.join('.'))}.`, hint);
+  const offset = use.offset();
+  const isBackticked = offset !== undefined && source[offset] === '`';
+  const bare = use.path.length === 1 ? 'Write dataset.table, or set defaultDataset.' : undefined;
+  const hint = isBackticked ? 'Leave out the backticks: DuckDB SQL has dataset.table, or "dataset"."table".' : bare;
+  return errorAt(source, offset, 'NOT_FOUND', `There is no table ${quoted(use.path.join('.'))}.`, hint);
 }
 
 export function noSuchDataset(name: string): GadwallError {

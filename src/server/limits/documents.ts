@@ -11,12 +11,12 @@ import {
 import { LRUCache } from 'lru-cache';
 import type { CallerLimits, Limits } from '../../config/limits.ts';
 import { formatBytes } from '../../config/units.ts';
+import { withoutSuggestion } from '../hints.ts';
 import { exceeded } from './exceeded.ts';
 import { measure, type DocumentCost } from './selections.ts';
 
 const MAX_CACHE_BYTES = 48 * 2 ** 20;
 const MAX_ERRORS = 10;
-const SUGGESTION = / Did you mean .*\?$/s;
 
 /** Parses, measures and validates each role's documents once. Bounded by memory; a failure is not kept. */
 export class Documents {
@@ -39,7 +39,7 @@ export class Documents {
     const measures = measure(document, schema, limits);
     const errors = validate(schema, document, undefined, { maxErrors: MAX_ERRORS });
     if (errors.length === 0) this.#valid.set(schema, valid.set(document, measures));
-    if (!limits.introspection) for (const error of errors) error.message = error.message.replace(SUGGESTION, '');
+    if (!limits.introspection) for (const error of errors) error.message = withoutSuggestion(error.message);
     return errors;
   }
 
