@@ -1,10 +1,10 @@
-import { childPaths } from './coverage.ts';
+import { childPaths, ownPaths } from './coverage.ts';
 import { rowsFrom } from './expression.ts';
 import { findField, type Field } from './field.ts';
 import type { Columns } from './filter.ts';
 import { predicatePaths } from './inspect.ts';
 import type { Column, FieldPath, JoinColumns, Predicate, Select } from './plan.ts';
-import { columnsOf, filteredRows, splitConditions, type RowSource } from './rows.ts';
+import { columnsOf, filteredRows, selectRows, splitConditions, type RowsRequest, type RowSource } from './rows.ts';
 
 /** Rows, and the to-one relations whose columns can be named as if each relation were a struct. */
 export interface JoinableRows extends RowSource {
@@ -74,4 +74,15 @@ export function linkOn(origin: JoinableRows, [field, ...rest]: FieldPath): Colum
   const further = linkOn(relation.target, rest);
   if (further.length === 0) return relation.on.map(({ parent }) => parent);
   return further.map(({ fieldPath, type }) => ({ fieldPath: [field as Field, ...fieldPath], type }));
+}
+
+/** `selectRows`, for an order that may go into relations. */
+export function selectJoinedRows(origin: JoinableRows, request: RowsRequest, on: JoinColumns = []): Select {
+  const plan = selectRows(origin, request, on);
+  if (!plan.orderBy.some(({ column }) => relationOf(origin, column.fieldPath[0]))) return plan;
+  const { from, where } = joinedRows(origin, request.where, [
+    ...ownPaths({ ...plan, where: undefined }),
+    ...childPaths(on),
+  ]);
+  return { ...plan, from, where };
 }

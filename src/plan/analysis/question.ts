@@ -105,6 +105,15 @@ export function timeRangeOf(time: Expression, where: Predicate | undefined): Tim
 /** The lower edge of a number's bin. */
 export function binOf(value: Expression, width: Cell): Expression {
   const { type } = value.type;
+  if (type === 'NUMERIC') {
+    // With no more digits than it needs, DuckDB can work in a narrow column's own 64 bits.
+    const [whole = '', fraction = ''] = (width as string).split('.');
+    const digits = { precision: whole.length + fraction.length, scale: fraction.length };
+    return call('FLOOR_TO', type, [
+      value,
+      { kind: 'literal', value: width, type: { type, mode: 'NULLABLE', ...digits } },
+    ]);
+  }
   if (type !== 'FLOAT64') return call('FLOOR_TO', type, [value, literal(width, type)]);
   // A width of 0.1 is taken as 1/10, so that its edges are 0.3 and not 0.30000000000000004.
   const scale = [1, 10, 100, 1e3, 1e4, 1e5, 1e6].find(

@@ -1,5 +1,6 @@
 import { badInput, GadwallError } from '../../errors.ts';
 import { bindFilter, MAX_FILTER_DEPTH, type Filter, type Maybe, type Order } from '../../plan/filter.ts';
+import { MAX_HOPS } from '../../plan/joins.ts';
 import type { JsonType } from '../../plan/json-path.ts';
 import { allOf, columnOf, type Predicate } from '../../plan/plan.ts';
 import { relatedTo } from '../../plan/rows.ts';
@@ -190,7 +191,16 @@ export function onlyEntry(input: InputValue): [string, unknown] | undefined {
 
 export type Sort = Omit<Order, 'column'>;
 
-export function orderOf(columns: TypedColumns, item: InputValue, prefix: string = ''): Order | undefined {
+/** An order by one of a row's own columns, or by one that its to-one relations lead to. */
+export function rowOrderOf(table: TypedTable, item: InputValue, relations: readonly string[] = []): Order | undefined {
+  const [name = '', value] = onlyEntry(item) ?? [];
+  const relation = table.relations.get(name);
+  if (!relation) return orderOf(table.columns, item, relations.map((each) => `${each}.`).join(''));
+  if (relations.length < MAX_HOPS) return rowOrderOf(relation.target, value as InputValue, [...relations, name]);
+  throw new GadwallError('LIMIT_EXCEEDED', `An order can follow at most ${MAX_HOPS} relations.`);
+}
+
+function orderOf(columns: TypedColumns, item: InputValue, prefix: string = ''): Order | undefined {
   const [name, value] = onlyEntry(item) ?? [];
   if (!name) return undefined;
   const { field, struct } = columns.get(name) as TypedColumn;

@@ -50,11 +50,19 @@ function toOneOf(table: TypedTable, hops: number): TypedRelation[] {
   return hops > 0 ? [...table.relations.values()].filter(({ gives }) => gives === 'row') : [];
 }
 
-export function joinableRows(table: TypedTable, hops: number = MAX_HOPS): JoinableRows {
+const joinables = new WeakMap<TypedTable, JoinableRows>();
+
+export function joinableRows(table: TypedTable): JoinableRows {
+  const rows = joinables.get(table) ?? withToOne(table, MAX_HOPS);
+  joinables.set(table, rows);
+  return rows;
+}
+
+function withToOne(table: TypedTable, hops: number): JoinableRows {
   const toOne = toOneOf(table, hops).map(({ name, on, target }) => ({
     name,
     on,
-    target: joinableRows(target, hops - 1),
+    target: withToOne(target, hops - 1),
   }));
   return { ...table.origin, toOne };
 }

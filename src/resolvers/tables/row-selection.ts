@@ -3,9 +3,11 @@ import { pageSize } from '../../execution/reads/read.ts';
 import { distinctNames, projectFields, type Field } from '../../plan/field.ts';
 import { bindOrder, type Maybe } from '../../plan/filter.ts';
 import type { JoinColumns, Nested, Select } from '../../plan/plan.ts';
-import { nest, selectRows, type RowsRequest } from '../../plan/rows.ts';
+import { nest, type RowsRequest } from '../../plan/rows.ts';
 import type { Member, Shape } from '../../plan/shape.ts';
-import { orderOf, predicateOf } from './filters.ts';
+import { joinableColumns, selectJoinedRows } from '../../plan/joins.ts';
+import { joinableRows } from './grouping.ts';
+import { rowOrderOf, predicateOf } from './filters.ts';
 import { GroupSelection } from './group-selection.ts';
 import type { InputValue, TypedColumn, TypedRelation, TypedTable } from './model.ts';
 import type { SelectedField } from '../selection.ts';
@@ -34,16 +36,23 @@ export class RowSelection {
 
   /** Call once every shape has been asked for. */
   plan(args: InputValue, shape?: Shape, on?: JoinColumns): Select {
-    const { columns, nameable, defaultOrder } = this.#table;
-    const orders = ((args.orderBy as Maybe<InputValue[]>) ?? []).flatMap((item) => orderOf(columns, item) ?? []);
+    const { defaultOrder } = this.#table;
+    const orders = ((args.orderBy as Maybe<InputValue[]>) ?? []).flatMap((item) => rowOrderOf(this.#table, item) ?? []);
     const where = predicateOf(this.#table, args.where as Maybe<InputValue>);
-    return this.planOf({ where, orderBy: orders.length > 0 ? bindOrder(orders, nameable) : defaultOrder, shape }, on);
+    return this.planOf(
+      {
+        where,
+        orderBy: orders.length > 0 ? bindOrder(orders, joinableColumns(joinableRows(this.#table))) : defaultOrder,
+        shape,
+      },
+      on,
+    );
   }
 
   /** `plan`, from parts that are bound already. */
   planOf({ where, orderBy, shape }: Omit<RowsRequest, 'fields' | 'nested'>, on?: JoinColumns): Select {
     const fields = (this.#fields ??= projectFields(this.#fieldPaths));
-    return selectRows(this.#table.origin, { fields, nested: this.#nested, where, orderBy, shape }, on);
+    return selectJoinedRows(joinableRows(this.#table), { fields, nested: this.#nested, where, orderBy, shape }, on);
   }
 
   get isEmpty(): boolean {

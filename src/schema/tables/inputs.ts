@@ -59,14 +59,22 @@ function isSortable({ field, struct }: TypedColumn): boolean {
   return struct ? field.mode !== 'REPEATED' && [...struct.members.values()].some(isSortable) : isOrdered(field);
 }
 
-function orderType(types: TypeRegistry, owner: TypeOwner, columns: TypedColumns): GraphQLInputObjectType | undefined {
+function orderType(
+  types: TypeRegistry,
+  owner: TypeOwner | TypedTable,
+  columns: TypedColumns,
+): GraphQLInputObjectType | undefined {
   const sortable = [...columns.values()].filter(isSortable);
   if (sortable.length === 0) return undefined;
-  return types.input(owner, 'Order', 'Give exactly one field.', () =>
-    fieldsFor(sortable, ({ struct }) => ({
+  return types.input(owner, 'Order', 'Give exactly one field.', () => ({
+    ...fieldsFor(sortable, ({ struct }) => ({
       type: (struct && orderType(types, struct, struct.members)) ?? types.shared.sort,
     })),
-  );
+    ...fieldsFor('relations' in owner ? owner.relations.values() : [], ({ target, gives }) => {
+      const type = gives === 'row' && orderType(types, target, target.columns);
+      return type && { type, description: 'A column of the related row, which is NULL where there is none.' };
+    }),
+  }));
 }
 
 export function storedColumns(columns: TypedColumns): TypedColumn[] {
