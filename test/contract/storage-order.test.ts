@@ -177,6 +177,28 @@ describe('an embedded table under a row rule', () => {
     await fc.assert(agree, { seed: 14, numRuns: 8, endOnFailure: true });
   });
 
+  test('a short page that arrives alone agrees too, with no cursor and few columns', async () => {
+    for (const [name, column] of [
+      ['data.tied', 'at'],
+      ['data.events', 'at'],
+      ['open.copy', 'n'],
+    ]) {
+      const where = {
+        and: [{ column: 'at', gt: timeAt(5) }, ...(column === 'at' ? [{ column: 'tenant', eq: 'acme' }] : [])],
+      };
+      for (const direction of ['ASC', 'DESC']) {
+        const args = {
+          columns: ['id', 'price'],
+          where: column === 'at' ? where : undefined,
+          orderBy: [{ column, direction }, { column: 'id' }],
+          first: 5,
+        };
+        const plain = await t.admin.rows({ table: `local.${name}_plain`, ...args });
+        expect(await t.admin.rows({ table: `local.${name}`, ...args })).toEqual(plain);
+      }
+    }
+  });
+
   test('a page shows a write at once, and a key that a write repeats is no longer trusted', async () => {
     const writes = writesOf(t.admin, EVENTS);
     const reads = [newest(5000, 'acme'), newest(9000, 'Acme')];

@@ -7,8 +7,11 @@ import { parseTableId, tableId } from '../../plan/ids.ts';
 import { cellOrderOf } from '../../plan/values/order.ts';
 import { quoteText } from '../../sql/duckdb-types.ts';
 
-/** DuckDB skips rows a whole group at a time. Its default of 122,880 mixes many tenants, and smaller groups slow full scans. */
-export const ROW_GROUP_SIZE = 32_768;
+/**
+ * DuckDB skips rows a group at a time, and decodes a group's dictionaries of text to read any row of it. At this size a
+ * short page costs half what it does at 32,768, and a full scan costs no more. Smaller groups gain nothing.
+ */
+export const ROW_GROUP_SIZE = 8192;
 
 /** DuckDB does not store the size in the file. */
 export function attachSql(path: string, catalog: string): string {

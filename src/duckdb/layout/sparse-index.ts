@@ -26,6 +26,8 @@ export interface RowSpan {
   readonly from: number;
   readonly to: number;
   readonly rows: number;
+  /** For the head of a range: a value of the last column that no row of the head lies beyond. */
+  readonly edge?: Cell;
 }
 
 /** The first `count` rows that lie past `start`, from one end of a range. */
@@ -185,9 +187,11 @@ export class SparseIndex {
     const [first, end] = marks.within(range);
     let [from, to] = [this.#rowId(first - 1) + 1, this.#rowId(end) - 1];
     let [needed, steps] = [range, end - first];
+    let last: Cell | undefined;
     const edge = head ? this.#edgeOf(head, first, end) : -1;
     if (head && edge >= first && edge < end) {
       const bound = { cells: marks.at(edge).slice(0, -1), isAfter: !head.descending };
+      last = bound.cells.at(-1);
       if (head.descending) {
         const mark = hasTies ? marks.rank(bound) - 1 : edge;
         [from, steps] = [Math.max(0, this.#rowId(mark)), end - mark];
@@ -199,7 +203,9 @@ export class SparseIndex {
       }
     }
     const [firstLate, endLate] = this.#tail.within(needed);
-    return firstLate < endLate ? undefined : { from, to: Math.min(to, this.#run.lastRowId), rows: steps * stride };
+    return firstLate < endLate
+      ? undefined
+      : { from, to: Math.min(to, this.#run.lastRowId), rows: steps * stride, edge: last };
   }
 
   /** The nearest mark with `count` rows up to it, among those from `first` up to `end`. */

@@ -44,7 +44,7 @@ const WRITE_PATIENCE_MS = 10_000;
 /** How long work of the size that was given up is then left alone. */
 const GIVEN_UP_MS = 3_600_000;
 /** A scan of fewer rows costs no more than a statement does. */
-const MIN_INDEXED_ROWS = 2 * ROW_GROUP_SIZE;
+const MIN_INDEXED_ROWS = 8 * ROW_GROUP_SIZE;
 const SPARSE_INDEXES_KEPT = 8;
 
 /**
@@ -257,7 +257,7 @@ export class Upkeep {
 
   /** DuckDB frees a row group only once all its rows are deleted, since moving the others would change their ids. */
   async #isMostlyDeleted(table: StoredTable, rows: number, span: number, signal: AbortSignal): Promise<boolean> {
-    const isWasteful = (stored: number): boolean => stored - rows > Math.max(rows, 4 * ROW_GROUP_SIZE);
+    const isWasteful = (stored: number): boolean => stored - rows > Math.max(rows, 16 * ROW_GROUP_SIZE);
     if (!isWasteful(span)) return false;
     const [found] = await this.#host.database.all<{ groups: string }>(
       `SELECT count(DISTINCT rowid // ${ROW_GROUP_SIZE}) AS groups FROM ${table.name}`,

@@ -96,7 +96,16 @@ export class RangePages {
         (spans, stop) => readSpans(read, asked, spans, stop),
         signal,
       ));
-    const where = allOf(plan.where, afterKeys && afterRow(plan.orderBy, afterKeys), within(span));
+    // DuckDB fails with an internal error on a short sorted page that is filtered by row id, so that one is bounded by value.
+    const upToEdge: Predicate | undefined =
+      span.edge === undefined
+        ? undefined
+        : { kind: 'compare', column, operator: descending ? '>=' : '<=', value: span.edge };
+    const where = allOf(
+      plan.where,
+      afterKeys && afterRow(plan.orderBy, afterKeys),
+      isScanOrder ? within(span) : upToEdge,
+    );
     const page = shared
       ? pageOf(shared, plan, asked, window.limit, tiesKeepOrder)
       : await read.run({ ...plan, where }, { ...window, isUnsorted: isScanOrder }, window.limit, signal);
