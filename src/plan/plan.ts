@@ -56,8 +56,6 @@ export type ScalarFunction =
   | 'LIST'
   /** The DATETIME of a TIMESTAMP in `timeZone`, and the first TIMESTAMP of a DATETIME. */
   | ('LOCAL' | 'INSTANT')
-  /** The start of the bucket `unit`, in `timeZone`. */
-  | 'TRUNC'
   /** The part `unit` of a DATETIME or a TIME. */
   | 'EXTRACT'
   /** A DATETIME plus a number of `unit`s, and how many of them have begun since 1970. */
@@ -68,7 +66,7 @@ export interface Call {
   readonly type: ValueType;
   readonly name: ScalarFunction;
   readonly args: readonly Expression[];
-  readonly unit?: TimeBucket | TimePart | 'MICROSECOND';
+  readonly unit?: TimePart | 'MICROSECOND';
   /** As in a GroupKey. */
   readonly timeZone?: string;
 }

@@ -6,7 +6,7 @@ import { DIGITS, duckDbType, mapList, memberOf, structOf } from './duckdb-types.
 
 // Scalar functions with BigQuery's meaning, in DuckDB's SQL.
 
-/** `args` holds the SQL of the call's arguments. The dialect writes TRUNC itself. */
+/** `args` holds the SQL of the call's arguments. */
 export function callSql(
   { name, type, unit, timeZone, args: given }: Call,
   args: readonly string[],
@@ -54,8 +54,6 @@ export function callSql(
     case 'SINCE_EPOCH':
       if (unit === 'MONTH') return `((year(${a}) - 1970) * 12 + month(${a}) - 1)`;
       return unit === 'DAY' ? `(CAST(${a} AS DATE) - DATE '1970-01-01')` : `epoch_us(${a})`;
-    case 'TRUNC':
-      throw new Error('TRUNC is written as a group key.');
   }
 }
 

@@ -120,8 +120,6 @@ function callSql({ name, type: { type }, unit, timeZone }: Call, args: readonly 
       return `DATETIME(${a}${zone()})`;
     case 'INSTANT':
       return `TIMESTAMP(${a}${zone()})`;
-    case 'TRUNC':
-      throw new Error('TRUNC is written as a group key.');
     case 'EXTRACT':
       return `EXTRACT(${unit} FROM ${a})`;
     case 'ADD':

@@ -1,7 +1,7 @@
 import { GadwallError } from '../errors.ts';
 import { scalar, type Field, type ValueType } from '../plan/field.ts';
 import { limitMark } from '../plan/run-time-limits.ts';
-import type { Column, Expression, Over, Predicate, SortKey, TimeBucket } from '../plan/plan.ts';
+import type { Column, Expression, Over, Predicate, SortKey } from '../plan/plan.ts';
 import { spelledOutList, type Bind, type Dialect } from './dialect.ts';
 
 /** Where an expression is being written. */
@@ -37,13 +37,8 @@ export function expressionSql(expression: Expression, scope: ExpressionScope): s
   switch (expression.kind) {
     case 'literal':
       return bind(expression.value, expression.type);
-    case 'call': {
-      const { name, args, type, unit, timeZone } = expression;
-      if (name !== 'TRUNC') return dialect.call(expression, args.map(inner), bind);
-      const column = args[0] as Expression;
-      const key = { output: { name: 'time', ...type }, column, bucket: unit as TimeBucket, timeZone };
-      return dialect.groupKey(inner(column), key, bind).value;
-    }
+    case 'call':
+      return dialect.call(expression, expression.args.map(inner), bind);
     case 'case': {
       const { branches, otherwise } = expression;
       const parts = branches.map(({ when, value }) => `WHEN ${predicateSql(when, scope)} THEN ${inner(value)}`);
