@@ -83,6 +83,11 @@ test('a number with two readings is decided by any value of the file, however la
   expect(await refusal('a.csv', `a;b\n${many('950;x')}12.500;x\n`)).toMatch(/line 20002/);
 });
 
+test('a value with two readings is refused even where its own record is a bad one', async () => {
+  const options = { fields: [field('n', 'INT64'), field('day', 'DATE')], maxBadRecords: 1 };
+  expect(await refusal('a.csv', 'n,day\nx,01/02/2024\n1,03/04/2024\n', options)).toMatch('day or the month first');
+});
+
 test('durations in text are INTERVALs', async () => {
   const file = await load('a.csv', 'n,d\n1,0 days 00:01:30\n2,-1 days +23:00:00\n3,PT1.5S\n4,P1D\n');
   expect(file.column('d')).toEqual(['0-0 0 0:1:30', '0-0 0 -1:0:0', '0-0 0 0:0:1.500', '0-0 1 0:0:0']);
@@ -128,9 +133,9 @@ describe('a workbook', () => {
   ];
   const parts = {
     'xl/workbook.xml': `<workbook xmlns:r="${type}"><sheets><sheet name="Orders" sheetId="1" r:id="s1"/><sheet name="Other" sheetId="2" r:id="s2"/></sheets></workbook>`,
-    'xl/_rels/workbook.xml.rels': `<Relationships>${links.map(([kind, id]) => `<Relationship Id="${id}" Type="${type}/${kind}" Target="${id}.xml"/>`).join('')}</Relationships>`,
+    'xl/_rels/workbook.xml.rels': `<Relationships>${links.map(([kind, id]) => `<Relationship Id="${id}" Type="${type}/${kind}" Target="${kind === 'worksheet' ? 'worksheets/' : ''}${id}.xml"/>`).join('')}</Relationships>`,
     'xl/styles.xml': `<styleSheet><cellXfs>${[0, 14, 22, 21, 46].map((id) => `<xf numFmtId="${id}"/>`).join('')}</cellXfs></styleSheet>`,
-    'xl/s1.xml': sheet([
+    'xl/worksheets/s1.xml': sheet([
       [text('Orders of May')],
       ['zip', 'amount', 'day', 'at', 'clock', 'took'].map(text),
       [
@@ -142,7 +147,7 @@ describe('a workbook', () => {
         number(1.5, 4),
       ],
     ]),
-    'xl/s2.xml': sheet([[text('id')], [number(7)]]),
+    'xl/worksheets/s2.xml': sheet([[text('id')], [number(7)]]),
   };
   const workbook = zipSync(Object.fromEntries(Object.entries(parts).map(([name, xml]) => [name, strToU8(xml)])));
 
@@ -151,7 +156,7 @@ describe('a workbook', () => {
     expect(cells(file)).toEqual([
       ['01234', 1.234, '2024-01-31', '2024-01-31T13:45:30.000000', '12:00:00.000000', '0-0 0 36:0:0'],
     ]);
-    expect(file.warnings.join()).toMatch('Orders of May');
+    expect(file.warnings.join()).toMatch(/first of its 2 sheets.*Orders of May/);
   });
 
   test('gives a sheet by its name', async () => {

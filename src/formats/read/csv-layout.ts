@@ -91,7 +91,7 @@ export async function findLayout(reading: FileRead): Promise<CsvLayout> {
     );
   }
 
-  const warnings: string[] = [];
+  const warnings = [...(reading.warnings ?? [])];
   const warn = (text: string): number => warnings.push(`${quoted(reading.name)}: ${text}.`);
   const above = sample.slice(from, start).filter(hasCells);
   if (above.length > 0) warnings.push(passedOver(reading, 'line above the table', above.length, above[0]));

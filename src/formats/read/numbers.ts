@@ -112,22 +112,27 @@ export function numberSpellings(type: ValueType, style: NumberStyle): SpellingsO
   const { continental, isGiven } = style;
   const point = continental ? ',' : '[.]';
   const spellings: (readonly [pattern: string, Spelling])[] = [];
-  /** For the commonest values. A `quick` test takes half the time of a pattern, and the cast refuses what it lets by. */
   const plainly = (pattern: string, hasPoint: boolean, quick?: (text: string) => string): void => {
     const slow = byPattern(
       pattern,
       castTo(type, (text) => (continental && hasPoint ? `replace(${text}, ',', '.')` : text)),
     );
-    const test =
-      quick && isGiven ? (text: string) => either(`${text} <> '' AND ${quick(text)}`, slow.test(text)) : slow.test;
-    spellings.push([pattern, { ...slow, id: slow.id + test('x'), test, isCommon: hasPoint }]);
+    spellings.push([
+      pattern,
+      { ...slow, id: slow.id + isGiven, quick: isGiven ? quick : undefined, isCommon: hasPoint },
+    ]);
   };
   // Whole numbers come first, because they are the same in both styles.
-  if (type.type === 'INT64') plainly(String.raw`0|-?[1-9]\d*`, false, (text) => `NOT ${text} GLOB '*[!0-9]*'`);
+  if (type.type === 'INT64')
+    plainly(String.raw`0|-?[1-9]\d*`, false, (text) => `NOT ${text} GLOB '*[!0-9]*' AND strlen(${text}) > 0`);
   else if (type.type === 'FLOAT64') {
     plainly(decimal(point, 15, 0), false);
     const marks = continental ? ',' : '.';
-    plainly(shortFloat(point), true, (text) => `strlen(${text}) <= 15 AND NOT ${text} GLOB '*[!0-9${marks}]*'`);
+    plainly(
+      shortFloat(point),
+      true,
+      (text) => `strlen(${text}) BETWEEN 1 AND 15 AND NOT ${text} GLOB '*[!0-9${marks}]*'`,
+    );
     const words = isGiven ? `${NON_FINITE}|NAN|[+-]?(?:INF|INFINITY|infinity)` : NON_FINITE;
     spellings.push([
       words,

@@ -36,6 +36,8 @@ export interface FileRead extends FileContext {
   readonly options: LoadOptions;
   /** The option `fields`, else the table's. */
   readonly schema: readonly Field[] | undefined;
+  /** What was left out in turning the user's file into this one. */
+  readonly warnings?: readonly string[];
   /** Registers work for when the reading has ended. */
   defer(cleanUp: () => Promise<unknown>): void;
   /** A name for a file that is removed when the reading has ended. */

@@ -12,6 +12,8 @@ export interface Spelling {
   /** Spellings with the same id are the same. */
   readonly id: string;
   readonly test: (text: string) => string;
+  /** Passes the commonest values in half the time of `test`. The cast refuses what else it lets by. */
+  readonly quick?: (text: string) => string;
   /** The stored value. It fails for what no pattern can rule out, such as the 30th of February. */
   readonly value: (text: string) => string;
   /** Words such as `NaN` belong in a column of the type, but do not make one. */
@@ -47,7 +49,8 @@ export function byPattern(pattern: string, value: Spelling['value'], isWeak?: bo
 
 const BOOL: Spelling = {
   id: 'BOOL',
-  test: (text) => either(`${text} = 'true' OR ${text} = 'false'`, matches(text, '(?i)true|false')),
+  quick: (text) => `${text} = 'true' OR ${text} = 'false'`,
+  test: (text) => matches(text, '(?i)true|false'),
   value: (text) => `(strlen(${text}) = 4)`,
 };
 const YES_OR_NO = byPattern('(?i)[tfyn01]|yes|no', (text) => `(lower(${text}) IN ('t', 'y', 'yes', '1'))`);

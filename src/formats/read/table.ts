@@ -132,8 +132,11 @@ export class FileTable {
       const ambiguous = this.root.allValues.find(({ isAmbiguous }) => isAmbiguous);
       if (ambiguous) {
         // Another column may yet show the file's style.
-        if (!(await learnFrom('misfit'))) ambiguous.refuseAmbiguity();
-        continue;
+        if (await learnFrom('misfit')) continue;
+        const fault = ambiguous.refuseAmbiguity();
+        // The records were told of it before, but its own was left out for another fault.
+        if (this.badTexts === badTexts) throw recordError(this.#reading, 'a bad record', fault);
+        return undefined;
       }
       try {
         const { warnings, badRecords = 0 } = rows;

@@ -177,12 +177,7 @@ export function timeSpellings(type: TimeType, options: LoadOptions, dayFirst: bo
     return () => only;
   }
   const [pattern, quick] = ISO[type];
-  const slow = byPattern(pattern, castTo(scalar(type)));
-  const iso = {
-    ...slow,
-    isCommon: true,
-    test: quick ? (text: string) => either(quick(text), slow.test(text)) : slow.test,
-  };
+  const iso = { ...byPattern(pattern, castTo(scalar(type))), isCommon: true, quick };
   const isIso = new RegExp(`^${pattern}$`);
   const known = new Map<string, Spelling[]>();
   return (text) => {

@@ -205,7 +205,7 @@ export class ColumnValues {
   }
 
   /** Makes the text with two readings a fault, which is then reported with its line. */
-  refuseAmbiguity(): void {
+  refuseAmbiguity(): ValueError {
     const { type } = (this.#chosen as Reading).type;
     const [doubt, hint] = isTimeType(type)
       ? [
@@ -213,14 +213,20 @@ export class ColumnValues {
           `Set the option ${FORMAT_OPTIONS[type]}, in which a date is "DD/MM/YYYY" or "MM/DD/YYYY".`,
         ]
       : ['a decimal mark or a thousands mark', 'Set the option csv.decimalMark to "." or ",".'];
-    this.bad.set(this.#doubt as string, new FatalValueError(`${quoted(this.#doubt)} may have ${doubt}`, hint));
+    const fault = new FatalValueError(`${quoted(this.#doubt)} may have ${doubt}`, hint);
+    this.bad.set(this.#doubt as string, fault);
+    return fault;
   }
 
   #branches(cell: string, reading: Reading): string {
     const text = this.#trimmed(cell);
     const used = [...(this.#possible.get(reading)?.values() ?? [])];
     const ordered = [...used.filter(({ isCommon }) => isCommon), ...used.filter(({ isCommon }) => !isCommon)];
-    return ordered.map(({ test, value }) => `WHEN ${test(text)} THEN ${value(text)}`).join(' ');
+    return ordered
+      .flatMap(({ quick, test, value }) =>
+        (quick ? [quick, test] : [test]).map((passes) => `WHEN ${passes(text)} THEN ${value(text)}`),
+      )
+      .join(' ');
   }
 
   #tried(cell: string, reading: Reading): string {
@@ -280,8 +286,8 @@ export async function learn({ database, signal }: FileRead, columns: readonly Co
   const pairs = groups.flatMap(({ values }, index) => [...values.keys()].map((text) => [index, text] as const));
   if (pairs.length > 0) {
     const branches = groups.map(
-      ({ spelling: { test, value } }, index) =>
-        `WHEN '${index}' THEN left(CAST(TRY(CASE WHEN ${test('t')} THEN ${value('t')} END) AS VARCHAR), 200)`,
+      ({ spelling: { quick, test, value } }, index) =>
+        `WHEN '${index}' THEN left(CAST(TRY(CASE WHEN (${quick?.('t') ?? 'false'}) OR ${test('t')} THEN ${value('t')} END) AS VARCHAR), 200)`,
     );
     const sql = `SELECT CASE s ${branches.join(' ')} END AS value
       FROM (SELECT pair[1] AS s, pair[2] AS t FROM (SELECT unnest(from_json($1, '[["VARCHAR"]]')) AS pair))`;

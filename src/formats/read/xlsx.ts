@@ -18,6 +18,7 @@ interface Task {
 
 interface Outcome {
   readonly isTooLarge?: boolean;
+  readonly sheetCount?: number;
   /** The workbook's sheets, where the one asked for is not among them. */
   readonly sheets?: readonly string[];
 }
@@ -29,8 +30,9 @@ async function convert({ path, csvPath, sheet, maxBytes, libraries }: Task, load
   const { readSheet } = load(libraries.excel) as typeof import('read-excel-file/node');
 
   // A zip may lie about its sizes either way, so both what it claims and what it holds are counted.
-  let [claimed, unpacked] = [0, 0];
+  let [claimed, unpacked, sheetCount] = [0, 0, 0];
   const unzip = new Unzip((entry) => {
+    if (/worksheets\/[^/]+\.xml$/.test(entry.name)) sheetCount++;
     claimed += entry.originalSize ?? 0;
     entry.ondata = (error, bytes) => {
       if (error) throw error;
@@ -87,7 +89,7 @@ async function convert({ path, csvPath, sheet, maxBytes, libraries }: Task, load
         .join(''),
     );
   fs.closeSync(file);
-  return {};
+  return { sheetCount };
 }
 
 /** The same reading, of a sheet saved as CSV with ISO dates. A worker keeps the process free, and bounds the memory. */
@@ -130,8 +132,12 @@ export async function sheetAsCsv(reading: FileRead): Promise<FileRead> {
       `has no sheet ${quoted(options.sheet)}`,
       `Set the option sheet to one of ${quoted(outcome.sheets)}.`,
     );
+  const { sheetCount = 1 } = outcome;
+  const warning = `${quoted(reading.name)}: read the first of its ${sheetCount} sheets. To read another, set the option sheet.`;
+  const warnings = sheetCount > 1 && options.sheet === undefined ? [warning] : [];
   return {
     ...reading,
+    warnings,
     path: task.csvPath,
     options: { ...options, csv: { ...options.csv, delimiter: ',', quote: '"' } },
   };
