@@ -66,10 +66,22 @@ function copyOf(kept) {
   return directory;
 }
 
-async function startOn(dataDir, table, filesDir, isServed = true) {
-  const projects = { local: { engine: 'duckdb', filesDir } };
-  const config = isServed ? configOf(table, `local.bench.${table.name}`) : { auth: { jwt: JWT } };
+const embeddedId = ({ name }) => `local.bench.${name}`;
+
+async function startOn(dataDir, table, config) {
+  const projects = { local: { engine: 'duckdb', filesDir: await filesOf(table) } };
   return startGadwall(dataDir, { dataDir, projects, ...config }, [], recentNode());
+}
+
+/** Waits for the table's `mirror` or its `rollups`. */
+async function untilFresh(gadwall, id, field) {
+  const admin = await asAdmin(gadwall);
+  for (; ; await sleep(500)) {
+    const { table } = await admin.data(`{ table(id: "${id}") { ${field} { state error } } }`);
+    const [{ state, error }] = [table[field]].flat();
+    assert.notEqual(state, 'FAILED', error);
+    if (state === 'FRESH') return;
+  }
 }
 
 /**
@@ -77,14 +89,15 @@ async function startOn(dataDir, table, filesDir, isServed = true) {
  * Unless it `isServed`, the table has no row rule and no key, so that only its `options` can ask for an order.
  */
 export async function loadEmbedded(dataDir, table, options, { isServed = true } = {}) {
-  const gadwall = await startOn(dataDir, table, await filesOf(table), isServed);
+  const config = isServed ? configOf(table, embeddedId(table)) : { auth: { jwt: JWT } };
+  const gadwall = await startOn(dataDir, table, config);
   try {
     const admin = await asAdmin(gadwall);
     const [startedAt, before] = [performance.now(), gadwall.cpuSeconds()];
     const { load } = await admin.data(
       `mutation($to: Destination!) { createDataset(id: "local.bench") { id }
         load(source: { path: "rows.parquet" }, destination: $to) { outputRows } }`,
-      { to: { table: `local.bench.${table.name}`, options } },
+      { to: { table: embeddedId(table), options } },
     );
     const seconds = (performance.now() - startedAt) / 1000;
     assert.equal(load.outputRows, table.rows);
@@ -96,15 +109,26 @@ export async function loadEmbedded(dataDir, table, options, { isServed = true } 
   }
 }
 
-export async function startEmbedded(table) {
+export async function startEmbedded(table, settings) {
   const files = await filesOf(table);
   const recipe = [files, storageCode('src/connectors/embedded', 'src/duckdb')];
   const load = (dataDir) => loadEmbedded(dataDir, table, { clustering: [table.tenant] });
-  return startOn(copyOf(await prepared(`${table.name}-embedded`, recipe, load)), table, files);
+  const dataDir = copyOf(await prepared(`${table.name}-embedded`, recipe, load));
+  return startOn(dataDir, table, { ...configOf(table, embeddedId(table)), ...settings });
 }
 
-/** Gadwall with a mirror of the table, which is on the BigQuery double. `settings` are added to the mirror's. */
-export async function startMirrored(table, settings = {}) {
+/** The embedded table, with a daily rollup by the first dimension. */
+export async function startRolledUp(table) {
+  const groupBy = [{ column: table.time, bucket: 'DAY' }, { column: table.dimensions[0] }];
+  const measures = [{ function: 'COUNT' }, { function: 'SUM', column: table.amount }];
+  const rollups = [{ name: 'daily', table: embeddedId(table), groupBy, measures, maxStaleness: '24h' }];
+  const gadwall = await startEmbedded(table, { rollups });
+  await untilFresh(gadwall, embeddedId(table), 'rollups');
+  return gadwall;
+}
+
+/** Gadwall with a mirror of the table, which is on the BigQuery double. */
+export async function startMirrored(table) {
   const files = await filesOf(table);
   async function start(dataDir, port) {
     const spec = { fields: fieldsOf(table), clustering: { fields: [table.tenant] } };
@@ -116,22 +140,17 @@ export async function startMirrored(table, settings = {}) {
       {
         dataDir,
         projects: { [double.project]: projectOn(double, { read: { compression: 'none' } }) },
-        mirrors: [{ table: id, maxStaleness: '24h', ...settings }],
+        mirrors: [{ table: id, maxStaleness: '24h' }],
         ...configOf(table, id),
       },
       [],
       recentNode(),
     );
-    const admin = await asAdmin(gadwall);
-    for (; ; await sleep(500)) {
-      const { state, error } = (await admin.data(`{ table(id: "${id}") { mirror { state error } } }`)).table.mirror;
-      assert.notEqual(state, 'FAILED', error);
-      if (state === 'FRESH') break;
-    }
+    await untilFresh(gadwall, id, 'mirror');
     const stop = () => gadwall.stop().then(double.stop);
     return { ...gadwall, stop, port: new URL(double.apiEndpoint).port };
   }
-  const recipe = [files, settings, storageCode('src/mirrors', 'src/duckdb')];
+  const recipe = [files, storageCode('src/mirrors', 'src/duckdb')];
   const kept = await prepared(`${table.name}-mirror`, recipe, async (dataDir) => {
     const gadwall = await start(dataDir, 0);
     await settled(gadwall);

@@ -12,6 +12,7 @@ import {
   startEmbedded,
   startMirrored,
   startPostGraphile,
+  startRolledUp,
 } from './tenant-sides.ts';
 import { DAY_MS, DAYS, filesOf, sampledKeys, START_MS } from './tenant-tables.ts';
 
@@ -147,11 +148,13 @@ export function workloadOn(table) {
   const rows = {
     ...Object.fromEntries(reads.map(([key, read]) => [key, { ...read, store: 'embedded' }])),
     ...Object.fromEntries(reads.map(([key, read]) => [`mirror-${key}`, { ...read, store: 'mirror' }])),
+    rollup: { ...readsOf(table)['all-tenants'], store: 'rollup', goal: '30x ClickHouse' },
     load: {},
   };
   const starters = {
     embedded: startEmbedded,
     mirror: startMirrored,
+    rollup: startRolledUp,
     clickHouse: startClickHouse,
     postGraphile: startPostGraphile,
   };

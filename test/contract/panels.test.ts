@@ -181,6 +181,26 @@ describe.each(Object.keys(TARGETS))('on %s', (name) => {
   });
 });
 
+test('a panel that a rollup can answer goes there, and the rest share a job', async () => {
+  const table = 'test-project.data.events';
+  const measures = [{ function: 'SUM', column: 'amount' }];
+  const t = await onBigQuery({ rollups: [{ name: 'countries', table, groupBy: [{ column: 'country' }], measures }] });
+  onTestFinished(t.stop);
+  const state = async () => (await t.admin.data(`{ table(id: "${table}") { rollups { state } } }`)).table.rollups;
+  await eventually(async () => expect(await state()).toEqual([{ state: 'FRESH' }]));
+  const panels = EIGHT.slice(0, 4);
+  const [found, jobs] = await counted(t, () => together(t.admin, table, panels, 'rows stats { servedBy }'));
+  expect(found.map(({ stats }) => stats.servedBy.join())).toEqual([
+    'ROLLUP',
+    'ROLLUP',
+    'BIGQUERY_REST',
+    'BIGQUERY_REST',
+  ]);
+  expect(jobs).toBe(1);
+  const direct = panels.map((panel) => ({ ...panel, options: { maxStalenessMs: 0 } }));
+  expect(found).toMatchObject(await apart(t.admin, table, direct));
+});
+
 describe('the bill', () => {
   const MB = 2 ** 20;
   const STATS = 'rows stats { bytesBilled bytesProcessed }';
