@@ -192,6 +192,9 @@ export class CopyStore {
       catalog,
       byteCount: 0,
       useOf: this.#useOf as CopyFile['useOf'],
+      checkFits: (): void => {
+        if (file.byteCount > this.#maxBytes) throw this.#full();
+      },
       hasRoomToDouble: (): boolean => this.usedBytes + file.byteCount <= this.#maxBytes,
       warn: (err: unknown) => this.#logger.warn({ err }, 'A copy could not be sorted or indexed'),
       measure: async () => resize(await sizeOf(path)),

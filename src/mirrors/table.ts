@@ -101,6 +101,8 @@ export interface CopyFile {
   remove(): Promise<void>;
   /** What the configuration says of how a copy of this plan will be read. */
   useOf(plan: CopyPlan): TableUse;
+  /** Throws where the file alone is over the disk budget, as it can be though the rows fitted when they were staged. */
+  checkFits(): void;
   hasRoomToDouble(): boolean;
   warn(error: unknown): void;
 }
@@ -228,6 +230,7 @@ export class CopyTable {
     // Rows take far more room in the log. Later patches are left to DuckDB's own checkpoints, which readers can delay.
     if (before.nextPosition === 0) await this.file.database.run(`CHECKPOINT ${this.file.catalog}`).catch(() => {});
     await this.file.measure();
+    if (before.nextPosition === 0) this.file.checkFits();
   }
 
   /** Saves a record that describes the same rows. */

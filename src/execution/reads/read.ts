@@ -131,7 +131,8 @@ export class Read {
         hasPrevious: page.hasPrevious,
         cursorAt(row) {
           const position = page.positionOf(row);
-          const { kind } = position.kind === 'walk' ? position.inner : position;
+          const place = position.kind === 'walk' ? position.inner : position;
+          const { kind } = place.kind === 'storageOrder' ? place.inner : place;
           const isRowKey = kind === 'key' || kind === 'rowId';
           return services.cursors.seal(position, bound(), isRowKey) + stamped();
         },
