@@ -60,9 +60,11 @@ export async function startServices(config: Config, output: Logger, options: Sta
   const tracer = config.tracing && (await (await import('./telemetry/tracer.ts')).Tracer.open(config.tracing, logger));
   const spans = tracer && new Spans(tracer);
   const projects = Object.entries(config.projects);
-  // One share for each embedded project, one for staging, and one for any mirrors.
+  // One share for each embedded project, one for staging, and one for any mirrors and rollups.
   const shares =
-    projects.filter(([, project]) => project.engine === 'duckdb').length + 1 + Math.min(1, config.mirrors.length);
+    projects.filter(([, project]) => project.engine === 'duckdb').length +
+    1 +
+    Math.min(1, config.mirrors.length + config.rollups.length);
   const engine = new Engine(config.dataDir, config.duckdb, shares);
   const snapshots = new Snapshots(engine, config.duckdb.maxSnapshotBytes);
   const connectors = new Map<string, Connector>();
