@@ -24,10 +24,23 @@ const MAX_STALENESS_MS = 4000;
 
 const keyOf = (role) => `a-long-enough-test-key-for-${role}`;
 const suffix = (days) => daysAgo(days).slice(0, 10).replaceAll('-', '');
-const shard = (days, n) => ({ fields: eventFields, rows: [event(n, days)], numBytes: 100 * MIB });
+const fields = [...eventFields, { name: 'note', type: 'STRING' }];
+const shard = (days, n) => ({ fields, rows: [event(n, days)], numBytes: 100 * MIB });
 const NAMES = ['events', 'log', 'day_*'];
+const settingsOf = (name) => ({ table: id(name), maxStaleness: MAX_STALENESS_MS, appendOnly: name === 'log' });
+const sums = ['id', 'amount'].map((column) => ({ function: 'SUM', column }));
+// The rollup of events is built from its mirror. BigQuery builds the others, since their mirrors lack the note.
 const config = {
-  mirrors: NAMES.map((name) => ({ table: id(name), maxStaleness: MAX_STALENESS_MS, appendOnly: name === 'log' })),
+  mirrors: NAMES.map((name) => ({
+    ...settingsOf(name),
+    columns: name === 'events' ? undefined : ['id', 'tenant', 'amount', 'at'],
+  })),
+  rollups: NAMES.map((name, n) => ({
+    ...settingsOf(name),
+    name: `daily${n}`,
+    groupBy: [{ column: 'at', bucket: 'DAY' }, { column: 'tenant' }],
+    measures: name === 'events' ? sums : [...sums, { function: 'MAX', column: 'note' }],
+  })),
   cache: { results: true, metadataTtl: 200 },
   limits: { timeout: '10s' },
   project: { bytesPerDay: '100TiB' },
@@ -55,7 +68,7 @@ test(
     const site = await upstream(
       {
         events: dailyEvents({ timePartitioning: { type: 'DAY', field: 'at', expirationMs: String(9 * DAY_MS) } }),
-        log: dailyEvents(),
+        log: dailyEvents({ fields }),
         ...Object.fromEntries([1, 2, 3].map((days) => [`day_${suffix(days)}`, shard(days, days)])),
       },
       { bufferWrites: true, streamedRows: pick(['unpartitioned', 'hidden', 'counted']) },
@@ -141,24 +154,37 @@ test(
       },
     };
 
-    const answers = { mirrored: 0, all: 0 };
+    const answers = { mirrored: 0, rolledUp: 0, all: 0 };
     async function check(name, trail) {
+      await checkRead(name, trail, false);
+      await checkRead(name, trail, true);
+    }
+    async function checkRead(name, trail, isTotal) {
       const [isTenant, days] = [below(2) === 0, pick([undefined, undefined, 0, 3])];
       const where = days === undefined ? undefined : { column: 'at', gte: daysAgo(days) };
       const askedAt = Date.now();
       const args = { table: id(name), columns: ['id', 'amount'], where, orderBy: byId, first: 5000 };
-      const { rows, stats } = await (isTenant ? tenant : admin).ask(args);
+      const measures = [{ as: 'n', function: 'COUNT' }, ...sums.map((sum) => ({ ...sum, as: sum.column }))];
+      const { rows, stats } = await (isTenant ? tenant : admin).ask(
+        isTotal ? { table: id(name), where, measures } : args,
+      );
       answers.all++;
       if (stats.servedBy.some((by) => by.startsWith('BIGQUERY'))) return;
       answers.mirrored++;
+      if (stats.servedBy.includes('ROLLUP')) answers.rolledUp++;
       const asOf = Date.parse(stats.asOf);
       expect(asOf, trail).toBeGreaterThan(askedAt - MAX_STALENESS_MS);
-      const seen = (all) =>
-        all
-          .filter((row) => (!isTenant || row.tenant === 'acme') && (!where || (row.at && row.at >= where.gte)))
+      const listed = (some) =>
+        some
           .map((row) => `${row.id}:${row.amount}`)
           .sort()
           .join();
+      const sumOf = (some, column) => some.reduce((sum, row) => sum + Number(row[column]), 0);
+      const totalled = (some, n = some.length) => [n, sumOf(some, 'id'), sumOf(some, 'amount')].join();
+      const seen = (all) =>
+        (isTotal ? totalled : listed)(
+          all.filter((row) => (!isTenant || row.tenant === 'acme') && (!where || (row.at && row.at >= where.gte))),
+        );
       const states = history[name];
       const allowed = states.flatMap((state, index) => {
         const later = states.slice(index + 1);
@@ -169,12 +195,7 @@ test(
           ? []
           : [seen([...state.rows, ...later.flatMap(({ inserted = [] }) => inserted)])];
       });
-      expect(allowed, trail).toContain(
-        rows
-          .map((row) => `${row.id}:${row.amount}`)
-          .sort()
-          .join(),
-      );
+      expect(allowed, trail).toContain(isTotal ? totalled(rows, rows[0].n) : listed(rows));
     }
 
     for (const name of NAMES) record(name);
@@ -193,6 +214,7 @@ test(
       await check(name, steps.slice(-20).join('\n'));
     }
     expect(answers.mirrored).toBeGreaterThan(answers.all / 2);
+    expect(answers.rolledUp).toBeGreaterThan(answers.all / 10);
   },
-  60_000 + STEPS * 1000,
+  60_000 + STEPS * 2000,
 );
