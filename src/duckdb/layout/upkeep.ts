@@ -46,6 +46,8 @@ const GIVEN_UP_MS = 3_600_000;
 /** A scan of fewer rows costs no more than a statement does. */
 const MIN_INDEXED_ROWS = 8 * ROW_GROUP_SIZE;
 const SPARSE_INDEXES_KEPT = 8;
+/** How long reads hold back for an order's first sparse index. Their plain statements would crowd out its building. */
+const FIRST_BUILD_PATIENCE_MS = 2000;
 
 /**
  * Keeps one table in its layout, in the background, and remembers what scans have found out about it. A finding holds
@@ -62,6 +64,7 @@ export class Upkeep {
   #changes = 0;
   #writers = 0;
   #hasBeenTidied = false;
+  #firstBuild: { readonly name: string; readonly ended: Promise<unknown> } | undefined;
   /** Stops the work that writes are waiting for. */
   #holding: AbortController | undefined;
   #givenUp = { rows: Infinity, until: 0 };
@@ -108,6 +111,11 @@ export class Upkeep {
     const known = this.#sparse.get(name);
     if (known && known.writes === this.version) return known.value;
     // They are built one at a time, so callers cannot start a scan for each order that they can think of.
+    let end = (): void => {};
+    if (!known && !this.#chores.has('sparse index')) {
+      const ended = new Promise<void>((resolve) => setTimeout((end = resolve), FIRST_BUILD_PATIENCE_MS).unref());
+      this.#firstBuild = { name, ended };
+    }
     this.#chore('sparse index', async (table, signal) => {
       const earlier = known?.changes === this.#changes ? known.value : undefined;
       const found = await this.#find(
@@ -115,8 +123,14 @@ export class Upkeep {
         undefined,
       );
       this.#sparse.set(name, found);
+      end();
     });
     return undefined;
+  }
+
+  /** Resolves once `sparseIndex` is worth asking again, if it has just begun its first for these columns. */
+  async firstBuild(columns: readonly string[]): Promise<void> {
+    if (this.#firstBuild?.name === JSON.stringify(columns)) await this.#firstBuild.ended;
   }
 
   /** Whether the promised key is unique now, was so before the latest writes, or is not known to be. */
@@ -163,7 +177,7 @@ export class Upkeep {
     const running = this.#chores.get(name);
     if (running) running.isDue ||= repeats;
     if (running || signal.aborted) return;
-    const pause = (ms: number): Promise<void> => sleep(ms, undefined, { signal, ref: false });
+    const pause = (ms: number): Promise<void> => sleep(ms, undefined, { signal, ref: ms === 0 });
     const run = async (): Promise<void> => {
       do {
         await pause(repeats ? SETTLE_MS : 0);

@@ -74,7 +74,12 @@ export class RangePages {
     if (!asked) return undefined;
     const { pins, order, after, range, rest } = asked;
     const [{ column, descending }, second] = order;
-    const index = upkeep.sparseIndex([...pins.map((pin) => pin.column), column].map(plainName) as string[]);
+    const columns = [...pins.map((pin) => pin.column), column].map(plainName) as string[];
+    let index = upkeep.sparseIndex(columns);
+    if (!index) {
+      await upkeep.firstBuild(columns);
+      index = upkeep.sparseIndex(columns);
+    }
     if (!index || (index.hasNulls && !asked.isBounded)) return undefined;
     const { version } = upkeep;
 
