@@ -27,6 +27,7 @@ import { safeLogger } from './telemetry/safe-logger.ts';
 import { Spans } from './telemetry/spans.ts';
 import type { Tracer } from './telemetry/tracer.ts';
 import { openState } from './state/state.ts';
+import type { UsageLedger } from './state/usage.ts';
 
 /** Everything behind the API. Only the server and the command see all of it. */
 export interface Services extends ScopeServices {
@@ -71,15 +72,18 @@ export async function startServices(config: Config, output: Logger, options: Sta
   const mirrors = new Mirrors(new CopyStore(config.dataDir, config.mirrorStore.maxBytes, engine, snapshots, logger));
   const stopping = new AbortController();
   setMaxListeners(0, stopping.signal);
+  let usage: UsageLedger | undefined;
   const close = async (): Promise<void> => {
     stopping.abort(new GadwallError('UNAVAILABLE', 'The gateway is stopping.'));
     snapshots.clear();
     await mirrors.close();
     await Promise.allSettled([...connectors.values()].map((connector) => connector.close()));
+    await usage?.close();
     await Promise.all([engine.close(), tracer?.close()]);
   };
   try {
     const state = await openState(engine, config, logger);
+    ({ usage } = state);
     await engine.resetTempDir();
     for (const [id, project] of projects) {
       // Google's libraries are slow to load, and an embedded project has no use for them.

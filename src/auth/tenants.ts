@@ -40,16 +40,29 @@ export function tenantOf(config: Config, access: Access, project: string): [stri
  * serve all projects, so a tenant of one project is that tenant in the others. Fit for a file's name.
  */
 export function shareHolderOf(config: Config, access: Access): string {
-  const { role } = access.caller;
-  const holder = budgetHolderOf(access);
-  const projects = role === ADMIN_ROLE ? [] : Object.keys(config.projects);
-  const tenant = holder
-    ? [[holder[0], [holder[1]]]]
+  return holderOf(config, access).id;
+}
+
+/** The values of the claims that make the caller's tenant, for people to read. */
+export function tenantNameOf(config: Config, access: Access): string | undefined {
+  return holderOf(config, access).tenant;
+}
+
+/** Every call asks for this, and an Access belongs to one configuration. */
+const holders = new WeakMap<Access, { id: string; tenant: string | undefined }>();
+
+function holderOf(config: Config, access: Access): { id: string; tenant: string | undefined } {
+  const known = holders.get(access);
+  if (known) return known;
+  const byBudget = budgetHolderOf(access);
+  const projects = access.caller.role === ADMIN_ROLE ? [] : Object.keys(config.projects);
+  const tenant: [string, string[]][] | undefined = byBudget
+    ? [[byBudget[0], [byBudget[1]]]]
     : projects.map((project) => tenantOf(config, access, project)).find(Boolean);
-  return createHash('sha256')
-    .update(JSON.stringify(tenant ?? personOf(access.caller)))
-    .digest('hex')
-    .slice(0, 40);
+  const id = createHash('sha256').update(JSON.stringify(tenant ?? personOf(access.caller)));
+  const holder = { id: id.digest('hex').slice(0, 40), tenant: tenant?.map(([, values]) => values.join(',')).join('/') };
+  holders.set(access, holder);
+  return holder;
 }
 
 /** The claim that `budgetBy` names and the caller's value of it, where that is one string or number. */

@@ -1,4 +1,4 @@
-import { paysForHiddenRows, shareHolderOf } from '../auth/tenants.ts';
+import { paysForHiddenRows, shareHolderOf, tenantNameOf } from '../auth/tenants.ts';
 import type { CallContext, Usage } from '../duckdb/reader/reader.ts';
 import { badInput, GadwallError, quoted } from '../errors.ts';
 import type { Labels } from '../plan/catalog.ts';
@@ -114,13 +114,15 @@ export function parseLabels(input: unknown): Labels {
 }
 
 /** A client's labels, and the gateway's own, which say who ran a job and why. */
-function jobLabels({ access, operationName }: Scope, input: unknown): Labels {
+function jobLabels({ services, access, operationName }: Scope, input: unknown): Labels {
   const given = parseLabels(input);
   const reserved = Object.keys(given).find((key) => key.startsWith(OWN_PREFIX));
   if (reserved)
     throw badInput(`The label ${reserved} is reserved.`, `Keys that start with ${OWN_PREFIX} are the gateway's own.`);
+  const tenant = tenantNameOf(services.config, access);
   return {
     ...given,
+    ...(tenant !== undefined && { gadwall_tenant: labelValue(tenant) }),
     [OWNER_LABEL]: access.ownerLabel,
     gadwall_role: labelValue(access.caller.role),
     gadwall_caller: labelValue(access.caller.subject ?? 'anonymous'),

@@ -6,6 +6,8 @@ import { datasetId, type DatasetRef } from '../plan/ids.ts';
 import type { Context } from './context.ts';
 import { pageInfoOf, type Connection } from './connection.ts';
 
+export { USAGE_KEYS, usageOf, type UsageRow } from '../execution/budgets/usage.ts';
+
 export { bytesLeftToday, bytesPerDay } from '../execution/budgets/accounts.ts';
 
 export interface ListArguments {

@@ -12,6 +12,7 @@ import './job.ts';
 import './job-mutations.ts';
 import './mirror.ts';
 import './advice.ts';
+import './usage.ts';
 
 let built: GraphQLSchema | undefined;
 

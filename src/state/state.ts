@@ -12,6 +12,7 @@ import { LocalLinks } from './links.ts';
 import { Rates } from './rates.ts';
 import type { SharedState } from './shared-state.ts';
 import { Slots } from './slots.ts';
+import { localUsageStore, UsageLedger } from './usage.ts';
 
 /** What the gateway itself remembers. */
 export interface State extends SharedState {
@@ -54,5 +55,6 @@ export async function openState(engine: Engine, config: Config, logger: Logger):
     epochs: new LocalEpochs(),
     idempotencyKeys: new LocalIdempotencyKeys(database),
     rates: new Rates(),
+    usage: new UsageLedger(await localUsageStore(database), logger),
   };
 }

@@ -3,6 +3,7 @@ import type { Meter, Reservation } from '../../duckdb/reader/reader.ts';
 import { GadwallError } from '../../errors.ts';
 import { today, type Account, type Budgets, type BudgetHold } from '../../state/budgets.ts';
 import { accountsOf, COST_HINTS, reserveBytes } from './accounts.ts';
+import { countUsage } from './usage.ts';
 import type { Scope } from '../scope.ts';
 
 const MB = 2 ** 20;
@@ -44,6 +45,7 @@ export class BudgetMeter implements Meter {
         this.#report('job', billed);
         return this.#charge(billed);
       };
+      countUsage(this.#scope, 'jobs');
       return { bytes: most, settle };
     }
     const least = estimate === undefined ? Math.min(most, Math.max(SMALLEST_BILL, atLeast)) : most;
@@ -55,6 +57,7 @@ export class BudgetMeter implements Meter {
       this.#report('job', billed);
       await this.#budgets.settle(hold, billed);
     };
+    countUsage(this.#scope, 'jobs');
     return { bytes: hold.bytes, settle };
   }
 
@@ -109,7 +112,9 @@ export class BudgetMeter implements Meter {
   }
 
   #report(kind: 'job' | 'storage', bytes: number): void {
-    if (bytes > 0) this.#scope.services.countBilled(this.#project, kind, bytes);
+    if (bytes <= 0) return;
+    this.#scope.services.countBilled(this.#project, kind, bytes);
+    countUsage(this.#scope, 'bytesBilled', Math.round(bytes));
   }
 
   #accounts(): Account[] {

@@ -5,6 +5,7 @@ import { tableId } from '../../plan/ids.ts';
 import type { JobInfo, JobRef, JobSpec } from '../../plan/job.ts';
 import { writingTo } from '../admission.ts';
 import { audited, type AuditEvent } from '../audit.ts';
+import { countUsage } from '../budgets/usage.ts';
 import { beginCall, newUsage, withCall, type Call } from '../call.ts';
 import { onlyOnce, type Idempotency } from '../writes/idempotency.ts';
 import { encodeJobId, keyOf, failureOf, findJobs, followToEnd, requireJob, withJobId, type Job } from './jobs.ts';
@@ -135,6 +136,8 @@ async function start(
     if (request.hold) ends.push(request.hold());
     write = await begin(jobTimeout);
     const info = await connector.jobs.start(spec, jobTimeout, { ...call, attempt });
+    // The meter counts a job that can bill.
+    if (spec.kind !== 'execute' || !connector.capabilities.billed) countUsage(scope, 'jobs');
     if (spec.kind === 'load' || spec.kind === 'copy')
       ends.push(() => scope.services.exposed.tableLoaded(connector.project.id));
     await write.becameJob(connector.project.id, info.ref);

@@ -6,6 +6,7 @@ import type { ReadPlan } from '../../plan/federated.ts';
 import type { TableRef } from '../../plan/ids.ts';
 import type { Statement } from '../../plan/plan.ts';
 import { admitStream } from '../admission.ts';
+import { countUsage } from '../budgets/usage.ts';
 import { beginCall, newUsage, withCall, type Call } from '../call.ts';
 import { fingerprint, originOf } from './cursors.ts';
 import { directedPage, type CursorPosition, type PageSource } from './directions.ts';
@@ -102,7 +103,7 @@ export class Read {
   }
 
   count(): Promise<number> {
-    return this.#call(({ plan, reader }, call) => reader.count(plan, call));
+    return this.#counted(this.#call(({ plan, reader }, call) => reader.count(plan, call)));
   }
 
   page(args: PageArguments, wants: { readonly total: boolean; readonly cursors: boolean }): Promise<SealedPage> {
@@ -138,7 +139,7 @@ export class Read {
         },
       };
     };
-    return budget.expect(() => this.#call(read));
+    return this.#counted(budget.expect(() => this.#call(read)));
   }
 
   stream(): Promise<OpenStream> {
@@ -146,12 +147,20 @@ export class Read {
       const call = beginCall(this.scope, project, this.options, this.scope.access.limits.streamTimeout, this.usage);
       try {
         admitStream(this.scope, call.signal);
-        return { plan, call, stream: await reader.read(plan, call) };
+        return { plan, call, stream: await this.#counted(reader.read(plan, call)) };
       } catch (error) {
         call.cancel();
         throw error;
       }
     });
+  }
+
+  async #counted<T>(answer: Promise<T>): Promise<T> {
+    const found = await answer;
+    const { servedBy } = this.usage;
+    countUsage(this.scope, 'reads');
+    if (!servedBy.has('BIGQUERY_REST') && !servedBy.has('BIGQUERY_STORAGE')) countUsage(this.scope, 'localReads');
+    return found;
   }
 
   #call<T>(work: (route: Route, call: Call) => Promise<T>): Promise<T> {

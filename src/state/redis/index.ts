@@ -4,11 +4,13 @@ import type { RedisConfig } from '../../config/redis.ts';
 import type { Engine } from '../../duckdb/engine.ts';
 import { Rates } from '../rates.ts';
 import type { SharedState } from '../shared-state.ts';
+import { UsageLedger } from '../usage.ts';
 import { RedisBudgets } from './budgets.ts';
 import { RedisConnection } from './connection.ts';
 import { RedisEpochs } from './epochs.ts';
 import { RedisIdempotencyKeys } from './idempotency.ts';
 import { RedisLinks } from './links.ts';
+import { redisUsageStore } from './usage.ts';
 
 export async function openSharedState(config: RedisConfig, engine: Engine, logger: Logger): Promise<SharedState> {
   const redis = new RedisConnection(config, logger);
@@ -19,6 +21,7 @@ export async function openSharedState(config: RedisConfig, engine: Engine, logge
     idempotencyKeys: new RedisIdempotencyKeys(redis),
     links: new RedisLinks(redis),
     rates: ratesIn(redis),
+    usage: new UsageLedger(redisUsageStore(redis), logger),
   };
   await redis.open();
   return state;
