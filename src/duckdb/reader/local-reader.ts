@@ -223,8 +223,10 @@ export class LocalReader {
   ): Promise<Page & { sorted: SortedRows }> {
     const where = allOf(plan.where, afterKeys && afterRow(orderBy, afterKeys));
     const window = { limit: first + 1, offset, withSortKeys: wantsCursors };
-    const compiler = await this.#compiler({ ...plan, orderBy }, signal);
-    const run: PageRunner = (variant, cut, atMost, own) => {
+    // Of the reads that share a statement, only one needs a compiler.
+    let compiling: Promise<Compiler> | undefined;
+    const run: PageRunner = async (variant, cut, atMost, own) => {
+      const compiler = await (compiling ??= this.#compiler({ ...plan, orderBy }, own));
       const sortKeys = cut.withSortKeys ? variant.orderBy.length : 0;
       const relation = compiler((dialect) => compileSelect(variant, dialect, cut));
       return jsonPage(relation, { shape: variant.shape, sortKeys, atMost, maxBytes, signal: own });
