@@ -1,4 +1,5 @@
 import { isCount } from '../plan/measures.ts';
+import { isColumn } from '../plan/expression.ts';
 import { elementOf, findField, isWhole, type Field } from '../plan/field.ts';
 import { aggregateOf, baseOf, sourceFields } from '../plan/inspect.ts';
 import { digestIn, WHOLE_DIGEST } from '../plan/keyset.ts';
@@ -28,7 +29,7 @@ export interface StatementWriter {
   readonly dialect: Dialect;
   readonly params: Param[];
   /** While a projection is being written: the WITH entries of the outermost one, by `sharedAs`. */
-  shared?: Map<string, { readonly name: string; readonly sql: string }>;
+  shared?: Map<string, { readonly name: string; readonly sql: string; uses: number }>;
   /** A scope over a FROM item, whose alias is its `base` and is used nowhere else. */
   newScope(): ExpressionScope & { readonly base: string };
 }
@@ -190,8 +191,11 @@ function projectedRows(
   parents: ParentRows | undefined,
 ): FilteredRows {
   const { input, columns, sharedAs } = source;
-  if (parents && aggregateOf(source)) {
-    // Worked out after the join to the parents, so that a parent with no children has its formulas too.
+  const isOutermost = !writer.shared;
+  const onlyRenames = !isOutermost && !sharedAs && !input.where && columns.every(({ value }) => isColumn(value));
+  // Each subquery adds to the time for planning, so renaming gets none. Nor do the formulas of nested groups: they are
+  // worked out after the join to the parents, so that a parent with no children has them too.
+  if (onlyRenames || (parents && aggregateOf(source))) {
     const groups = rowsOf(input, writer, parents);
     const named: ExpressionScope['named'] = ([field]) => {
       const { value } = columns.find(({ output }) => output.name === field?.name) as (typeof columns)[number];
@@ -199,7 +203,6 @@ function projectedRows(
     };
     return { ...groups, scope: { ...groups.scope, named } };
   }
-  const isOutermost = !writer.shared;
   const shared = (writer.shared ??= new Map());
   const query = (): string => {
     const rows = rowsOf(input, writer);
@@ -209,13 +212,16 @@ function projectedRows(
     );
   };
   if (sharedAs !== undefined && !isOutermost) {
-    if (!shared.has(sharedAs)) shared.set(sharedAs, { sql: query(), name: `_shared${scope.base}` });
-    return numberedRows(shared.get(sharedAs).name, sourceFields(source), scope);
+    const entry = shared.get(sharedAs) ?? { sql: query(), name: `_shared${scope.base}`, uses: 0 };
+    shared.set(sharedAs, entry);
+    entry.uses++;
+    return numberedRows(entry.name, sourceFields(source), scope);
   }
   const sql = query();
   if (isOutermost) writer.shared = undefined;
-  const how = writer.dialect.materializes ? 'MATERIALIZED ' : '';
-  const entries = isOutermost ? [...shared.values()].map((entry) => `${entry.name} AS ${how}(${entry.sql})`) : [];
+  const entries = (isOutermost ? [...shared.values()] : []).map(
+    (entry) => `${entry.name} AS ${writer.dialect.materializes && entry.uses > 1 ? 'MATERIALIZED ' : ''}(${entry.sql})`,
+  );
   return numberedRows(
     `(${entries.length > 0 ? `WITH ${entries.join(', ')} ` : ''}${sql})`,
     sourceFields(source),

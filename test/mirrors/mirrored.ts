@@ -98,9 +98,9 @@ export async function serve({ dataDir, configOf }, config) {
 }
 
 const AGGREGATE = `query($table: ID!, $unnest: String, $where: Filter, $groupBy: [GroupKey!], $measures: [Measure!]!,
-    $orderBy: [Order!], $first: Int, $after: String, $options: ReadOptions) {
+    $totals: Boolean, $orderBy: [Order!], $first: Int, $after: String, $options: ReadOptions) {
   result: aggregate(table: $table, unnest: $unnest, where: $where, groupBy: $groupBy, measures: $measures,
-    orderBy: $orderBy, first: $first, after: $after, options: $options) { SELECTION } }`;
+    totals: $totals, orderBy: $orderBy, first: $first, after: $after, options: $options) { SELECTION } }`;
 
 /** A client with short ways to what mirror tests ask. */
 export function withMirrors(client) {

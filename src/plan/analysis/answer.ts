@@ -156,7 +156,13 @@ function withTop(partials: Partials, { top, label }: Key, position: number): Par
   ]);
   checkReads(rowsFrom(rows));
   const withRest = partials.keys.with(position, [value, rest.output]);
-  return { ...partials, rows: { ...rows, sharedAs: `rest${position}` }, keys: withRest, onlyValue: undefined };
+  return {
+    ...partials,
+    rows: { ...rows, sharedAs: `rest${position}` },
+    keys: withRest,
+    onlyValue: undefined,
+    isUnique: false,
+  };
 }
 
 /** The order asked for, then the keys. The rest comes after the values that it is the rest of, however large it is. */

@@ -135,7 +135,7 @@ export function filled(partials: Partials): Partials {
   const blank = (field: Field): Expression | undefined =>
     allKeys.includes(field) ? undefined : literal(partials.flags.includes(field) || null, field.type);
   const all = united(sourceFields(partials.rows), [rowsFrom(partials.rows)], [rowsFrom(rows), blank]);
-  return { ...partials, rows: { ...extended(rowsFrom(all), []), sharedAs: 'filled' } };
+  return { ...partials, rows: { ...extended(rowsFrom(all), []), sharedAs: 'filled' }, isUnique: false };
 }
 
 /** Buckets by their numbers, or the parts that occur in some span of time. */

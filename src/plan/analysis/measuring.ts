@@ -1,4 +1,4 @@
-import { bucketNumber, bucketNumberOf, bucketStartOf, earlierBucketOf, plus } from '../calendar.ts';
+import { bucketNumber, bucketNumberOf, bucketStartOf, earlierBucketOf, plus, type TimeRange } from '../calendar.ts';
 import {
   arithmetic,
   coalesce,
@@ -20,6 +20,7 @@ import {
   type Measure,
   type OutputColumn,
   type Over,
+  type Predicate,
   type ProjectSource,
   type Select,
   type Source,
@@ -57,6 +58,8 @@ const STEP = internal('step', INT64);
 const STEPS = internal('steps', INT64);
 const PERIOD = internal('period', INT64);
 
+const hasValue = (field: Field): Predicate => ({ kind: 'not', part: isNull(columnOf(field)) });
+
 /** One row for each group of the keys at `positions`, with those keys and these measures. `name` is its alone. */
 export function measured(
   partials: Partials,
@@ -72,7 +75,12 @@ export function measured(
     return frames.get(id)?.members as FramedMeasure[];
   };
   const ownMembers = membersOf(own);
-  for (const measure of measures) membersOf(frameOf(measure, positions, partials)).push(measure);
+  for (const measure of measures) {
+    const frame = frameOf(measure, positions, partials);
+    // A running total over the groups as they stand is one more column of them, and needs no join.
+    const isInPlace = frame.method === 'running' && !frame.shift && standsGrouped(partials, frame.positions);
+    membersOf(isInPlace ? own : frame).push(measure);
+  }
   const others = [...frames.values()].slice(1);
 
   const keys = keyFields(partials, positions);
@@ -130,6 +138,38 @@ function frameOf(each: FramedMeasure, all: readonly number[], { axis, held }: Pa
   return { ...frame, method: window && addsUp ? 'running' : 'plain' };
 }
 
+/** Whether the finest groups are just those of the keys at `positions`. */
+function standsGrouped({ isUnique, keys }: Partials, positions: readonly number[]): boolean {
+  return isUnique && keys.length > 0 && positions.length === keys.length;
+}
+
+/** A measure from the partial results of one group: an average has two. */
+function resultOf({ value, count }: Pick<Held, 'value' | 'count'>, valueOf: (field: Field) => Expression): Expression {
+  return count ? arithmetic('/', valueOf(value), valueOf(count)) : valueOf(value);
+}
+
+/** The finest groups in `range` with their measures, among which may be running totals that reach back before it. */
+function inPlace(partials: Partials, range: TimeRange | undefined, members: readonly FramedMeasure[]): ProjectSource {
+  const { axis } = partials;
+  const keys = partials.keys.map(([value]) => value);
+  const totals: OutputColumn[] = [];
+  const columns = members.map((each): OutputColumn => {
+    const { window, measure } = each;
+    const valueOf = (field: Field): Expression => {
+      if (!window || !axis?.bucket) return columnOf(field);
+      const time = keys[axis.position as number] as Field;
+      const isTaken = allOf(partials.within(rangeOf(each, axis, true)), hasValue(time)) as Predicate;
+      const along = { keys, time, axis, bucket: axis.bucket, window };
+      const total = outputOf(`$total${totals.length}`, runningSum(when(isTaken, columnOf(field)), along));
+      totals.push(total);
+      return columnOf(total.output);
+    };
+    return { output: measure.output, value: resultOf(partials.held.get(each) as Held, valueOf) };
+  });
+  const rows = extended(rowsFrom(partials.rows), totals);
+  return project(rowsFrom(rows, partials.within(range)), [...keys.map(kept), ...columns]);
+}
+
 /** The measures of one frame, by its keys. A running total also has a row for each of the groups `wanted`. */
 function framed(partials: Partials, frame: Frame, members: readonly FramedMeasure[], wanted?: Source): ProjectSource {
   const { axis } = partials;
@@ -137,11 +177,12 @@ function framed(partials: Partials, frame: Frame, members: readonly FramedMeasur
   const keys = keyFields(partials, frame.positions);
   const heldOf = (each: FramedMeasure): Held => partials.held.get(each) as Held;
   const range = axis && rangeOf(frame, axis, true);
+  if (!window && standsGrouped(partials, frame.positions)) return inPlace(partials, range, members);
   let rows = rowsFrom(partials.rows, partials.within(range));
 
   if (window && axis?.bucket) {
     const time = partials.keys[axis.position as number]?.[0] as Field;
-    rows = { ...rows, where: allOf(rows.where, { kind: 'not', part: isNull(columnOf(time)) }) };
+    rows = { ...rows, where: allOf(rows.where, hasValue(time)) };
     const along = { keys, time, axis, bucket: axis.bucket, window };
     if (method === 'firstSeen')
       return running(firstSeen(rows, apart[0] as Field, along), wanted, members, () => ({ value: STEPS }), along);
@@ -228,7 +269,7 @@ function spread(rows: Select, last: number | undefined, along: Along): Select {
 function firstSeen(rows: Select, value: Field, along: Along): Select {
   const { keys, time } = along;
   const period = periodOf(along);
-  const input = { ...rows, where: allOf(rows.where, { kind: 'not', part: isNull(columnOf(value)) }) };
+  const input = { ...rows, where: allOf(rows.where, hasValue(value)) };
   const groups = grouped(
     input,
     [...keys.filter((key) => key !== time), value],
@@ -245,37 +286,35 @@ function running(
   heldOf: (each: FramedMeasure) => Pick<Held, 'value' | 'count'>,
   along: Along,
 ): ProjectSource {
-  const { keys, time, window } = along;
+  const { keys, time } = along;
   const summed = [...new Set(members.map(heldOf).flatMap(({ value, count }) => (count ? [value, count] : [value])))];
   const blank = (field: Field): Expression | undefined =>
     summed.includes(field) ? literal(null, field.type) : undefined;
-  const isTimed = { kind: 'not', part: isNull(columnOf(time)) } as const;
-  const all = wanted ? rowsFrom(united([...keys, ...summed], [rows], [rowsFrom(wanted, isTimed), blank])) : rows;
+  const all = wanted ? rowsFrom(united([...keys, ...summed], [rows], [rowsFrom(wanted, hasValue(time)), blank])) : rows;
   const buckets = grouped(
     all,
     keys,
     summed.map((output) => ({ output, function: 'SUM', column: columnOf(output) })),
   );
+  const totals = project(rowsFrom(buckets), [
+    ...keys.map(kept),
+    ...summed.map((output) => ({ output, value: runningSum(columnOf(output), along) })),
+  ]);
+  const columns = members.map((each) => ({ output: each.measure.output, value: resultOf(heldOf(each), columnOf) }));
+  return project(rowsFrom(totals), [...keys.map(kept), ...columns]);
+}
+
+/** The sum of a value over each bucket's window. */
+function runningSum(value: Expression, along: Along): Over {
+  const { keys, time, window } = along;
   const period = periodOf(along);
-  const total = (field: Field): Over => ({
+  return {
     kind: 'over',
     name: 'SUM',
-    type: { type: field.type, mode: 'NULLABLE' },
-    args: [columnOf(field)],
+    type: { type: value.type.type, mode: 'NULLABLE' },
+    args: [value],
     partitionBy: [...keys.filter((key) => key !== time).map((key) => columnOf(key)), ...(period ? [period] : [])],
     orderBy: [{ column: columnOf(time), descending: false, nullsFirst: true }],
     preceding: window.last && window.last - 1,
-  });
-  const totals = project(rowsFrom(buckets), [
-    ...keys.map(kept),
-    ...summed.map((output) => ({ output, value: total(output) })),
-  ]);
-  const columns = members.map((each) => {
-    const { value, count } = heldOf(each);
-    return {
-      output: each.measure.output,
-      value: count ? arithmetic('/', columnOf(value), columnOf(count)) : columnOf(value),
-    };
-  });
-  return project(rowsFrom(totals), [...keys.map(kept), ...columns]);
+  };
 }

@@ -45,6 +45,8 @@ export interface Partials {
   readonly flags: readonly Field[];
   /** The only key besides the question's own, if there is one and no two groups have been put together. */
   readonly onlyValue?: Field;
+  /** Whether the question's own keys tell the rows apart, so that grouping by all of them again would change nothing. */
+  readonly isUnique: boolean;
   /** Picks the groups of one of the ranges that the measures read. By default, those that the filter asks for. */
   within(range?: TimeRange): Predicate | undefined;
 }
@@ -135,6 +137,7 @@ export function partialsOf(question: Question): Partials {
     times,
     flags,
     onlyValue: values.size === 1 ? more[0]?.output : undefined,
+    isUnique: values.size === 0,
     within: (range = axis?.range) => range && tests.get(rangeId(range)),
   };
 }

@@ -87,6 +87,9 @@ describe('an hourly rollup', () => {
       'the day before',
       { where: march, groupBy: by('DAY'), measures: of('SUM', 'int64', { shift: { by: 1, unit: 'DAY' } }) },
     ],
+    ['a moving sum', { where: march, groupBy: by('DAY'), measures: of('SUM', 'numeric', { window: { last: 2 } }) }],
+    ['a running average', { groupBy: by('DAY'), measures: of('AVG', 'numeric', { window: { cumulative: true } }) }],
+    ['totals', { groupBy: [{ column: 'tenant' }, ...by('MONTH')], measures: of('AVG', 'numeric'), totals: true }],
     ['a formula', { groupBy: by('MONTH'), measures: [...COUNT, ...of('SUM', 'int64'), { as: 'f', formula: 'm / n' }] }],
   ])('answers %s', async (_, args) => {
     const { rows, reason } = await ask(args);
