@@ -8,7 +8,7 @@ import type { Scope } from '../execution/scope.ts';
 import { projectFields, type Field } from '../plan/field.ts';
 import type { Column, Param, Predicate, Select } from '../plan/plan.ts';
 import { duckDbType } from '../sql/duckdb-types.ts';
-import { combinesGroups, groupAtSource } from './pushdown/aggregates.ts';
+import { groupsFor, overGroups } from './pushdown/aggregates.ts';
 import { anyOf, portableColumn, pushConditions } from './pushdown/conditions.ts';
 import { logicalPlan } from './pushdown/logical-plan.ts';
 import { survey, type PlanSurvey } from './pushdown/survey.ts';
@@ -27,7 +27,7 @@ export interface PreparedQuery extends FetchStrategy {
   readonly params: readonly Param[];
   /** The query's instant, where it may look at the clock. */
   readonly now?: Date;
-  /** A better way, in which sources do the grouping. It fails where a sum overflows their types. */
+  /** A better way, in which sources do the grouping. It fails where a value overflows their types. */
   readonly grouped?: FetchStrategy;
   /** Each row of the result comes from one row of the only input, which can therefore be taken part by part. */
   readonly isRowWise: boolean;
@@ -38,6 +38,12 @@ export interface PreparedQuery extends FetchStrategy {
 interface BoundQuery extends Omit<FetchStrategy, 'inputs'> {
   readonly fields: readonly Field[];
   readonly found?: PlanSurvey;
+}
+
+interface Planning {
+  readonly workspace: QueryWorkspace;
+  bind(tables: readonly StandIn[], query: readonly Token[]): Promise<BoundQuery>;
+  surveyOf(query: readonly Token[]): Promise<PlanSurvey | undefined>;
 }
 
 export function isBilled({ catalog }: Scope, { table }: StandIn): boolean {
@@ -64,6 +70,12 @@ export async function prepare(
       const operator = tables.length > 0 ? await logicalPlan(session, query, params) : undefined;
       return { ...select, text, found: operator && survey(operator, tables) };
     }, signal);
+  const surveyOf = (query: readonly Token[]): Promise<PlanSurvey | undefined> =>
+    workspace.database.exclusive(async (session) => {
+      await session.run(workspace.prelude.join(';'));
+      const operator = await logicalPlan(session, query, params);
+      return operator && survey(operator, standIns);
+    }, signal);
 
   try {
     await workspace.open(now);
@@ -73,7 +85,7 @@ export async function prepare(
       return { ...bound, params, now, isRowWise: false, inputs: standIns.map((each) => wholeInput(each, found)) };
     }
     const inputs = standIns.map((each) => narrowInput(each, found, (other) => isBilled(scope, other)));
-    const mayBeRandom = tokens.some(({ text }) => /random|uuid/i.test(text));
+    const mayBeRandom = tokens.some(({ text }, index) => /random|uuid/i.test(text) && tokens[index + 1]?.key === '(');
     return {
       ...bound,
       params,
@@ -81,7 +93,9 @@ export async function prepare(
       inputs,
       isRowWise: found.rowWise !== undefined,
       completeAt: mayBeRandom ? undefined : found.limited?.limit?.rows,
-      grouped: await groupedStrategy(scope, { ...bound, found }, inputs, tokens, workspace, bind),
+      grouped: mayBeRandom
+        ? undefined
+        : await groupedStrategy(scope, { ...bound, found }, inputs, tokens, { workspace, bind, surveyOf }),
     };
   } finally {
     await workspace.close();
@@ -99,27 +113,26 @@ async function groupedStrategy(
   { found, fields }: Required<BoundQuery>,
   plain: readonly TableFetch[],
   original: readonly Token[],
-  workspace: QueryWorkspace,
-  bind: (tables: readonly StandIn[], query: readonly Token[]) => Promise<BoundQuery>,
+  { workspace, bind, surveyOf }: Planning,
 ): Promise<FetchStrategy | undefined> {
   const typesOf = (list: readonly Field[]): string => JSON.stringify(list.map((field) => ({ ...field, name: '' })));
   let best: FetchStrategy | undefined;
   let tokens = original;
   for (const scan of found.scans) {
     const isAlone = found.scans.filter(({ standIn }) => standIn === scan.standIn).length === 1;
-    const grouped = isAlone && isBilled(scope, scan.standIn) && groupAtSource(scan, tokens);
+    const grouped = isAlone && isBilled(scope, scan.standIn) && (await overGroups(scan, tokens, surveyOf));
     if (!grouped) continue;
-    const { standIn, select, columns } = grouped;
-    const inputs = (best?.inputs ?? plain).map((input) =>
-      input.standIn === scan.standIn ? { standIn, select, columns } : input,
-    );
+    const { standIn } = grouped;
+    const earlier: readonly TableFetch[] = best?.inputs ?? plain;
     await workspace.define(standIn);
     const bound = await bind(
-      inputs.map((input) => input.standIn),
+      earlier.map((input) => (input.standIn === scan.standIn ? standIn : input.standIn)),
       grouped.tokens,
     ).catch((error: unknown) => (hasCode(error, 'INVALID_QUERY') ? undefined : Promise.reject(error)));
     const rewritten = bound?.found?.scans.find((each) => each.standIn === standIn);
-    if (bound && rewritten && combinesGroups(rewritten, grouped) && typesOf(bound.fields) === typesOf(fields)) {
+    const groups = rewritten && groupsFor(rewritten, grouped);
+    if (bound && groups && typesOf(bound.fields) === typesOf(fields)) {
+      const inputs = earlier.map((input) => (input.standIn === scan.standIn ? { standIn, ...groups } : input));
       best = { inputs, sql: bound.sql, text: bound.text };
       tokens = grouped.tokens;
     } else await workspace.define(scan.standIn);

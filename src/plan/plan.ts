@@ -43,10 +43,14 @@ export type ScalarFunction =
   | ('+' | '-' | '*' | '/')
   /** Of two INT64s, rounded towards zero. */
   | 'DIV'
+  /** What that division leaves, with the sign of the first. */
+  | 'MOD'
+  /** Text is counted in code points, from 1. SUBSTR takes no negative number. */
+  | ('LENGTH' | 'SUBSTR' | 'STRPOS' | 'CONCAT')
   /** The greatest multiple of the second argument, which is positive, that is at most the first. Not for FLOAT64. */
   | 'FLOOR_TO'
-  | ('FLOOR' | 'COALESCE')
-  /** Between numbers, or between DATE and DATETIME. */
+  | ('ABS' | 'FLOOR' | 'COALESCE')
+  /** Between numbers, between DATE and DATETIME, or from BOOL or INT64 to INT64 or STRING. */
   | 'CAST'
   /** The value that the one group of a regular expression finds in a text, or NULL. */
   | 'PARSE'
@@ -66,7 +70,7 @@ export interface Call {
   readonly type: ValueType;
   readonly name: ScalarFunction;
   readonly args: readonly Expression[];
-  readonly unit?: TimePart | 'MICROSECOND';
+  readonly unit?: TimePart | 'YEAR' | 'MINUTE' | 'MICROSECOND';
   /** As in a GroupKey. */
   readonly timeZone?: string;
 }

@@ -30,6 +30,14 @@ export function callSql(
       return `(${a} // ${b})`;
     case 'FLOOR_TO':
       return `(${a} - (${a} % ${b} + ${b}) % ${b})`;
+    case 'MOD':
+      return `(${a} % ${b})`;
+    case 'CONCAT':
+      return `(${args.join(' || ')})`;
+    case 'ABS':
+    case 'LENGTH':
+    case 'SUBSTR':
+    case 'STRPOS':
     case 'FLOOR':
     case 'COALESCE':
       return `${name}(${args.join(', ')})`;

@@ -106,6 +106,12 @@ function callSql({ name, type: { type }, unit, timeZone }: Call, args: readonly 
     case 'FLOOR_TO':
       return `(${a} - MOD(MOD(${a}, ${b}) + ${b}, ${b}))`;
     case 'DIV':
+    case 'MOD':
+    case 'CONCAT':
+    case 'ABS':
+    case 'LENGTH':
+    case 'SUBSTR':
+    case 'STRPOS':
     case 'FLOOR':
     case 'COALESCE':
     case 'JSON_VALUE':

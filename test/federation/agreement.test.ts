@@ -136,7 +136,87 @@ const [onA, onB, onBoth] = [conditionOf('a'), conditionOf('b'), conditionOf('a',
 const join = pick('JOIN', 'LEFT JOIN', 'RIGHT JOIN', 'FULL JOIN');
 const keys = key.map((name) => `a.${name} = b.${name}`);
 
+const whole = fc.oneof(
+  pick(
+    'a.i',
+    'a.st.a',
+    'a.id',
+    'length(a.s)',
+    "strpos(a.s, 'b')",
+    'a.b::BIGINT',
+    'a.d - a.ts::DATE',
+    "date_diff('day', a.dt::DATE, a.d)",
+  ),
+  sql`${pick('year', 'quarter', 'month', 'week', 'day', 'dayofweek', 'hour', 'minute', 'isodow')}(a.${pick('d', 'ts', 'dt')})`,
+);
+const integer = fc.oneof(
+  whole,
+  sql`(${whole} ${pick('+', '-', '*')} ${fc.oneof(whole, pick('2', '-3', '$i'))})`,
+  sql`(${whole} ${pick('%', '//')} ${pick('2', '3', '-2', '$i')})`,
+  sql`${pick('abs', '-')}(${whole})`,
+  sql`coalesce(${whole}, 5)`,
+  sql`CASE WHEN ${testOf('a')} THEN ${fc.oneof(whole, pick('1'))} ${pick('', 'ELSE 0')} END`,
+  pick('TRY_CAST(a.s AS INT)', 'TRY_CAST(a.i AS INT)', 'nullif(a.i, 1)'),
+);
+const fraction = pick(
+  'a.n * a.id',
+  'a.p * 1.5',
+  'a.p * a.p',
+  'a.n + a.p',
+  'a.n * a.n',
+  'abs(a.p - 1)',
+  'coalesce(a.n, 0)',
+  'a.id / 4',
+  'a.f + 1',
+  'a.f * -2',
+  'a.p::DECIMAL(10, 1)',
+);
+const text = fc.oneof(
+  sql`${pick('lower', 'upper', 'trim', 'reverse')}(a.s)`,
+  sql`${pick('substr', 'left')}(a.s, ${pick('0', '1', '2', '-1')})`,
+  sql`CAST(${fc.oneof(whole, pick('a.b', 'a.d', 'a.p'))} AS VARCHAR)`,
+  sql`CASE WHEN ${testOf('a')} THEN 'x' WHEN ${testOf('a')} THEN a.s END`,
+  pick(
+    'substr(a.s, 2, 1)',
+    "replace(a.s, 'a', 'bb')",
+    'a.s || $s',
+    'concat(a.s, a.st.deep.s)',
+    "strftime(a.ts, '%Y-%m')",
+    "strftime(a.ts, '%H')",
+  ),
+);
+const sign = pick('=', '<>', '<', '>=');
+const computedTest = fc.oneof(
+  sql`${integer} ${sign} ${fc.oneof(pick('0', '1', '2'), whole)}`,
+  sql`${fraction} ${sign} 1.5`,
+  sql`${text} ${pick("= 'a'", "> 'a'", "LIKE 'a%'", "NOT IN ('b', '1')", 'IS NULL')}`,
+);
+const computedFilter = fc.oneof(
+  pick('true'),
+  computedTest,
+  sql`${pick('', 'NOT')} (${computedTest} ${pick('AND', 'OR')} ${testOf('a')})`,
+);
+const computedKey = fc.oneof(
+  integer,
+  text,
+  fraction,
+  computedTest,
+  sql`date_trunc('${pick('week', 'month', 'hour')}', a.${pick('d', 'ts', 'dt')})`,
+);
+const computedMeasure = fc.oneof(
+  sql`${pick('sum', 'avg', 'min', 'max', 'count')}(${pick('', '', 'DISTINCT')} ${fc.oneof(integer, fraction)})`,
+  sql`${pick('min(', 'max(', 'count(DISTINCT ')}${text})`,
+  sql`${pick('count_if', 'bool_and', 'bool_or')}(${computedTest})`,
+  sql`${pick('count(*)', 'sum(a.p)', 'count(DISTINCT a.s)')} FILTER (${computedTest})`,
+);
+
 const SHAPES = {
+  'aggregates of expressions': sql`SELECT ${computedMeasure} AS m, count(*) FROM ${remote} a WHERE ${computedFilter}`,
+  'groups by expressions': fc.oneof(
+    sql`SELECT ${computedKey} AS g, ${computedMeasure} AS m FROM ${remote} a WHERE ${computedFilter} GROUP BY 1`,
+    sql`SELECT ${computedKey} AS g, ${computedKey} AS h, count(*) FROM ${remote} a GROUP BY ${pick('ALL', 'CUBE (g, h)')}`,
+    sql`SELECT DISTINCT ${computedKey} AS g FROM ${remote} a WHERE ${computedFilter}`,
+  ),
   filters: sql`SELECT a.id, a.${output} AS x FROM ${remote} a WHERE ${onA}`,
   joins: fc.oneof(
     sql`SELECT a.id, b.id AS other, a.${output} AS x FROM ${remote} a ${join} ${other} b ON ${keys} AND ${onBoth}`,
@@ -181,13 +261,17 @@ test.each(Object.keys(SHAPES))(
   async (shape) => {
     const numRuns = Number(process.env.GADWALL_TEST_RUNS ?? 40);
     let answered = 0;
+    let grouped = 0;
     for (const text of fc.sample(SHAPES[shape], { seed: 6, numRuns })) {
       // Some mixes of types are not valid SQL.
       const expected = await answer(off, text).catch((error) => void expect(error.code, text).toBe('INVALID_QUERY'));
       if (!expected) continue;
+      on.double.log.clear();
       expect(await answer(on, text).catch((error) => error), text).toEqual(expected);
       answered++;
+      if (on.double.log.queries.some((query) => /COUNT\(|SUM\(|MIN\(|MAX\(|GROUP BY/.test(query.sql))) grouped++;
     }
     expect(answered).toBeGreaterThan(numRuns * 0.7);
+    if (shape.endsWith('expressions')) expect(grouped).toBeGreaterThan(numRuns * 0.4);
   },
 );

@@ -131,6 +131,27 @@ describe('aggregates', () => {
     expect(queries()).toEqual([expect.stringContaining('GROUP BY')]);
   });
 
+  test.each([
+    ['sum(amount * customer + 1) AS x', 'WHERE id % 2 = 0', [{ x: '103900' }], /SUM\(.*\*.*MOD\(/],
+    ["sum(CASE WHEN status = 'paid' THEN 1 ELSE 0 END) AS x", '', [{ x: '100' }], /SUM\(CASE/],
+    ['count(*) FILTER (id > customer) AS x', 'WHERE year(placed) = 2024', [{ x: '200' }], /EXTRACT\(YEAR/],
+    ['count(DISTINCT left(note, 6)) AS x', '', [{ x: '10' }], /COUNT\(DISTINCT SUBSTR/],
+    ['count(DISTINCT customer) AS x', "GROUP BY date_trunc('year', placed)", [{ x: '20' }], /COUNT\(DISTINCT/],
+    ['sum(DISTINCT customer) AS x', '', [{ x: '190' }], /GROUP BY/],
+    ['count(*) AS x', 'GROUP BY id // 150 ORDER BY 1', [{ x: '51' }, { x: '149' }], /DIV\(/],
+    ['count(*) AS x', "WHERE upper(status) = 'PAID'", [{ x: '100' }], /^(?!.*UPPER).*GROUP BY/],
+    ['DISTINCT upper(status) AS x', 'ORDER BY 1', [{ x: 'OPEN' }, { x: 'PAID' }], /GROUP BY/],
+  ])('BigQuery does the grouping for SELECT %s %s', async (list, rest, rows, sent) => {
+    expect(await target.select(`SELECT ${list} FROM ${ORDERS} ${rest}`)).toEqual(rows);
+    expect(queries()).toEqual([expect.stringMatching(sent)]);
+    expect(target.scanned().rows).toBe(0);
+  });
+
+  test('a filter that depends on chance sees every row', async () => {
+    await target.select(`SELECT count(*) FROM ${ORDERS} WHERE customer * random() < 5`);
+    expect(target.scanned().rows).toBe(200);
+  });
+
   test('of no rows count 0', async () => {
     expect(await target.select(`SELECT count(*) AS n, avg(id) AS mean FROM ${ORDERS} WHERE id < 0`)).toEqual([
       { n: '0', mean: null },

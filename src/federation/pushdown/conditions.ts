@@ -3,7 +3,7 @@ import { scalar, type Field, type FieldType } from '../../plan/field.ts';
 import { allOf, type Column, type Comparison, type Predicate, type TextMatch } from '../../plan/plan.ts';
 import type { Cell } from '../../plan/values/cell.ts';
 import { parseValue } from '../../plan/values/parse.ts';
-import type { ConstantNode, NativeType, Term } from './logical-plan.ts';
+import type { CallTerm, ConstantNode, NativeType, Term } from './logical-plan.ts';
 
 /** Passes every row for which DuckDB finds a condition true, and where `isExact` no other. No `where` passes all. */
 interface PushedFilter {
@@ -30,8 +30,12 @@ const MATCHES = new Map<string, TextMatch>([
   ['!~~', 'like'],
 ]);
 
-export function pushConditions(conditions: readonly Term[]): PushedFilter {
-  return every(conditions.map((term) => push(term, false)));
+/** Translates a test of computed values, given what translates a test of a column. */
+export type ComputedTest = (term: CallTerm, test: (term: Term) => Predicate | undefined) => Predicate | undefined;
+
+/** Without `computed`, only columns are tested, which is all that the Storage Read API can do. */
+export function pushConditions(conditions: readonly Term[], computed?: ComputedTest): PushedFilter {
+  return every(conditions.map((term) => push(term, false, computed)));
 }
 
 function every(parts: readonly PushedFilter[]): PushedFilter {
@@ -44,14 +48,15 @@ export function anyOf(wheres: readonly (Predicate | undefined)[]): Predicate | u
 }
 
 /** NOT is moved down to the tests, since the negation of a weaker condition would be a stronger one. */
-function push(term: Term, negated: boolean): PushedFilter {
-  if (term?.kind === 'call' && term.name === 'OPERATOR_NOT') return push(term.args[0], !negated);
+function push(term: Term, negated: boolean, computed: ComputedTest | undefined): PushedFilter {
+  if (term?.kind === 'call' && term.name === 'OPERATOR_NOT') return push(term.args[0], !negated, computed);
   if (term?.kind === 'call' && term.name.startsWith('CONJUNCTION_')) {
-    const parts = term.args.map((part) => push(part, negated));
+    const parts = term.args.map((part) => push(part, negated, computed));
     if ((term.name === 'CONJUNCTION_AND') !== negated) return every(parts);
     return { where: anyOf(parts.map(({ where }) => where)), isExact: parts.every(({ isExact }) => isExact) };
   }
-  const where = testOf(term, negated);
+  const test = (each: Term): Predicate | undefined => testOf(each, negated);
+  const where = test(term) ?? (term?.kind === 'call' ? computed?.(term, test) : undefined);
   return { where, isExact: where !== undefined };
 }
 
@@ -104,6 +109,7 @@ export function isTime({ type }: Column): boolean {
 }
 
 export function portableColumn(term: Term): Column | undefined {
+  if (term?.kind === 'operand') return { fieldPath: [], type: scalar(term.type) };
   if (term?.kind !== 'column') return undefined;
   const type = term.fieldPath.at(-1) as Field;
   const isPortable =
@@ -191,7 +197,7 @@ function timeCell(micros: bigint, type: FieldType): Cell | undefined {
 }
 
 /** One of DuckDB's constants as a value of `type`. Undefined where it has no exact counterpart. */
-function cellOf(constant: ConstantNode, type: FieldType): Cell | undefined {
+export function cellOf(constant: ConstantNode, type: FieldType): Cell | undefined {
   const { value, is_null: isNull } = constant;
   if (isNull) return undefined;
   switch (type) {

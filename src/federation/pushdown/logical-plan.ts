@@ -3,7 +3,7 @@ import { bindings } from '../../duckdb/guard/parameters.ts';
 import type { Token } from '../../duckdb/guard/tokens.ts';
 import type { Session } from '../../duckdb/session.ts';
 import type { StandIn } from '../workspace.ts';
-import type { Field } from '../../plan/field.ts';
+import type { Field, FieldType } from '../../plan/field.ts';
 import type { Param } from '../../plan/plan.ts';
 import { quoteText } from '../../sql/duckdb-types.ts';
 
@@ -12,7 +12,12 @@ import { quoteText } from '../../sql/duckdb-types.ts';
 
 export interface NativeType {
   readonly id: string;
-  readonly type_info?: { readonly width?: number; readonly scale?: number };
+  readonly type_info?: {
+    readonly width?: number;
+    readonly scale?: number;
+    readonly alias?: string;
+    readonly collation?: string;
+  };
 }
 
 export interface ConstantNode {
@@ -30,7 +35,9 @@ export interface ExpressionNode {
   readonly qname?: { readonly path: readonly string[] };
   readonly function_data?: { readonly lower_inclusive?: boolean; readonly upper_inclusive?: boolean };
   readonly aggregate_type?: string;
-  readonly filter?: unknown;
+  readonly case_checks?: readonly { readonly when_expr: ExpressionNode; readonly then_expr: ExpressionNode }[];
+  readonly else_expr?: ExpressionNode;
+  readonly filter?: ExpressionNode;
   readonly order_bys?: unknown;
 }
 
@@ -87,15 +94,20 @@ export async function logicalPlan(
   params: readonly Param[],
 ): Promise<OperatorNode | undefined> {
   // This function binds no parameters, and a filter is of use only with its values.
+  const spelled = withLiterals(tokens, params);
+  const [row] = await session.all<{ plan: string }>({ sql: SERIALIZE, values: [textOf('', [spelled]).sql] });
+  const json = row?.plan.replace(SCALAR, (text) => (UNSAFE_NUMBER.test(text) ? `"${text}"` : text)) ?? '{}';
+  return (JSON.parse(json) as { plans?: OperatorNode[] }).plans?.[0];
+}
+
+/** The tokens with the value of each numbered parameter written out. */
+export function withLiterals(tokens: readonly Token[], params: readonly Param[]): Token[] {
   const literals = Object.values(bindings(params).values ?? []).map(literalOf);
-  const spelled = tokens.map((token) =>
+  return tokens.map((token) =>
     token.kind === 'parameter'
       ? { ...token, replacement: token.replacement?.replace(/\$(\d+)/g, (_, number) => literals[number - 1] as string) }
       : token,
   );
-  const [row] = await session.all<{ plan: string }>({ sql: SERIALIZE, values: [textOf('', [spelled]).sql] });
-  const json = row?.plan.replace(SCALAR, (text) => (UNSAFE_NUMBER.test(text) ? `"${text}"` : text)) ?? '{}';
-  return (JSON.parse(json) as { plans?: OperatorNode[] }).plans?.[0];
 }
 
 function literalOf(value: unknown): string {
@@ -120,9 +132,18 @@ export interface ColumnTerm {
 export type Term =
   | ColumnTerm
   | { readonly kind: 'constant'; readonly constant: ConstantNode }
-  /** `name` is a function's, or DuckDB's for an operator, such as COMPARE_EQUAL. */
-  | { readonly kind: 'call'; readonly name: string; readonly args: readonly Term[]; readonly type?: NativeType }
+  | CallTerm
+  /** Takes the place of a computed value while a test of it is translated. */
+  | { readonly kind: 'operand'; readonly type: FieldType }
   | undefined;
+
+export interface CallTerm {
+  readonly kind: 'call';
+  /** A function's name, or DuckDB's for an operator, such as COMPARE_EQUAL. */
+  readonly name: string;
+  readonly args: readonly Term[];
+  readonly type?: NativeType;
+}
 
 function call(name: string, ...args: Term[]): Term {
   return { kind: 'call', name, args };
@@ -132,7 +153,9 @@ export function termOf(expression: ExpressionNode, inputs: readonly Term[] | und
   const { type, index, value, children = [], qname, function_data: data } = expression;
   if (type === 'BOUND_REF') return inputs?.[index as number];
   if (type === 'VALUE_CONSTANT') return value && { kind: 'constant', constant: value };
-  const args = children.map((child) => termOf(child, inputs));
+  const { case_checks: checks = [], else_expr: otherwise = [] } = expression;
+  const branches = checks.flatMap((check) => [check.when_expr, check.then_expr]);
+  const args = children.concat(branches, otherwise).map((child) => termOf(child, inputs));
   if (type === 'COMPARE_BETWEEN') {
     const [subject, lower, upper] = args;
     return call(

@@ -25,8 +25,15 @@ export interface TableScan {
 
 export interface Grouping {
   readonly keys: readonly Term[];
-  readonly measures: readonly { readonly term: Term; readonly isDistinct: boolean }[];
+  readonly measures: readonly AggregateCall[];
   readonly hasSeveralSets: boolean;
+}
+
+export interface AggregateCall {
+  readonly term: Term;
+  readonly isDistinct: boolean;
+  /** The condition of its FILTER, if it has one. */
+  readonly filters: readonly Term[];
 }
 
 /** A row of `target`'s table is used only where that column equals some value of `source`. */
@@ -42,9 +49,12 @@ export interface PlanSurvey {
   rowWise?: TableScan;
   /** Set where the result is the same but for the scan's limit. */
   limited?: TableScan;
+  /** For each column of the result, the aggregate that it is, where the query has no keys. */
+  aggregates?: readonly (AggregateCall | undefined)[];
 }
 
 interface OperatorOutput {
+  readonly aggregates?: PlanSurvey['aggregates'];
   readonly outputs?: readonly Term[];
   readonly scan?: TableScan;
   readonly limited?: TableScan;
@@ -74,7 +84,17 @@ export function survey(plan: OperatorNode, standIns: readonly StandIn[]): PlanSu
         return rows ?? {};
       }
       case 'LOGICAL_PROJECTION':
-        return { ...input, outputs: terms(operator.expressions) };
+        return {
+          ...input,
+          outputs: terms(operator.expressions),
+          aggregates: operator.expressions?.map(({ type, index = -1 }) =>
+            type === 'BOUND_REF' ? input.aggregates?.[index] : undefined,
+          ),
+        };
+      case 'LOGICAL_DISTINCT':
+        if (input.scan && input.outputs)
+          input.scan.grouping = { keys: input.outputs, measures: [], hasSeveralSets: false };
+        return {};
       case 'LOGICAL_FILTER':
         for (const term of terms(operator.expressions)) input.scan?.conditions.push(term);
         return { scan: input.scan, outputs: mapped(input.outputs, operator.projection_map) };
@@ -91,20 +111,21 @@ export function survey(plan: OperatorNode, standIns: readonly StandIn[]): PlanSu
         input.scan.grouping = {
           keys: terms(operator.groups),
           measures: (operator.expressions ?? []).map((measure) => ({
-            term: measure.filter || measure.order_bys ? undefined : termOf(measure, input.outputs),
+            term: measure.order_bys ? undefined : termOf(measure, input.outputs),
             isDistinct: measure.aggregate_type === 'DISTINCT',
+            filters: terms(measure.filter && [measure.filter]),
           })),
           hasSeveralSets: (operator.grouping_sets?.length ?? 0) > 1,
         };
-        return {};
+        return operator.groups?.length ? {} : { aggregates: input.scan.grouping.measures };
       case 'LOGICAL_COMPARISON_JOIN':
         return joined(operator, children, found.links);
       default:
         return {};
     }
   };
-  const { scan, limited } = visit(plan);
-  return { ...found, rowWise: scan, limited };
+  const { scan, limited, aggregates } = visit(plan);
+  return { ...found, rowWise: scan, limited, aggregates };
 }
 
 function mapped(outputs: readonly Term[] | undefined, map: readonly number[] = []): readonly Term[] | undefined {
