@@ -30,9 +30,17 @@ export function federatedReader(
   planner: () => Promise<Database>,
 ): Reader<Federated> {
   /** A query over one embedded project is routed to it as a statement. Any other fetches its inputs first. */
-  const routed = <T>(plan: Federated, { signal }: CallContext, work: (found: Target) => Promise<T>): Promise<T> =>
+  const routed = <T>(plan: Federated, context: CallContext, work: (found: Target) => Promise<T>): Promise<T> =>
     withFreshTables(scope, async (tableOf) => {
-      const resolved = await resolve(scope, await planner(), plan, tableOf, signal);
+      const { signal } = context;
+      const sources = new Sources(scope, options, context, 1);
+      const resolved = await resolve(
+        scope,
+        await planner(),
+        plan,
+        { tableOf, explain: (each) => sources.explain(each) },
+        signal,
+      );
       const statement = ownStatement(scope, resolved);
       if (statement) return work(await route(scope, statement, options));
       const prepared = await prepare(scope, await planner(), resolved, signal);
@@ -94,7 +102,9 @@ async function* partsOf(run: FederatedRun, signal: AbortSignal): AsyncGenerator<
 
 async function explain({ sql }: Federated, prepared: PreparedQuery, sources: Sources): Promise<Explanation> {
   const { inputs } = prepared.grouped ?? prepared;
-  const parts = await Promise.all(inputs.flatMap(({ select }) => (select ? [sources.explain(select)] : [])));
+  const parts = await Promise.all(
+    inputs.flatMap(({ standIn, select }) => (select ? [sources.explain(standIn.statement ?? select)] : [])),
+  );
   const estimates = parts.map(({ estimatedBytes }) => estimatedBytes);
   return {
     statementType: 'SELECT',

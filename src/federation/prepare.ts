@@ -58,7 +58,7 @@ export async function prepare(
   signal: AbortSignal,
 ): Promise<PreparedQuery> {
   const { plan, analysis } = resolved;
-  const { standIns, tokens } = withStandIns(resolved);
+  const { standIns, tokens } = withStandIns(analysis.tokens, resolved.mentions);
   const params = analysis.slots.map((index) => plan.params[index] as Param);
   const now = analysis.stability === 'volatile' ? new Date() : undefined;
   const workspace = new QueryWorkspace(planner);
@@ -120,7 +120,8 @@ async function groupedStrategy(
   let tokens = original;
   for (const scan of found.scans) {
     const isAlone = found.scans.filter(({ standIn }) => standIn === scan.standIn).length === 1;
-    const grouped = isAlone && isBilled(scope, scan.standIn) && (await overGroups(scan, tokens, surveyOf));
+    const grouped =
+      isAlone && !scan.standIn.statement && isBilled(scope, scan.standIn) && (await overGroups(scan, tokens, surveyOf));
     if (!grouped) continue;
     const { standIn } = grouped;
     const earlier: readonly TableFetch[] = best?.inputs ?? plain;
@@ -172,6 +173,7 @@ function narrowInput(standIn: StandIn, found: PlanSurvey, isBilled: (standIn: St
   const scans = found.scans.filter((scan) => scan.standIn === standIn);
   const [scan] = scans;
   if (!scan) return { standIn, columns: [] };
+  if (standIn.statement) return inputOf(standIn, standIn.fields, undefined);
   const pushed = scans.map(({ conditions }) => pushConditions(conditions));
   const fields = projectFields(scans.flatMap(({ fieldPaths }) => fieldPaths));
   const input = inputOf(standIn, fields, anyOf(pushed.map(({ where }) => where)));

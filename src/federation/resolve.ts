@@ -4,6 +4,7 @@ import { analyseRead, textOf, type Analysis } from '../duckdb/guard/analyse.ts';
 import type { TableUse } from '../duckdb/guard/guard.ts';
 import { errorAt } from '../duckdb/guard/text.ts';
 import { folded, type Token } from '../duckdb/guard/tokens.ts';
+import type { Explanation } from '../duckdb/reader/reader.ts';
 import { GadwallError, hasCode, quoted } from '../errors.ts';
 import type { Scope } from '../execution/scope.ts';
 import type { TableInfo } from '../plan/catalog.ts';
@@ -12,16 +13,14 @@ import { parseDatasetId, tableId, type DatasetRef, type TableRef } from '../plan
 import type { Statement } from '../plan/plan.ts';
 import { quoteName } from '../sql/duckdb-types.ts';
 import { traitsOf } from '../sql/engines.ts';
+import { afterName, callsAsTables, isCall, statementOfCall } from './bigquery-query.ts';
 import { chainAt, describeFrom, quoteTableIds, refOfId } from './names.ts';
+import type { TableReference } from './workspace.ts';
 
-export type TableLookUp = (ref: TableRef) => Promise<TableInfo>;
-
-/** A place where the query names a table. */
-export interface TableReference {
-  readonly table: TableInfo;
-  /** The index of its first token, and how many tokens it takes. */
-  readonly start: number;
-  readonly length: number;
+/** Tells the columns of what a query reads, as far as the caller may use it. */
+export interface LookUps {
+  tableOf(ref: TableRef): Promise<TableInfo>;
+  explain(statement: Statement): Promise<Explanation>;
 }
 
 /** A query that has passed the guard, and whose every table the caller may use. */
@@ -37,7 +36,7 @@ export async function resolve(
   scope: Scope,
   planner: Database,
   plan: Federated,
-  tableOf: TableLookUp,
+  { tableOf, explain }: LookUps,
   signal: AbortSignal,
 ): Promise<ResolvedQuery> {
   const { catalog, access } = scope;
@@ -47,13 +46,20 @@ export async function resolve(
   }
   const isProject = (id: string): boolean => projectNamed(scope, id) !== undefined;
   const analysis = await planner.session(
-    (session) => analyseRead(session, plan, (tokens) => describeFrom(quoteTableIds(tokens, isProject))),
+    (session) =>
+      analyseRead(session, plan, (tokens) => callsAsTables(plan.sql, describeFrom(quoteTableIds(tokens, isProject)))),
     signal,
   );
   const home = plan.defaultDataset ? parseDatasetId(plan.defaultDataset) : undefined;
-  const refs = analysis.tables.map((use) => refOf(scope, plan.sql, use, home));
-  const distinct = new Map(refs.map((ref, index) => [tableId(ref), { ref, use: analysis.tables[index] as TableUse }]));
-  if (distinct.size > MAX_TABLES) {
+  const startOf = (use: TableUse): number => {
+    const offset = use.offset();
+    return analysis.tokens.findIndex(({ at }) => at === offset);
+  };
+  const calls = analysis.tokens.flatMap((_, start) => (isCall(analysis.tokens, start) ? [start] : []));
+  const uses = analysis.tables.filter((use) => calls.length === 0 || !calls.includes(startOf(use)));
+  const refs = uses.map((use) => refOf(scope, plan.sql, use, home));
+  const distinct = new Map(refs.map((ref, index) => [tableId(ref), { ref, use: uses[index] as TableUse }]));
+  if (distinct.size + calls.length > MAX_TABLES) {
     const hint = 'Read many BigQuery tables of one shape as a wildcard table.';
     throw new GadwallError('LIMIT_EXCEEDED', `The query reads more than ${MAX_TABLES} tables.`, { hint });
   }
@@ -67,18 +73,60 @@ export async function resolve(
       }
     }),
   );
-  const mentions = analysis.tables.map((use, index) => {
-    const offset = use.offset();
-    const start = analysis.tokens.findIndex(({ at }) => at === offset);
+  const mentions = uses.map((use, index): TableReference => {
+    const start = startOf(use);
     const length = use.path.length * 2 - 1;
     // A name that was not replaced would reach DuckDB unchecked.
     if (!isDeepStrictEqual(chainAt(analysis.tokens, start), use.path)) {
       const message = `A federated query cannot name ${quoted(use.path.join('.'))} in this way.`;
-      throw errorAt(plan.sql, offset, 'UNSUPPORTED', message, 'Write FROM project.dataset.table.');
+      throw errorAt(plan.sql, use.offset(), 'UNSUPPORTED', message, 'Write FROM project.dataset.table.');
     }
     return { table: tables.get(tableId(refs[index] as TableRef)) as TableInfo, start, length };
   });
-  return { plan, analysis, mentions };
+  const statements: Statement[] = [];
+  for (const start of calls) statements.push(await statementOfCall(planner, plan, analysis, start, signal));
+  const results = await Promise.all(
+    statements.map(async (statement, index): Promise<TableReference> => {
+      const table = await resultOf(
+        scope,
+        statement,
+        statements.findIndex((other) => isDeepStrictEqual(other, statement)),
+        explain,
+      );
+      const start = calls[index] as number;
+      return { table, statement, start, length: 1, suffix: afterName(analysis.tokens[start] as Token) };
+    }),
+  );
+  return { plan, analysis, mentions: [...mentions, ...results] };
+}
+
+/** Describes a statement's rows as a view. Calls with the same `number` run once. */
+async function resultOf(
+  scope: Scope,
+  statement: Statement,
+  number: number,
+  explain: LookUps['explain'],
+): Promise<TableInfo> {
+  const { project } = statement;
+  if (traitsOf(scope.catalog.connector(project).project).speaksDuckDbSql) {
+    throw new GadwallError('UNSUPPORTED', `bigquery_query needs a BigQuery project, and ${project} is embedded.`, {
+      hint: 'Name its tables in the query itself.',
+    });
+  }
+  const { statementType, fields } = await explain(statement).catch((error: unknown) => {
+    if (!hasCode(error, 'INVALID_QUERY')) throw error;
+    // Its position is not one in the federated query.
+    throw new GadwallError(error.code, `In bigquery_query: ${error.message}`, {
+      ...error.details,
+      position: undefined,
+    });
+  });
+  if (statementType !== 'SELECT' || !fields) {
+    throw new GadwallError('READ_ONLY', `bigquery_query takes one SELECT, and this is ${statementType}.`, {
+      hint: 'Use the execute mutation.',
+    });
+  }
+  return { ref: { project, dataset: '$query', table: `query${number}` }, kind: 'VIEW', fields };
 }
 
 function noTable(sql: string, use: TableUse, hint: string): GadwallError {

@@ -58,7 +58,7 @@ export class FederatedRun {
     const input = inputs.find(({ select }) => select);
     if (!isRowWise || !input?.select) return yield { ...(await this.result()), letGo: () => this.release() };
     await this.#define(inputs);
-    for await (const part of this.#sources.parts(input.select)) {
+    for await (const part of this.#sources.parts(input.standIn, input.select)) {
       await this.#append(input, part);
       await part.letGo?.();
       yield this.#relation(this.#prepared);
@@ -130,7 +130,7 @@ export class FederatedRun {
     const { limit, standIn } = input;
     let rows = 0;
     let checkedAt = 0;
-    for await (const part of this.#sources.parts(select, isBilled(this.#scope, standIn) ? limit : undefined)) {
+    for await (const part of this.#sources.parts(standIn, select, isBilled(this.#scope, standIn) ? limit : undefined)) {
       rows += await this.#append(input, part, limit && Number.isSafeInteger(limit) ? limit - rows : undefined);
       if (limit !== undefined && rows >= limit) return;
       if (rows < checkedAt * 2) continue;

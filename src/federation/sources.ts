@@ -1,15 +1,16 @@
 import { castExactly } from '../duckdb/errors.ts';
 import type { CallContext, Explanation, Meter, Usage } from '../duckdb/reader/reader.ts';
 import { columnAt, selectFrom, type Relation } from '../duckdb/relation.ts';
-import { hasCode } from '../errors.ts';
+import { GadwallError, hasCode } from '../errors.ts';
 import { checkCap } from '../execution/budgets/meter.ts';
 import { beginCall, newUsage } from '../execution/call.ts';
 import { route, type Route } from '../execution/reads/route.ts';
 import type { CallOptions, Scope } from '../execution/scope.ts';
 import { scalar, type Field } from '../plan/field.ts';
-import type { Select } from '../plan/plan.ts';
+import type { Plan, Select } from '../plan/plan.ts';
 import { fromBoundText } from '../sql/duckdb-decode.ts';
 import { duckDbType, memberOf } from '../sql/duckdb-types.ts';
+import type { StandIn } from './workspace.ts';
 
 const MAX_PREVIEW_ROWS = 10_000;
 const MAX_PREVIEW_BYTES = 64 * 2 ** 20;
@@ -31,14 +32,14 @@ export class Sources {
     this.#capped = sharedCap(context.meter.cap, billedInputs);
   }
 
-  async explain(select: Select): Promise<Explanation> {
-    const { plan, reader, call, end } = await this.#begin(select);
+  async explain(asked: Plan): Promise<Explanation> {
+    const { plan, reader, call, end } = await this.#begin(asked);
     return reader.explain(plan, call).finally(end);
   }
 
-  /** The rows of `select`. With a small `limit`, they are read as one page where possible, which bills less. */
-  async *parts(select: Select, limit: number = Infinity): AsyncGenerator<Relation> {
-    const { plan, reader, call, end } = await this.#begin(select);
+  /** The rows of `select`, or of the stand-in's statement. With a small `limit`, they are read as one page where possible, which bills less. */
+  async *parts({ statement }: StandIn, select: Select, limit: number = Infinity): AsyncGenerator<Relation> {
+    const { plan, reader, call, end } = await this.#begin(statement ?? select);
     try {
       if (limit <= MAX_PREVIEW_ROWS && select.fields.length > 0 && !select.fields.some(holdsJson)) {
         const request = { first: limit, offset: 0, wantsTotal: false, wantsCursors: false };
@@ -50,7 +51,10 @@ export class Sources {
           return yield asPlanned(await this.#relationOf(select.fields.map(widest), json), select.fields);
         }
       }
-      for await (const part of (await reader.read(plan, call)).parts) yield asPlanned(part, select.fields);
+      for await (const part of (await reader.read(plan, call)).parts) {
+        if (statement) checkSameColumns(part.fields, select.fields);
+        yield asPlanned(part, select.fields);
+      }
     } finally {
       end();
     }
@@ -63,8 +67,8 @@ export class Sources {
     return { database: await this.#scope.services.engine.scratch(), fields, query: { sql, values: [json] } };
   }
 
-  async #begin(select: Select): Promise<Route & { call: CallContext; end: () => void }> {
-    const found = await route(this.#scope, select, this.#options);
+  async #begin(asked: Plan): Promise<Route & { call: CallContext; end: () => void }> {
+    const found = await route(this.#scope, asked, this.#options);
     const call = beginCall(this.#scope, found.project, this.#options, this.#context.timeoutMs, newUsage());
     const end = (): void => {
       call.cancel();
@@ -72,6 +76,15 @@ export class Sources {
     };
     return { ...found, call: { ...call, meter: this.#capped(call.meter) }, end };
   }
+}
+
+/** A statement's rows are matched to its dry run's columns by position, and a table under its `*` can have changed. */
+function checkSameColumns(found: readonly Field[], planned: readonly Field[]): void {
+  const layoutOf = (fields: readonly Field[]): string => duckDbType(widest({ name: '', ...scalar('STRUCT'), fields }));
+  if (layoutOf(found) === layoutOf(planned)) return;
+  throw new GadwallError('UNAVAILABLE', 'The columns of bigquery_query changed while it ran.', {
+    hint: 'Run it again.',
+  });
 }
 
 function widest(field: Field): Field {

@@ -7,13 +7,27 @@ import { GadwallError } from '../errors.ts';
 import type { TableInfo } from '../plan/catalog.ts';
 import type { Field } from '../plan/field.ts';
 import { datasetId, tableId } from '../plan/ids.ts';
+import type { Statement } from '../plan/plan.ts';
 import { duckDbType, quoteName, quoteText, structOf } from '../sql/duckdb-types.ts';
 import { chainAt, replaceTokens } from './names.ts';
-import type { ResolvedQuery } from './resolve.ts';
+
+/** A place where the query names a table. */
+export interface TableReference {
+  readonly table: TableInfo;
+  /** The index of its first token, and how many tokens it takes. */
+  readonly start: number;
+  readonly length: number;
+  /** For a call of bigquery_query, whose result `table` describes. */
+  readonly statement?: Statement;
+  /** SQL that shares the name's token. */
+  readonly suffix?: string;
+}
 
 /** The local view that a query reads in place of a table. */
 export interface StandIn {
   readonly table: TableInfo;
+  /** Where the rows are the result of a caller's statement, which is sent as it is written. */
+  readonly statement?: Statement;
   readonly schema: string;
   /** With its schema, and quoted. It ends in the table's own name, by which the query can qualify columns. */
   readonly name: string;
@@ -25,12 +39,15 @@ export interface StandIn {
 }
 
 /** One stand-in for each table, and the query with their names in place of the tables'. */
-export function withStandIns({ analysis, mentions }: ResolvedQuery): { standIns: StandIn[]; tokens: Token[] } {
-  const tokens = [...analysis.tokens];
+export function withStandIns(
+  original: readonly Token[],
+  mentions: readonly TableReference[],
+): { standIns: StandIn[]; tokens: Token[] } {
+  const tokens = [...original];
   const words = new Set(tokens.flatMap((_, index) => chainAt(tokens.slice(index, index + 1), 0).map(folded)));
   const standIns = new Map<string, StandIn>();
   const taken = new Set<string>();
-  for (const { table, start, length } of mentions) {
+  for (const { table, statement, start, length, suffix = '' } of mentions) {
     const id = tableId(table.ref);
     if (table.fields.length === 0) {
       throw new GadwallError('INVALID_QUERY', `${id} has no schema, so it has no rows to read.`, {
@@ -44,12 +61,12 @@ export function withStandIns({ analysis, mentions }: ResolvedQuery): { standIns:
       const pseudoFields = table.pseudoFields?.filter(({ name }) => words.has(folded(name))) ?? [];
       const name = `${schema}.${quoteName(table.ref.table)}`;
       const fields = [...table.fields, ...pseudoFields];
-      standIn = { table, schema, name, rows: `rows${standIns.size}`, fields, places: [] };
+      standIn = { table, statement, schema, name, rows: `rows${standIns.size}`, fields, places: [] };
       standIns.set(id, standIn);
       taken.add(folded(id));
     }
     standIn.places.push(start);
-    replaceTokens(tokens, start, length, standIn.name);
+    replaceTokens(tokens, start, length, standIn.name + suffix);
   }
   requalifyColumns(tokens, [...standIns.values()]);
   return { standIns: [...standIns.values()], tokens };

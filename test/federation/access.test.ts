@@ -120,3 +120,51 @@ describe('writing', () => {
     expect(target.double.log.calls).toEqual([]);
   });
 });
+
+describe('bigquery_query', () => {
+  const call = (sql) => `bigquery_query('test-project', '${sql}')`;
+
+  test('is a table that takes typed parameters, and joins with local ones', async () => {
+    const sql = `SELECT c.name, q.n FROM local.data.customers c JOIN bigquery_query(?,
+      'SELECT customer, COUNTIF(status = ?) AS n FROM data.orders WHERE id > ? AND DATE(placed) >= ? AND customer IN UNNEST(?) GROUP BY 1',
+      'open', ? + 1, DATE '2024-01-01', [1, 2]) q ON q.customer = c.id WHERE c.id < ? ORDER BY 1`;
+    const params = [{ value: 'test-project' }, { value: 99 }, { value: 9 }];
+    expect(await target.as('both').select(sql, { params })).toEqual([
+      { name: 'Ada', n: '5' },
+      { name: 'Bo', n: '0' },
+    ]);
+  });
+
+  test('runs once for two equal calls, and not at all for a plan', async () => {
+    const ids = call('SELECT id FROM data.customers WHERE id < 3');
+    const sql = `SELECT count(*) AS n FROM ${ids} a, ${ids} b`;
+    target.double.log.clear();
+    const { plan } = await target.as('both').ask(sql, 'plan { steps { servedBy } }');
+    expect([plan.steps.length, target.double.log.queries.length]).toEqual([2, 0]);
+    expect(await target.as('both').select(sql)).toEqual([{ n: '4' }]);
+    expect(target.double.log.queries).toHaveLength(1);
+  });
+
+  test.each([
+    ['reader', call('SELECT 1 AS n'), 'FORBIDDEN'],
+    ['tenant', call('SELECT * FROM data.customers'), 'FORBIDDEN'],
+    ['localOnly', call('SELECT 1 AS n'), 'NOT_FOUND'],
+    ['admin', call('DELETE data.customers WHERE TRUE'), 'READ_ONLY'],
+    ['admin', call('SELECT nothing'), 'INVALID_QUERY'],
+    ['admin', "bigquery_query('local', 'SELECT 1')", 'UNSUPPORTED'],
+    ['admin', "bigquery_query('test-project')", 'INVALID_QUERY'],
+    ['admin', "bigquery_query('test-project', NULL)", 'INVALID_QUERY'],
+    ['admin', "bigquery_query('test-project', 'SELECT 1', billing_project := 'other')", 'UNSUPPORTED'],
+    ['admin', "bigquery_query('test-project', (SELECT min(name) FROM local.data.customers))", 'UNSUPPORTED'],
+  ])('refuses %s the call %s', async (role, from, code) => {
+    target.double.log.clear();
+    expect(await errorOf(target.as(role).select(`FROM ${from}`))).toMatchObject({ code });
+    expect(target.double.log.queries).toEqual([]);
+  });
+
+  test("shares the query's cap with its other calls", async () => {
+    const sql = `FROM ${call('SELECT id, name, 1 AS n FROM data.a')}, ${call('SELECT id, name, 2 AS n FROM data.b')}`;
+    const options = { maxBytesBilled: 60 * MB };
+    expect(await errorOf(target.as('both').select(sql, { options }))).toMatchObject({ code: 'COST_LIMIT' });
+  });
+});
