@@ -13,6 +13,7 @@ const EXACT_NUMBERS: readonly FieldType[] = ['INT64', 'NUMERIC', 'BIGNUMERIC'];
 /** Narrowest first. */
 const MOMENTS: readonly FieldType[] = ['DATE', 'DATETIME', 'TIMESTAMP'];
 const INT64_DIGITS = 19;
+const DECIMAL_TEXT = String.raw`^([+-]?)(\d*)\.?(\d*)$`;
 
 export function unknownColumn(path: string): GadwallError {
   return badInput(
@@ -88,6 +89,24 @@ function fittedScalar(sql: string, source: ValueType, target: ValueType, path: s
     const value = fromText(text, target);
     return exactly(value, `${decimal(`CAST(${value} AS VARCHAR)`)} = ${decimal(text)}`);
   }
+  if (source.type === 'STRING' && target.type === 'BIGNUMERIC') {
+    // DuckDB has no type to CAST to that holds so many digits.
+    const [whole, fraction] = digitsOf(target);
+    const part = (group: number): string => `regexp_extract(${sql}, ${quoteText(DECIMAL_TEXT)}, ${group})`;
+    const [before, after] = [`ltrim(${part(2)}, '0')`, `rtrim(${part(3)}, '0')`];
+    const sign = `CASE WHEN ${part(1)} = '-' AND ${before} || ${after} <> '' THEN '-' ELSE '' END`;
+    const digits = `(${sign} || coalesce(nullif(${before}, ''), '0') || rtrim('.' || ${after}, '.'))`;
+    const size = `lpad(${before}, 39, '0') || rpad(${after}, 38, '0')`;
+    const most = `CASE WHEN ${part(1)} = '-' THEN '${2n ** 255n}' ELSE '${2n ** 255n - 1n}' END`;
+    const hasRoom =
+      target.precision === undefined
+        ? `length(${before}) <= 39 AND ${size} <= ${most}`
+        : `length(${before}) <= ${whole}`;
+    return exactly(
+      fromText(digits, target),
+      `${part(2)} || ${part(3)} <> '' AND ${hasRoom} AND length(${after}) <= ${fraction}`,
+    );
+  }
   if (source.type === target.type && source.rangeOf === target.rangeOf) return sql;
   if (MOMENTS.includes(source.type) && MOMENTS.indexOf(source.type) < MOMENTS.indexOf(target.type))
     return `CAST(${sql} AS ${duckDbType(target)})`;
@@ -124,9 +143,9 @@ export function fitRows(
     try {
       return fitted(columnAt(index), source, target, target.name);
     } catch (error) {
-      throw hasCode(error, 'BAD_INPUT')
-        ? badInput(error.message, 'CAST it in the SELECT to the type that the table has.')
-        : error;
+      const wanted =
+        target.type === 'BIGNUMERIC' ? 'a DECIMAL, or to VARCHAR that holds its digits' : 'the type that the table has';
+      throw hasCode(error, 'BAD_INPUT') ? badInput(error.message, `CAST it in the SELECT to ${wanted}.`) : error;
     }
   });
   async function* fittedParts(): AsyncGenerator<Relation> {

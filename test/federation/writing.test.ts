@@ -1,4 +1,4 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { everyTypeFields, everyTypeRows } from '../support/every-type.ts';
 import { column, useTarget } from '../support/targets.ts';
 import { orders, startFederation } from './setup.ts';
@@ -153,4 +153,57 @@ test('rows whose commit was never confirmed land once', async () => {
   target.double.faults.clear();
   expect(await insert()).toBe(200);
   expect((await contents(table)).rows).toHaveLength(200);
+});
+
+describe.each(['local', 'test-project'])('in %s', (project) => {
+  test('decimal text goes into a BIGNUMERIC column exactly, or not at all', async () => {
+    const id = `${project}.data.wide`;
+    await target.data(CREATE, {
+      id,
+      fields: [
+        { name: 'id', type: 'INT64' },
+        { name: 'n', type: 'BIGNUMERIC' },
+      ],
+    });
+    const least = '-578960446186580977117854925043439539266.34992332820282019728792003956564819968';
+    await target.insert(
+      id,
+      `FROM (VALUES (1, '${least}'), (2, '+007.50'), (3, '-.0'), (4, NULL), (5, '100')) _(id, n)`,
+    );
+    for (const text of [least.slice(1), `0.${'1'.repeat(39)}`, '1,5', '.', ''])
+      await expect(target.insert(id, `SELECT 9 AS id, '${text}' AS n`), text).rejects.toThrow(/cannot hold exactly/);
+    expect((await contents(id)).rows.map(({ n }) => n)).toEqual([least, '7.5', '0', null, '100']);
+  });
+
+  test("DuckDB's geometry functions take a GEOGRAPHY", async () => {
+    const id = `${project}.data.places`;
+    await target.insert(id, "FROM (VALUES (1, 'POINT(1 2)'::GEOMETRY), (2, NULL)) _(id, place)", { create: {} });
+    const sql = `SELECT ST_AsText(place) AS wkt, ST_GeomFromWKB(ST_AsWKB(place)) AS same,
+      ST_Intersects_Extent(place, 'LINESTRING(0 0, 5 5)'::GEOMETRY) AS near FROM ${id} ORDER BY id`;
+    expect(await target.select(sql)).toEqual([
+      { wkt: 'POINT (1 2)', same: 'POINT(1 2)', near: true },
+      { wkt: null, same: null, near: null },
+    ]);
+  });
+
+  test('a query with a destination counts the rows that it adds', async () => {
+    const execute = `mutation { execute(project: "${project}", sql: "SELECT id FROM data.orders WHERE id <= 3",
+      destination: { table: "${project}.data.counted", writeDisposition: WRITE_APPEND }) { outputRows } }`;
+    for (const _ of [1, 2]) expect(await target.data(execute)).toEqual({ execute: { outputRows: 3 } });
+  });
+});
+
+test('a read-only project runs a legacy SELECT at BATCH priority, and nothing that writes', async () => {
+  const readOnly = await startFederation({ double: target.double, project: { writable: false } });
+  onTestFinished(readOnly.stop);
+  const execute = `mutation($sql: String!, $legacy: Boolean) {
+    execute(project: "test-project", sql: $sql, useLegacySql: $legacy, priority: BATCH) { state result { rows } } }`;
+  expect(
+    await readOnly.data(execute, { sql: 'SELECT id FROM [test-project:data.orders] LIMIT 1', legacy: true }),
+  ).toEqual({
+    execute: { state: 'DONE', result: { rows: [{ id: '1' }] } },
+  });
+  await expect(readOnly.data(execute, { sql: 'DELETE data.orders WHERE TRUE' })).rejects.toMatchObject({
+    code: 'READ_ONLY',
+  });
 });

@@ -1,5 +1,6 @@
+import { scalar } from '../../plan/field.ts';
 import { exceed, reject } from '../../sql/duckdb-raise.ts';
-import { quoteName, quoteText } from '../../sql/duckdb-types.ts';
+import { duckDbType, quoteName, quoteText, WKT } from '../../sql/duckdb-types.ts';
 import type { Session } from '../session.ts';
 
 // DuckDB's memory limit does not count the values that a function makes, and an interrupt does not reach into a call.
@@ -157,6 +158,14 @@ const matched = [
   ['', '', '::DOUBLE'],
 ].map((types) => bounded(types, PAIRS, `${bytesIn(A)} * ${bytesIn(B)}`));
 
+/** Lets a function of GEOMETRY values take a GEOGRAPHY, which is a struct around its WKT. */
+function spatial(count: number): Form[] {
+  const geometry = (value: string): string =>
+    `CASE WHEN typeof(${value}) = ${quoteText(duckDbType(scalar('GEOGRAPHY')))}
+      THEN CAST(to_json(${value}) ->> '/${WKT}' AS GEOMETRY) ELSE CAST(${value} AS GEOMETRY) END`;
+  return [formOf(Array(count).fill(''), (name, _, values) => builtin(name, ...values.map(geometry)))];
+}
+
 const MACROS: Readonly<Record<string, readonly Form[]>> = {
   range: series,
   generate_series: series,
@@ -181,6 +190,12 @@ const MACROS: Readonly<Record<string, readonly Form[]>> = {
   damerau_levenshtein: compared,
   jaro_similarity: matched,
   jaro_winkler_similarity: matched,
+  st_astext: spatial(1),
+  st_aswkt: spatial(1),
+  st_asbinary: spatial(1),
+  st_aswkb: spatial(1),
+  st_asgeojson: spatial(1),
+  st_intersects_extent: spatial(2),
 };
 
 export function isBounded(name: string): boolean {

@@ -202,6 +202,12 @@ export async function startQuery(service: Service, wanted: Wanted, configuration
         job.result = result;
       } else storeResult(service, job, result);
       report(statement);
+      if (!query.destinationTable) return;
+      // Only the plan tells how many rows were written.
+      job.statistics.query.queryPlan = [
+        { id: '0', name: 'S00: Output', status: 'COMPLETE', recordsWritten: String(result!.count) },
+        { id: '1', name: 'S01: Repartition', status: 'COMPLETE', recordsWritten: '0' },
+      ];
     }
 
     function report(statement: Prepared): void {

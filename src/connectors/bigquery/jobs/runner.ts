@@ -175,8 +175,10 @@ function destinationOf({ configuration: { query, load, copy } = {} }: ApiJob): A
   return isHidden ? undefined : (query ?? load ?? copy)?.destinationTable;
 }
 
+/** Stages that repartition a destination's rows can follow the one that writes them. */
 function rowsSelected({ statistics: { query } = {} }: ApiJob): string | undefined {
-  return query?.statementType === 'SELECT' ? query.queryPlan?.at(-1)?.recordsWritten : undefined;
+  const stages = query?.statementType === 'SELECT' ? (query.queryPlan ?? []) : [];
+  return (stages.findLast(({ name = '' }) => name.endsWith('Output')) ?? stages.at(-1))?.recordsWritten;
 }
 
 function progressOf(job: ApiJob): number | undefined {
