@@ -8,6 +8,7 @@ import { limits } from './config/limits.ts';
 import { mirrors, mirrorStore } from './config/mirrors.ts';
 import { redis } from './config/redis.ts';
 import { rollups } from './config/rollups.ts';
+import { schema } from './config/schema.ts';
 import { metrics, tracing } from './config/telemetry.ts';
 import { byteSize, duration, flag, wholeNumber } from './config/units.ts';
 import { badInput } from './errors.ts';
@@ -66,6 +67,7 @@ export const settings = z.strictObject({
   mirrorStore,
   federation: federation.prefault({}),
   expose: expose.default([]),
+  schema: schema.prefault({}),
   auth: auth.optional(),
   roles: roles.default({}),
   redis: redis.optional(),

@@ -8,9 +8,10 @@ import { checkSignIn } from './auth/identity.ts';
 import { ADMIN } from './auth/policy.ts';
 import { parseConfig, type ConfigInput } from './config.ts';
 import { badInput, quoted } from './errors.ts';
+import { plainResult, withText, type Application, type GatewayContext, type Operation } from './server/application.ts';
 import type { Authenticate, SessionCaller } from './server/callers.ts';
 import { listen } from './server/listen.ts';
-import { runOperation, type Operation } from './server/operations.ts';
+import { runOperation } from './server/operations.ts';
 import { Router } from './server/router.ts';
 import { Traffic } from './server/traffic.ts';
 import { RequestTrace } from './server/request-trace.ts';
@@ -18,7 +19,9 @@ import { createGraphQLServer, type Yoga } from './server/yoga.ts';
 import { createLogger, startServices } from './services.ts';
 
 export { GadwallError, type ErrorCode } from './errors.ts';
-export type { Authenticate, ConfigInput as GatewayConfig, Operation, SessionCaller };
+export type { Authenticate, ConfigInput as GatewayConfig, GatewayContext, Operation, SessionCaller };
+
+type Values = Record<string, unknown>;
 
 /** Whom an operation in this process runs as. The embedding program vouches for them. */
 export interface GatewayCaller {
@@ -35,14 +38,20 @@ export interface Gateway {
   /** Starts a server of its own on `server.host` and `server.port`, and gives the endpoint's URL. */
   listen(): Promise<string>;
   /** Runs a query or mutation in this process, by default as admin. */
-  execute(operation: Operation, caller?: GatewayCaller): Promise<FormattedExecutionResult>;
+  execute<Data = Values, Variables = Values>(
+    operation: Operation<Data, Variables>,
+    caller?: GatewayCaller,
+  ): Promise<FormattedExecutionResult<Data>>;
   /** Runs a subscription in this process, by default as admin. */
-  subscribe(operation: Operation, caller?: GatewayCaller): AsyncGenerator<FormattedExecutionResult>;
+  subscribe<Data = Values, Variables = Values>(
+    operation: Operation<Data, Variables>,
+    caller?: GatewayCaller,
+  ): AsyncGenerator<FormattedExecutionResult<Data>>;
   /** Takes no more work, lets what is running finish within `server.drainTimeout`, and releases the data directory. */
   close(): Promise<void>;
 }
 
-export interface GatewayOptions {
+export interface GatewayOptions extends Application {
   readonly logger?: Logger;
   /** Takes lines for a person who waits for a mirror's first copy. */
   readonly onProgress?: (line: string) => void;
@@ -60,7 +69,7 @@ export async function createGateway(input: ConfigInput = {}, options: GatewayOpt
   const traffic = new Traffic(services);
   let yoga: Yoga;
   try {
-    yoga = createGraphQLServer(services, traffic);
+    yoga = createGraphQLServer(services, traffic, options);
   } catch (error) {
     await services.close();
     throw error;
@@ -69,19 +78,19 @@ export async function createGateway(input: ConfigInput = {}, options: GatewayOpt
   let own: { server: Server; url: string } | undefined;
   let closing: Promise<void> | undefined;
 
-  async function* subscribe(
-    operation: Operation,
+  async function* subscribe<Data, Variables>(
+    operation: Operation<Data, Variables>,
     caller: GatewayCaller = ADMIN,
-  ): AsyncGenerator<FormattedExecutionResult> {
+  ): AsyncGenerator<FormattedExecutionResult<Data>> {
     const { role, subject, claims = {} } = caller;
     if (!services.policy.hasRole(role)) throw badInput(`There is no role ${quoted(role)}.`);
-    const results = runOperation({ yoga, traffic }, operation, {
+    const results = runOperation({ yoga, traffic }, withText(operation), {
       caller: { role, subject, claims },
       endpoint: config.server.publicUrl ?? own?.url ?? config.server.path,
       controller: new AbortController(),
       trace: new RequestTrace(services, randomUUID(), {}),
     });
-    for await (const result of results) yield JSON.parse(JSON.stringify(result)) as FormattedExecutionResult;
+    for await (const result of results) yield plainResult<Data>(result);
   }
 
   async function close(): Promise<void> {
@@ -90,6 +99,7 @@ export async function createGateway(input: ConfigInput = {}, options: GatewayOpt
     own?.server.close().closeAllConnections();
     await router.close();
     await services.close();
+    for (const plugin of options.plugins ?? []) await plugin.onDispose?.();
   }
 
   return {

@@ -1,4 +1,3 @@
-import { printSchema } from 'graphql';
 import { Policy } from '../auth/policy.ts';
 import { parseConfig, type Config } from '../config.ts';
 import { ADMIN_ROLE } from '../config/auth.ts';
@@ -6,14 +5,14 @@ import { projectOfEntry } from '../config/expose.ts';
 import { badInput, GadwallError, quoted } from '../errors.ts';
 import type { ExposedTable } from '../catalog/exposed/definition.ts';
 import { readPublished } from '../catalog/exposed/published.ts';
-import { CLIENTS, clientModule } from '../schema/tables/clients.ts';
-import { checkExposedNames, RoleSchema } from '../schema/tables/index.ts';
+import { clientDeclarations, CLIENTS, clientModule } from '../schema/tables/clients.ts';
+import { Api, RoleSchema } from '../schema/tables/index.ts';
 import { withServices } from './offline.ts';
 import { settingsOf, type ServeFlags } from './serve.ts';
 
 export async function schema(
   files: readonly string[],
-  flags: ServeFlags & { readonly role?: string; readonly client?: string },
+  flags: ServeFlags & { readonly role?: string; readonly client?: string; readonly declarations?: boolean },
 ): Promise<void> {
   const config = parseConfig(await settingsOf(files, flags));
   const { role = ADMIN_ROLE } = flags;
@@ -27,10 +26,14 @@ export async function schema(
   const client = CLIENTS.find((name) => name === flags.client);
   if (flags.client !== undefined && !client)
     throw badInput(`--client takes ${CLIENTS.join(', ')}, not ${quoted(flags.client)}.`);
-  checkExposedNames(config.expose);
+  if (flags.declarations) {
+    if (!client) throw badInput('--declarations needs --client, to say which module it describes.');
+    return console.log(clientDeclarations(client));
+  }
 
-  const shown = new RoleSchema(await exposedTables(config), policy.accessOf({ role, claims: {} })).whole();
-  console.log(client ? clientModule(shown, client) : printSchema(shown));
+  const api = new Api(config);
+  const ofRole = new RoleSchema(api, await exposedTables(config), policy.accessOf({ role, claims: {} }));
+  console.log(client ? clientModule(ofRole.shown(), client) : ofRole.sdl());
 }
 
 async function exposedTables(config: Config): Promise<readonly ExposedTable[]> {

@@ -1,6 +1,7 @@
 import {
   getArgumentValues,
   getNamedType,
+  isUnionType,
   type FieldNode,
   type GraphQLField,
   type GraphQLObjectType,
@@ -15,7 +16,12 @@ const MAX_FIELDS = 20_000;
 const MAX_RELATIONS = 64;
 
 /** Shared by all that is selected under one root field, which it counts. */
-type RootField = { readonly info: GraphQLResolveInfo; fields: number; relations: number };
+type RootField = {
+  readonly info: GraphQLResolveInfo;
+  readonly member?: GraphQLObjectType;
+  fields: number;
+  relations: number;
+};
 
 /** One response key of an operation, after fragments, @skip and @include. */
 export class SelectedField {
@@ -34,8 +40,9 @@ export class SelectedField {
     if (++root.fields > MAX_FIELDS) throw tooMany(`${MAX_FIELDS} fields`);
   }
 
-  static root(info: GraphQLResolveInfo): SelectedField {
-    const root = { info, fields: 0, relations: 0 };
+  /** Where the field's type is a union, `member` says for which of its types. */
+  static root(info: GraphQLResolveInfo, member?: GraphQLObjectType): SelectedField {
+    const root = { info, member, fields: 0, relations: 0 };
     return new SelectedField(info.path.key as string, info.parentType, info.fieldNodes, root);
   }
 
@@ -49,7 +56,8 @@ export class SelectedField {
 
   children(): SelectedField[] {
     const { schema, fragments, variableValues } = this.#root.info;
-    const type = getNamedType(this.#definition.type) as GraphQLObjectType;
+    const named = getNamedType(this.#definition.type);
+    const type = (isUnionType(named) ? this.#root.member : named) as GraphQLObjectType;
     const fields = collectSubfields(schema, fragments, variableValues, type, this.#nodes);
     return [...fields].map(([key, nodes]) => new SelectedField(key, type, nodes, this.#root));
   }

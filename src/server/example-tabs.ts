@@ -3,7 +3,7 @@ import type { DatasetSummary, ProjectInfo, TableInfo } from '../plan/catalog.ts'
 import { findField } from '../plan/field.ts';
 import { tableId } from '../plan/ids.ts';
 import type { TypedTable } from '../resolvers/tables/model.ts';
-import { tablesFor } from '../schema/tables/index.ts';
+import type { Api } from '../schema/tables/index.ts';
 
 interface Tab {
   readonly query: string;
@@ -27,6 +27,14 @@ query Browse {
 }
 `;
 
+const ROOT_FIELDS = `# What you can query.
+query Fields {
+  __type(name: "Query") {
+    fields { name description }
+  }
+}
+`;
+
 const SIGN_IN = `# To sign in, put this under Headers, below:
 #   { "Authorization": "Bearer YOUR_KEY_OR_TOKEN" }
 # Then press Shift-Ctrl-R to load your schema.
@@ -38,18 +46,17 @@ function literal(text: string): string {
 }
 
 /** Examples that run as they stand on what the scope's role may read, and bill nothing. */
-export async function exampleTabs(scope: Scope): Promise<Tab[]> {
+export async function exampleTabs(scope: Scope, api: Api): Promise<Tab[]> {
   const projects = scope.catalog.projects();
   const table = await exampleTable(scope, projects);
   const project = projects.find(({ id }) => scope.access.permissions({ project: id }).includes('sql'));
-  const typed = table === undefined ? undefined : await exampleTypedTable(scope, tableId(table.ref));
-  const queries = [
-    scope.services.config.auth ? SIGN_IN + BROWSE : BROWSE,
-    ...(typed ? typedExamples(typed) : []),
-    ...(table ? tableExamples(table) : []),
-    ...(project ? [sqlExample(project)] : []),
-  ];
-  return queries.map((query) => ({ query }));
+  const typed = table === undefined ? undefined : await exampleTypedTable(scope, api, tableId(table.ref));
+  const { auth, schema } = scope.services.config;
+  const typedTabs = typed ? typedExamples(typed) : [];
+  const [first = ROOT_FIELDS, ...rest] = schema.builtins
+    ? [BROWSE, ...typedTabs, ...(table ? tableExamples(table) : []), ...(project ? [sqlExample(project)] : [])]
+    : typedTabs;
+  return [auth ? SIGN_IN + first : first, ...rest].map((query) => ({ query }));
 }
 
 async function exampleTable({ catalog }: Scope, projects: readonly ProjectInfo[]): Promise<TableInfo | undefined> {
@@ -67,15 +74,18 @@ async function exampleTable({ catalog }: Scope, projects: readonly ProjectInfo[]
 
 async function exampleTypedTable(
   { services, access, catalog }: Scope,
+  api: Api,
   preferred: string,
 ): Promise<TypedTable | undefined> {
-  const tables = tablesFor(await services.exposed.current(), access).filter(
-    ({ exposed, permissions }) =>
-      exposed.isRoot &&
-      exposed.parameters.length === 0 &&
-      permissions.includes('read') &&
-      !catalog.connector(exposed.project.id).capabilities.billed,
-  );
+  const tables = api
+    .tablesFor(await services.exposed.current(), access)
+    .filter(
+      ({ exposed, permissions }) =>
+        exposed.isRoot &&
+        exposed.parameters.length === 0 &&
+        permissions.includes('read') &&
+        !catalog.connector(exposed.project.id).capabilities.billed,
+    );
   return tables.find(({ exposed }) => exposed.id === preferred) ?? tables[0];
 }
 

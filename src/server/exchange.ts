@@ -1,6 +1,7 @@
 import { getOperationAST, type ExecutionArgs } from 'graphql';
 import type { Plugin } from 'graphql-yoga';
 import type { Caller } from '../auth/access.ts';
+import { badInput } from '../errors.ts';
 import type { Upload } from '../execution/jobs/uploads.ts';
 import { openScope } from '../execution/scope.ts';
 import type { Services } from '../services.ts';
@@ -16,6 +17,8 @@ export interface Exchange {
   /** The endpoint's URL as this caller reaches it. */
   readonly endpoint: string;
   readonly trace: RequestTrace;
+  /** Set for an operation that an application's resolver or plugin runs. Its text is not the caller's. */
+  readonly isNested?: boolean;
   /** Only over HTTP, as is the next. */
   readonly reply?: ResponseWriter;
   readonly uploads?: ReadonlyMap<string, Upload>;
@@ -42,8 +45,14 @@ export function useOperationContext(services: Services): Plugin<{ exchange: Exch
     const { exchange } = args.contextValue;
     const definition = getOperationAST(args.document, args.operationName);
     const name = definition?.name?.value;
-    if (definition) exchange.trace.describe(definition.operation, name);
+    if (definition && !exchange.isNested) exchange.trace.describe(definition.operation, name);
     Object.assign(args.contextValue, contextOf(services, exchange, name));
   };
-  return { onExecute: extend, onSubscribe: extend };
+  return {
+    onExecute: extend,
+    onSubscribe(event) {
+      if (event.args.contextValue.exchange.isNested) throw badInput('execute runs queries and mutations only.');
+      extend(event);
+    },
+  };
 }

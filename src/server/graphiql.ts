@@ -1,6 +1,7 @@
 import type { Caller } from '../auth/access.ts';
 import { ADMIN, NOBODY } from '../auth/policy.ts';
 import { openScope } from '../execution/scope.ts';
+import type { Api } from '../schema/tables/index.ts';
 import type { Services } from '../services.ts';
 import { exampleTabs } from './example-tabs.ts';
 import type { ResponseWriter } from './reply.ts';
@@ -40,10 +41,15 @@ const START = `((root, options) => {
 })(`;
 
 /** One page that holds all its scripts, styles and fonts. */
-export async function sendGraphiQL(reply: ResponseWriter, services: Services, signal: AbortSignal): Promise<void> {
+export async function sendGraphiQL(
+  reply: ResponseWriter,
+  services: Services,
+  api: Api,
+  signal: AbortSignal,
+): Promise<void> {
   // Nine megabytes, so it is loaded on first use.
   const { renderGraphiQL } = await import('@graphql-yoga/render-graphiql');
-  const defaultTabs = await exampleTabs(openScope(services, readerOfPage(services), signal));
+  const defaultTabs = await exampleTabs(openScope(services, readerOfPage(services), signal), api);
   const rendered = renderGraphiQL({ title: 'Gadwall', defaultTabs, subscriptionsProtocol: 'SSE' });
   const page = rendered.replace(RENDER_CALL, () => START);
   reply.send(200, 'text/html; charset=utf-8', [Buffer.from(page)], { 'content-security-policy': CONTENT_POLICY });

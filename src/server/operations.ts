@@ -1,17 +1,11 @@
 import { isAsyncIterable, type GraphQLParams } from 'graphql-yoga';
 import { auditRefusal } from '../execution/audit.ts';
 import { callerLeft } from '../execution/call.ts';
+import type { TextOperation } from './application.ts';
 import { clientError, clientResult, type ClientResult } from './errors.ts';
 import type { Exchange } from './exchange.ts';
 import type { Traffic } from './traffic.ts';
 import type { Yoga } from './yoga.ts';
-
-export interface Operation {
-  readonly query: string;
-  readonly variables?: Readonly<Record<string, unknown>> | null;
-  readonly operationName?: string | null;
-  readonly extensions?: Readonly<Record<string, unknown>> | null;
-}
 
 interface OperationOrigin extends Pick<Exchange, 'caller' | 'endpoint' | 'trace'> {
   /** For the transport to abort when its caller leaves. It is also aborted when the operation ends. */
@@ -23,7 +17,7 @@ interface OperationOrigin extends Pick<Exchange, 'caller' | 'endpoint' | 'trace'
 /** Runs an operation that did not come as an HTTP request, through the same plugins. It never throws. */
 export async function* runOperation(
   { yoga, traffic }: { readonly yoga: Yoga; readonly traffic: Traffic },
-  operation: Operation,
+  operation: TextOperation,
   { caller, endpoint, trace, controller, admit }: OperationOrigin,
 ): AsyncGenerator<ClientResult> {
   const { signal } = controller;

@@ -138,7 +138,7 @@ export class Router {
     if (wantsPage && path === '') return void response.writeHead(302, { location: server.path }).end();
     if (path !== server.path)
       throw new GadwallError('NOT_FOUND', `There is nothing at this path. The API is at ${server.path}.`);
-    if (wantsPage) return sendGraphiQL(reply, this.#services, signal);
+    if (wantsPage) return sendGraphiQL(reply, this.#services, this.#yoga.api, signal);
 
     checkOrigin(request, server);
     const { caller, endpoint } = await this.#identify(request);

@@ -1,7 +1,11 @@
 import type { ExecutionResult } from 'graphql';
-import { createYoga, type FetchAPI, type GraphQLParams } from 'graphql-yoga';
+import { createYoga, type FetchAPI, type GraphQLParams, type Plugin } from 'graphql-yoga';
+import type { Extension } from '../schema/own-fields.ts';
+import { Api } from '../schema/tables/index.ts';
 import type { Services } from '../services.ts';
 import type { Release } from '../state/slots.ts';
+import { checkPlugins, plainResult, withText, type Application, type GatewayContext } from './application.ts';
+import { clientError, clientResult } from './errors.ts';
 import { useOperationContext, type Exchange } from './exchange.ts';
 import { useGuardedResults } from './plugins/guard-results.ts';
 import { useLimits } from './plugins/limits.ts';
@@ -19,12 +23,19 @@ interface OperationStart {
 
 export interface Yoga {
   readonly fetchAPI: FetchAPI;
+  readonly api: Api;
   /** By GET, a mutation is refused. */
   run(params: GraphQLParams, start: OperationStart, method: 'GET' | 'POST'): OperationResult | Promise<OperationResult>;
 }
 
 /** Parses, validates and executes for every transport. Routing, origins, identity and the body are settled before it. */
-export function createGraphQLServer(services: Services, traffic: Traffic): Yoga {
+export function createGraphQLServer(
+  services: Services,
+  traffic: Traffic,
+  { extend, plugins = [] }: Application = {},
+): Yoga {
+  checkPlugins(plugins);
+  const api = new Api(services.config, extend as Extension<never> | undefined);
   const { fetchAPI, getResultForParams } = createYoga<OperationStart>({
     cors: false,
     graphiql: false,
@@ -36,8 +47,9 @@ export function createGraphQLServer(services: Services, traffic: Traffic): Yoga 
     disposeOnProcessTerminate: false,
     plugins: [
       useTrustedDocuments(services),
-      useRoleSchema(services),
+      useRoleSchema(services, api),
       useOperationContext(services),
+      ...(plugins as readonly Plugin[]),
       // After all that choose a schema or an executor, since it wraps them.
       useLimits(services),
       // Last, so that it has the last word on every transport.
@@ -47,9 +59,26 @@ export function createGraphQLServer(services: Services, traffic: Traffic): Yoga 
   // Only their method is looked at. Yoga's adapter would build one for each operation, at a fifth of a look-up's cost.
   const requestBy = (method: string): Request => new fetchAPI.Request('http://gateway/', { method });
   const requests = { GET: requestBy('GET'), POST: requestBy('POST') };
-  return {
-    fetchAPI,
-    run: (params, { exchange, afterSending }, method) =>
-      getResultForParams({ params, request: requests[method] }, { exchange, afterSending }) as OperationResult,
+  const run: Yoga['run'] = (params, { exchange, afterSending }, method) => {
+    const start = { exchange, afterSending };
+    if (!extend && plugins.length === 0)
+      return getResultForParams({ params, request: requests[method] }, start) as OperationResult;
+    const headers = exchange.reply?.response.req.headers as Record<string, string> | undefined;
+    const request = new fetchAPI.Request('http://gateway/', { method, headers: { ...headers } });
+    return getResultForParams({ params, request }, { ...start, ...applicationContext(exchange) }) as OperationResult;
   };
+  // Part of the request that it is run for, so it goes on while the gateway drains.
+  const applicationContext = (exchange: Exchange): GatewayContext => ({
+    caller: exchange.caller,
+    async execute(operation) {
+      try {
+        const nested = { exchange: { ...exchange, isNested: true } };
+        const result = await run(withText(operation) as GraphQLParams, nested, 'POST');
+        return plainResult(clientResult(result as ExecutionResult, exchange.trace));
+      } catch (error) {
+        return { errors: [clientError(error, exchange.trace)] };
+      }
+    },
+  });
+  return { fetchAPI, api, run };
 }

@@ -25,24 +25,31 @@ export class RowLists {
 
   /** An array with one item, made of `pieces`, for each row. */
   list(pieces: readonly ListItemPart[], cursorAt?: (row: number) => string): RawJson {
-    const { bytes, count } = this.#rows;
+    const { count } = this.#rows;
     if (count === 0 || (this.#shapes === 1 && pieces.length === 1 && pieces[0] === 0))
       return RawJson.arrayOf(this.#rows);
-    const bounds = (this.#bounds ??= this.#findBounds());
     const parts: Uint8Array[] = [];
     const comma = Buffer.from(',');
     for (let row = 0; row < count; row++) {
       parts.push(row === 0 ? Buffer.from('[') : comma);
       for (const piece of pieces) {
         if (typeof piece !== 'number') parts.push(piece === 'cursor' ? Buffer.from(`"${cursorAt?.(row)}"`) : piece);
-        else
-          parts.push(
-            bytes.subarray(bounds[(row * this.#shapes + piece) * 2], bounds[(row * this.#shapes + piece) * 2 + 1]),
-          );
+        else parts.push(this.#bytesOf(row, piece));
       }
     }
     parts.push(Buffer.from(']'));
     return new RawJson([Buffer.concat(parts)]);
+  }
+
+  /** One row in one of its shapes. */
+  item(row: number, shape: number): RawJson {
+    return new RawJson([this.#bytesOf(row, shape)]);
+  }
+
+  #bytesOf(row: number, shape: number): Uint8Array {
+    const bounds = (this.#bounds ??= this.#findBounds());
+    const at = (row * this.#shapes + shape) * 2;
+    return this.#rows.bytes.subarray(bounds[at], bounds[at + 1]);
   }
 
   /** Where each row's object of each shape starts and ends. */

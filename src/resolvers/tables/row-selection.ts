@@ -34,6 +34,14 @@ export class RowSelection {
     });
   }
 
+  /** The table's key, in full precision whatever the style of its numbers. */
+  keyShape(): Shape {
+    return (this.#table.key ?? []).map(({ name, field }) => {
+      this.#fieldPaths.push([field]);
+      return { kind: 'field', key: name, name: field.name };
+    });
+  }
+
   /** Call once every shape has been asked for. */
   plan(args: InputValue, shape?: Shape, on?: JoinColumns): Select {
     const { defaultOrder } = this.#table;

@@ -188,3 +188,23 @@ export function noteAliases(text, response) {
   return response;
 }`,
 };
+
+/** The types of what CACHE_CODE exports. */
+export const CACHE_DECLARATIONS: Record<keyof typeof CACHE_CODE, string> = {
+  apollo: `export declare const typePolicies: Record<
+  string,
+  {
+    keyFields: (object: unknown, context: { storeObject: Readonly<Record<string, unknown>> }) => string | undefined;
+    merge?: boolean;
+  }
+>;`,
+
+  urql: `export declare const keys: Record<string, (object: Record<string, unknown>) => string | null>;
+export declare function keepResponse<Result extends { data?: unknown; extensions?: object }>(result: Result): Result;
+export declare function noteAliases<
+  Result extends { operation: { query: { definitions: unknown } }; data?: unknown; extensions?: object },
+>(result: Result): Result;`,
+
+  relay: `export declare function getDataID(object: Readonly<Record<string, unknown>>, type: string): string | undefined;
+export declare function noteAliases<Response extends { data?: unknown }>(text: string, response: Response): Response;`,
+};

@@ -8,7 +8,8 @@ import {
   type GraphQLObjectType,
   type GraphQLSchema,
 } from 'graphql';
-import { CACHE_CODE } from './client-code.ts';
+import { builtInName } from '../built-ins.ts';
+import { CACHE_CODE, CACHE_DECLARATIONS } from './client-code.ts';
 import type { CacheHints } from './registry.ts';
 
 export const CLIENTS = ['apollo', 'urql', 'relay'] as const;
@@ -37,8 +38,9 @@ export function clientModule(schema: GraphQLSchema, client: Client): string {
   const objects = types.filter(isObjectType);
   const scalars = types
     .filter((type) => isScalarType(type) && !isSpecifiedScalarType(type))
-    .map(({ name }) => {
-      const [input, output] = SCALAR_TYPES[name] ?? ['string', 'string'];
+    .map((type) => {
+      const { name } = type;
+      const [input, output] = SCALAR_TYPES[builtInName(type) ?? name] ?? ['string', 'string'];
       return [name, client === 'relay' ? output : { input, output }] as const;
     });
   const scalarsHead =
@@ -55,6 +57,18 @@ export function clientModule(schema: GraphQLSchema, client: Client): string {
       listed: listedTypes(objects),
     }),
   ].join('\n\n');
+}
+
+/** The .d.ts file for `clientModule`. It is the same for every schema, so it never goes out of date with a table. */
+export function clientDeclarations(client: Client): string {
+  return [
+    `// Written by \`gadwall schema --client ${client} --declarations\`.`,
+    client === 'relay'
+      ? 'export declare const customScalarTypes: Record<string, string>;'
+      : 'export declare const scalars: Record<string, { input: string; output: string }>;',
+    'export declare const keyFields: Record<string, string[] | null>;',
+    CACHE_DECLARATIONS[client],
+  ].join('\n');
 }
 
 function listedTypes(objects: readonly GraphQLObjectType[]): string[] {

@@ -32,7 +32,7 @@ export class TypeRegistry {
   }
 
   named<T extends GraphQLNamedType>({ typeName }: TypeOwner, suffix: TypeSuffix, make: (name: string) => T): T {
-    const name = typeName + suffix;
+    const name = this.shared.prefix + typeName + suffix;
     if (!this.#types.has(name)) this.#types.set(name, make(name));
     return this.#types.get(name) as T;
   }

@@ -10,15 +10,19 @@ const FIRST = { type: GraphQLInt, description: 'The most for each parent. All, u
 /** The engine's JSON takes the place of this after execution. */
 const NO_ITEMS = (): never[] => [];
 
-export function rowType(types: TypeRegistry, table: TypedTable): GraphQLObjectType {
-  const { description, id, parameters } = table.exposed;
+/** The fields that tell a table's rows apart, if any do. */
+export function keyFieldsOf({ key, exposed }: TypedTable): string[] | undefined {
   // With other arguments, the same key can stand for other values.
-  const key = parameters.every(({ claim }) => claim) ? table.key?.map(({ name }) => name) : undefined;
+  return exposed.parameters.every(({ claim }) => claim) ? key?.map(({ name }) => name) : undefined;
+}
+
+export function rowType(types: TypeRegistry, table: TypedTable): GraphQLObjectType {
+  const { description, id } = table.exposed;
   const fields = (): Fields => ({
     ...columnFields(types, table, table.columns),
     ...fieldsFor(table.relations.values(), (relation) => relationField(types, relation)),
   });
-  return types.object(table, '', description ?? `A row of ${id}.`, fields, { key });
+  return types.object(table, '', description ?? `A row of ${id}.`, fields, { key: keyFieldsOf(table) });
 }
 
 function columnFields(types: TypeRegistry, table: TypedTable, columns: TypedColumns): Fields {

@@ -22,6 +22,7 @@ import { JSON_TYPES } from '../../plan/json-path.ts';
 import type { NumberStyle } from '../../plan/shape.ts';
 import type { Context } from '../../resolvers/context.ts';
 import { TYPED_VALUES } from '../../resolvers/tables/filters.ts';
+import { builtInName } from '../built-ins.ts';
 import { literalValue } from '../scalars.ts';
 
 export type Fields = GraphQLFieldConfigMap<unknown, Context>;
@@ -55,6 +56,8 @@ export const IS_NULL = { type: GraphQLBoolean, description: 'Is NULL, or with fa
 
 /** The types that all typed tables have in common. A schema holds just those that it uses. */
 export class SharedTypes {
+  /** What the name of every type starts with. The methods take names without it. */
+  readonly prefix: string;
   readonly #catalog: GraphQLSchema;
   readonly #own = new Map<string, GraphQLNamedType>();
   readonly #configs = new Map<string, Fields>();
@@ -62,7 +65,8 @@ export class SharedTypes {
   /** For a key or a measure that a request names with `as`: its value, a test of it, and an order by it. */
   readonly named: { value: GraphQLObjectType; filter: GraphQLInputObjectType; order: GraphQLInputObjectType };
 
-  constructor(catalog: GraphQLSchema) {
+  constructor(catalog: GraphQLSchema, prefix: string) {
+    this.prefix = prefix;
     this.#catalog = catalog;
     this.sort = this.#named('Sort', sortEnum);
     // Made at once, so that `names` is whole before any table is named.
@@ -105,8 +109,13 @@ export class SharedTypes {
     return [...Object.keys(this.#catalog.getTypeMap()), ...this.#own.keys(), 'Float', 'ID'];
   }
 
+  /** By its whole name, prefix and all. */
+  find(name: string): GraphQLNamedType | undefined {
+    return this.#own.get(name) ?? this.#catalog.getType(name) ?? undefined;
+  }
+
   builtIn<T extends GraphQLNamedType>(name: string): T {
-    return this.#catalog.getType(name) as T;
+    return this.#catalog.getType(this.prefix + name) as T;
   }
 
   /** Some fields of one of the catalog API's types, with their resolvers. */
@@ -185,7 +194,8 @@ export class SharedTypes {
   }
 
   #nameOf({ type, rangeOf = 'DATE' }: ValueType): string {
-    return type === 'RANGE' ? `${this.#scalar(rangeOf).name}Range` : this.#scalar(type).name;
+    const named = this.#scalar(type === 'RANGE' ? rangeOf : type);
+    return (builtInName(named) ?? named.name) + (type === 'RANGE' ? 'Range' : '');
   }
 
   /** Values come in as they are. The plan checks them, and can then name the row and the column. */
@@ -194,11 +204,19 @@ export class SharedTypes {
     const [typeName, description] = SCALARS[type] ?? [type === 'JSON' ? 'JSON' : 'Timestamp'];
     return this.#named(
       typeName,
-      (name) => new GraphQLScalarType({ name, description, parseValue: (value) => value, parseLiteral: literalValue }),
+      (name) =>
+        new GraphQLScalarType({
+          name,
+          description,
+          parseValue: (value) => value,
+          parseLiteral: literalValue,
+          extensions: { builtIn: typeName },
+        }),
     );
   }
 
-  #named<T extends GraphQLNamedType>(name: string, make: (name: string) => T): T {
+  #named<T extends GraphQLNamedType>(unprefixed: string, make: (name: string) => T): T {
+    const name = this.prefix + unprefixed;
     const known = this.#own.get(name);
     if (known) return known as T;
     const type = this.#catalog.getType(name) ?? make(name);

@@ -11,6 +11,7 @@ import {
   locatedError,
 } from 'graphql';
 import type { GadwallError } from '../../errors.ts';
+import { builtInName } from '../../schema/built-ins.ts';
 import { exceeded } from './exceeded.ts';
 import type { DocumentCost } from './selections.ts';
 
@@ -55,7 +56,8 @@ export function watchCatalogLists(schema: GraphQLSchema): void {
   watched.add(schema);
   const types = Object.values(schema.getTypeMap()).filter(isObjectType);
   for (const field of types.flatMap((type) => Object.values(type.getFields()))) {
-    if (!isListType(getNullableType(field.type)) || !CATALOG_ITEM.test(getNamedType(field.type).name)) continue;
+    if (!isListType(getNullableType(field.type)) || !CATALOG_ITEM.test(builtInName(getNamedType(field.type)) ?? ''))
+      continue;
     const { resolve = defaultFieldResolver } = field;
     // Schemas can share types and resolvers.
     if (watched.has(resolve)) continue;

@@ -2,11 +2,13 @@ import {
   Lexer,
   parse,
   Source,
+  specifiedRules,
   TokenKind,
   validate,
   type DocumentNode,
   type GraphQLError,
   type GraphQLSchema,
+  type ValidationRule,
 } from 'graphql';
 import { LRUCache } from 'lru-cache';
 import type { CallerLimits, Limits } from '../../config/limits.ts';
@@ -17,6 +19,7 @@ import { measure, type DocumentCost } from './selections.ts';
 
 const MAX_CACHE_BYTES = 48 * 2 ** 20;
 const MAX_ERRORS = 10;
+const SPECIFIED_RULES = new Set(specifiedRules);
 
 /** Parses, measures and validates each role's documents once. Bounded by memory; a failure is not kept. */
 export class Documents {
@@ -32,8 +35,22 @@ export class Documents {
     return document;
   }
 
+  /** A plugin's `rules` may depend on the request, so they run each time. */
+  validate(
+    document: DocumentNode,
+    schema: GraphQLSchema,
+    limits: CallerLimits,
+    rules: readonly ValidationRule[] = [],
+  ): readonly GraphQLError[] {
+    const errors = this.#validateOnce(document, schema, limits);
+    const added = rules.filter((rule) => !SPECIFIED_RULES.has(rule));
+    return errors.length > 0 || added.length === 0
+      ? errors
+      : validate(schema, document, added, { maxErrors: MAX_ERRORS });
+  }
+
   /** Limits come first, since some of GraphQL's rules take quadratic time. */
-  validate(document: DocumentNode, schema: GraphQLSchema, limits: CallerLimits): readonly GraphQLError[] {
+  #validateOnce(document: DocumentNode, schema: GraphQLSchema, limits: CallerLimits): readonly GraphQLError[] {
     const valid = this.#valid.get(schema) ?? new WeakMap<DocumentNode, DocumentCost>();
     if (valid.has(document)) return [];
     const measures = measure(document, schema, limits);

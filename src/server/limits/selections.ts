@@ -14,6 +14,7 @@ import {
 } from 'graphql';
 import type { CallerLimits } from '../../config/limits.ts';
 import { GadwallError } from '../../errors.ts';
+import { builtInName } from '../../schema/built-ins.ts';
 import { exceeded } from './exceeded.ts';
 import { Inputs } from './inputs.ts';
 
@@ -185,7 +186,8 @@ class SelectionWalker implements DocumentCost {
       if (canRepeatSchema && ++this.#operation.introspectionAliases > MAX_INTROSPECTION_ALIASES)
         throw exceeded('maxAliases', `Introspection may have at most ${MAX_INTROSPECTION_ALIASES} aliases.`);
     }
-    const connections = position.connections + Number(CATALOG_CONNECTION.test(getNamedType(field?.type)?.name ?? ''));
+    const connections =
+      position.connections + Number(CATALOG_CONNECTION.test(builtInName(getNamedType(field?.type)) ?? ''));
     if (connections > maxConnectionDepth) {
       const message = `Listings of datasets, tables and jobs nest more than ${maxConnectionDepth} deep.`;
       throw exceeded('maxConnectionDepth', message);

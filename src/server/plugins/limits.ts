@@ -1,4 +1,11 @@
-import { getOperationAST, locatedError, OperationTypeNode, type ExecutionArgs, type ExecutionResult } from 'graphql';
+import {
+  getOperationAST,
+  locatedError,
+  OperationTypeNode,
+  type ExecutionArgs,
+  type ExecutionResult,
+  type ValidationRule,
+} from 'graphql';
 import { isAsyncIterable, type Plugin } from 'graphql-yoga';
 import type { CallerLimits } from '../../config/limits.ts';
 import { GadwallError } from '../../errors.ts';
@@ -54,7 +61,9 @@ export function useLimits(services: Services): Plugin<LimitsContext, LimitsConte
       setParseFn((text) => documents.parse(text as string, context.exchange.caller.role, limitsOf(context)));
     },
     onValidate({ context, setValidationFn }) {
-      setValidationFn((schema, document) => documents.validate(document, schema, limitsOf(context)));
+      setValidationFn((schema, document, rules?: readonly ValidationRule[]) =>
+        documents.validate(document, schema, limitsOf(context), rules),
+      );
     },
     onExecute({ args }) {
       const refuse = admit(args, args.contextValue);

@@ -14,7 +14,7 @@ type Params = GraphQLParams & { documentId?: unknown; doc_id?: unknown; id?: unk
 export function useTrustedDocuments({ policy }: Services): Plugin<object, { exchange: Exchange }> {
   return {
     onParams({ params, setParams, context }) {
-      if (typeof params !== 'object' || params === null) return;
+      if (typeof params !== 'object' || params === null || context.exchange.isNested) return;
       const { limits } = policy.accessOf(context.exchange.caller);
       const { documentId, doc_id, id, ...rest } = params as Params;
       const extensions = params.extensions as {
