@@ -68,7 +68,7 @@ describeTyped('a subgraph', tables, configOf, (t) => {
     if (!t.double) return;
     const before = t.double.log.queries.length;
     const many = refs('Orders', ...Array.from({ length: 2000 }, (_, index) => index));
-    const { _entities: found } = await as(t, 'root').data(entities('... on Orders { amount }'), { all: many });
+    const { _entities: found } = await as(t, 'root').data(entities('... on Orders { customer { id } }'), { all: many });
     expect([found.filter(Boolean).length, t.double.log.queries.length - before]).toEqual([36, 1]);
   });
 

@@ -68,7 +68,7 @@ describeTyped('typed tables under roles', tables, configOf, (t) => {
     expect(await fieldNames(tenant, 'Customers_address')).toEqual(['city']);
     expect(await fieldNames(tenant, 'Orders')).not.toContain('items');
     expect(await fieldNames(tenant, 'Items')).toBeNull();
-    expect((await fieldNames(tenant, 'Mutation')).filter((name) => name.includes('_'))).toEqual([]);
+    expect(await fieldNames(tenant, 'Mutation')).toBeNull();
     expect((await fieldNames(clerk, 'Mutation')).filter((name) => name.includes('_'))).toEqual(['insert_items']);
     expect(await fieldNames(clerk, 'Query')).not.toContain('items');
   });
