@@ -3,6 +3,7 @@ import { ADMIN_ROLE } from '../config/auth.ts';
 import { containsResource, candidateResources, hasRule, nameOf, ruleKeyOf, type Grant } from '../config/grant-scope.ts';
 import { limitsOf, type CallerLimits } from '../config/limits.ts';
 import { GadwallError, quoted } from '../errors.ts';
+import { isStagingName } from '../plan/names.ts';
 import { PERMISSIONS, type Caller, type Permission, type Resource } from './access.ts';
 import { claimsNamedIn } from './claims.ts';
 import { excludesTable } from './shards.ts';
@@ -78,6 +79,7 @@ export class Role {
 
   /** The narrowest grant that covers the resource, and the wider ones with the same rules. It overrides the others. */
   #grantsOn(resource: Resource): Grant[] {
+    if (isStagingName(resource.table)) return [];
     const covering = this.grants.filter(({ scope }) => containsResource(scope, resource));
     const narrowest = covering.find(({ scope }) => covering.every((other) => containsResource(other.scope, scope)));
     const differs = ({ ruleKey }: { ruleKey: string }): boolean => ruleKey !== narrowest?.ruleKey;

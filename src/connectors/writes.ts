@@ -31,6 +31,8 @@ export interface StreamWrite {
   ) => AsyncIterable<TextRows>;
   /** The table is first made, with those fields and these options. A failure leaves none. */
   readonly create?: TableOptions;
+  /** Set on the second try, after the first failed with the detail `needsLoadJob` and wrote nothing. */
+  readonly byLoadJob?: boolean;
 }
 
 export interface WriteContext extends CallContext {

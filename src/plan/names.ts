@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { badInput, quoted } from '../errors.ts';
 import { findField, type Field } from './field.ts';
 
@@ -9,6 +10,24 @@ const NOT_IN_COLUMN = /[^\p{L}\p{M}\p{N}\p{Pc}\p{Pd}\p{Zs}&%=+:'<>#|]/gu;
 const COLUMN_LENGTH = /^.{1,300}$/u;
 export const RESERVED_COLUMN_PREFIX =
   /^(?:_TABLE_|_FILE_|_PARTITION|_ROW_TIMESTAMP|__ROOT__|_COLIDENTIFIER|_CHANGE_(?:SEQUENCE_NUMBER|TYPE|TIMESTAMP))/i;
+
+/** The gateway's own tables on BigQuery hold another table's rows, with none of its rules, so no caller may reach them. */
+const STAGING_PREFIXES = ['copy', 'insert', 'upsert', 'replaced'].map((kind) => `_gadwall_${kind}_`);
+
+export function stagingName(kind: 'copy' | 'insert' | 'upsert' | 'replaced'): string {
+  return `_gadwall_${kind}_${randomUUID().replaceAll('-', '')}`;
+}
+
+export function isStagingName(table: string = ''): boolean {
+  return STAGING_PREFIXES.some((prefix) => table.startsWith(prefix));
+}
+
+/** How the `_TABLE_SUFFIX` of a staging table would start. None for a name that is not a wildcard which matches one. */
+export function stagingSuffixes(table: string = ''): string[] {
+  if (!table.endsWith('*')) return [];
+  const head = table.slice(0, -1);
+  return STAGING_PREFIXES.filter((prefix) => prefix.startsWith(head)).map((prefix) => prefix.slice(head.length));
+}
 
 export function checkDatasetName(name: string): void {
   if (DATASET.test(name)) return;

@@ -2,6 +2,7 @@ import { ADMIN_ROLE } from '../../config/auth.ts';
 import { nameOf, type Resource } from '../../config/grant-scope.ts';
 import type { SqlReach } from '../../duckdb/reader/reader.ts';
 import { GadwallError, quoted } from '../../errors.ts';
+import { stagingSuffixes } from '../../plan/names.ts';
 import type { Scope } from '../scope.ts';
 
 /** One statement can do all of these, and a dry run does not tell which. */
@@ -26,7 +27,9 @@ function checkRead(scope: Scope, resource: Resource): void {
   const mayRead = services.connectors.get(resource.project)?.capabilities.reachesOtherProjects
     ? isInScope(scope, resource) && (held.includes('sql') || (held.includes('read') && !access.isRuled(resource)))
     : access.caller.role === ADMIN_ROLE;
-  if (!mayRead) throw outOfReach('reads', resource);
+  // A bare * is granted only with all of its dataset, which is where a staging table's rows come from or go to.
+  const isStaging = resource.table !== '*' && stagingSuffixes(resource.table).length > 0;
+  if (!mayRead || (isStaging && !held.includes('sql'))) throw outOfReach('reads', resource);
 }
 
 function checkWrite(scope: Scope, resource: Resource): void {

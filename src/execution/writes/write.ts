@@ -1,6 +1,6 @@
 import { rowChecks, type RowCheck } from '../../auth/row-checks.ts';
 import { nameOf } from '../../config/grant-scope.ts';
-import type { StreamWrite } from '../../connectors/writes.ts';
+import type { Attempt, StreamWrite } from '../../connectors/writes.ts';
 import { fitRows } from '../../duckdb/fit.ts';
 import { queryOf, type RelationStream } from '../../duckdb/relation.ts';
 import type { Query } from '../../duckdb/session.ts';
@@ -102,16 +102,22 @@ export function insertSelected(
   const { ref, plan } = asked;
   const write = async (): Promise<number> => {
     const { connector, change, begin } = await routeWrite(scope, asked);
-    return onlyOnce(scope, idempotency, async (attempt) => {
+    const readAndWrite = async (attempt: Attempt | undefined, byLoadJob: boolean): Promise<number> => {
       // A stream costs much, so all of a project's tables share these slots.
       const { stream, call } = await new Read(writingTo(scope, ref.project), () => plan, options).stream();
       try {
-        const rows = await streamWriteOf(scope, change, stream, call.signal);
+        const rows = { ...(await streamWriteOf(scope, change, stream, call.signal)), byLoadJob };
         return await carryOut(await begin(call.timeoutMs), () => connector.writer.stream(rows, { ...call, attempt }));
       } finally {
         call.cancel();
       }
-    });
+    };
+    return onlyOnce(scope, idempotency, (attempt) =>
+      readAndWrite(attempt, false).catch((error: unknown) => {
+        if (!(error instanceof GadwallError && error.details.needsLoadJob)) throw error;
+        return readAndWrite(attempt, true);
+      }),
+    );
   };
   return audited(scope, 'write', { action: asked.kind, target: tableId(ref), sql: plan.sql }, write, rowCountDetails);
 }

@@ -2,7 +2,7 @@ import { LRUCache } from 'lru-cache';
 import { GadwallError } from '../../../errors.ts';
 import type { DatasetInfo, DatasetSummary, TableInfo, TableSummary } from '../../../plan/catalog.ts';
 import { datasetId, tableId, type DatasetRef, type TableRef } from '../../../plan/ids.ts';
-import { checkTableName } from '../../../plan/names.ts';
+import { checkTableName, isStagingName } from '../../../plan/names.ts';
 import { numberOf } from '../wire/api.ts';
 import type { ApiDataset, ApiDatasetList, ApiPolicyList, ApiTable, ApiTableList } from '../wire/api.ts';
 import { unlessAbsent } from '../wire/errors.ts';
@@ -70,8 +70,13 @@ export class BigQueryCatalog {
   async getTable(ref: TableRef, signal?: AbortSignal): Promise<TableInfo | undefined> {
     if (ref.project !== this.#project || !this.#covers(ref.dataset) || !TABLE_NAME.test(ref.table)) return undefined;
     if (isWildcard(ref)) return this.#getWildcard(ref);
-    const call = this.#call('tables.get', ref.dataset, 'tables', ref.table);
-    const found = await unlessAbsent(this.#rest.json<ApiTable>({ ...call, signal }));
+    return this.getAnyTable(ref, signal);
+  }
+
+  /** In any project and dataset, for a table that the caller has already been allowed to read. */
+  async getAnyTable(ref: TableRef, signal?: AbortSignal): Promise<TableInfo | undefined> {
+    const path = [ref.project, 'datasets', ref.dataset, 'tables', ref.table];
+    const found = await unlessAbsent(this.#rest.json<ApiTable>({ path, rateLimit: 'tables.get', signal }));
     // A dataset can take names in any case, but grants and rules on _TABLE_SUFFIX tell orders_a from orders_A.
     return found?.tableReference?.tableId === ref.table ? tableInfoOf(ref, found) : undefined;
   }
@@ -125,6 +130,7 @@ export class BigQueryCatalog {
     const pages = await unlessAbsent(this.#rest.pages<ApiTableList>(this.#call('tables.list', dataset, 'tables')));
     return pages
       ?.flatMap((page) => page.tables ?? [])
+      .filter((table) => !isStagingName(table.tableReference?.tableId))
       .map((table) => ({
         ref: { project: this.#project, dataset, table: table.tableReference?.tableId ?? '' },
         kind: kindOf(table.type),

@@ -1,8 +1,8 @@
-import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { GadwallError, messageOf } from '../../../errors.ts';
 import type { TableInfo, TableKind } from '../../../plan/catalog.ts';
 import { tableId } from '../../../plan/ids.ts';
+import { stagingName } from '../../../plan/names.ts';
 import { googleSql } from '../../../sql/googlesql.ts';
 import type { Ddl, TableOptions } from '../../../plan/write.ts';
 import type { CallContext } from '../../../duckdb/reader/reader.ts';
@@ -55,7 +55,7 @@ async function createTable(
   }
 
   // BigQuery will not replace a table by one that is laid out differently, so the old one waits under another name.
-  const aside = { ...old, ref: { ...ref, table: `_gadwall_replaced_${randomUUID().replaceAll('-', '')}` } };
+  const aside = { ...old, ref: { ...ref, table: stagingName('replaced') } };
   const toTheEnd = { ...context, signal: new AbortController().signal };
   await alterTable(services, old, { kind: 'renameTo', name: aside.ref.table }, toTheEnd);
   try {

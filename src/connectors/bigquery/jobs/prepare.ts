@@ -4,14 +4,14 @@ import type { TableInfo } from '../../../plan/catalog.ts';
 import { tableId, type TableRef } from '../../../plan/ids.ts';
 import type { JobSpec } from '../../../plan/job.ts';
 import type { CallContext } from '../../../duckdb/reader/reader.ts';
-import { isStored } from '../catalog/table-info.ts';
+import { isStored, isWildcard } from '../catalog/table-info.ts';
 import { tableReference } from '../ddl/table-resource.ts';
 import { bytesToReserve, headroomFor } from './estimates.ts';
 import { statementRequest } from './sql-request.ts';
 import type { BigQueryClients } from '../services.ts';
 import { afterWriting, destinationSettings, type SubmissionDraft, type WritingDraft } from './destination.ts';
 import { checkUris, loadDraft } from './load.ts';
-import { dropStaged, mayHaveBufferedRows, resultOfAllRows, stageAllRows } from './streamed-source.ts';
+import { dropStaged, mayHaveBufferedRows, resultOfAllRows, stageAllRows, WAIT_HINT } from './streamed-source.ts';
 
 type JobSpecOf<Kind> = Extract<JobSpec, { kind: Kind }>;
 
@@ -45,7 +45,11 @@ async function withBufferedRows(
   const table = await storedTable(services, source, context);
   if (!(await mayHaveBufferedRows(services, table, context.signal))) return draft;
   const { location } = await services.catalog.requireDataset(destination.ref);
-  // A query cannot write to another location.
+  // A query cannot write to another location, and the source's project may be one that must not be written to.
+  if (location !== table.location && source.project !== services.project.id) {
+    const message = `${tableId(source)} has newly streamed rows, which cannot be copied to another project and location.`;
+    throw new GadwallError('UNAVAILABLE', message, { hint: WAIT_HINT });
+  }
   const staged = await stageAllRows(services, table, location === table.location ? destination.ref : source, context);
   return {
     ...draft,
@@ -138,8 +142,15 @@ async function extractDraft(
   return { configuration: { extract }, location: context.location ?? table.location };
 }
 
-async function storedTable({ catalog }: BigQueryClients, ref: TableRef, { signal }: CallContext): Promise<TableInfo> {
-  const table = await catalog.getTable(ref, signal);
+async function storedTable(
+  { project, catalog }: BigQueryClients,
+  ref: TableRef,
+  { signal }: CallContext,
+): Promise<TableInfo> {
+  // A copy's source can be in another project, whose own catalog has found it.
+  const table = await (ref.project === project.id || isWildcard(ref)
+    ? catalog.getTable(ref, signal)
+    : catalog.getAnyTable(ref, signal));
   if (!table) throw new GadwallError('NOT_FOUND', `${tableId(ref)} was not found.`);
   if (isStored(table)) return table;
   throw badInput(

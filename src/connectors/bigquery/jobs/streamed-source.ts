@@ -1,9 +1,9 @@
-import { randomUUID } from 'node:crypto';
 import type { CallContext } from '../../../duckdb/reader/reader.ts';
 import { GadwallError, hasCode } from '../../../errors.ts';
 import type { TableInfo } from '../../../plan/catalog.ts';
 import { findField } from '../../../plan/field.ts';
 import { tableId, type DatasetRef, type TableRef } from '../../../plan/ids.ts';
+import { stagingName } from '../../../plan/names.ts';
 import { googleSql } from '../../../sql/googlesql.ts';
 import { refOf } from '../catalog/table-info.ts';
 import { insertResource, patchResource, removeResource } from '../ddl/resources.ts';
@@ -19,6 +19,7 @@ const { quote } = googleSql;
 /** BigQuery can keep rows in the buffer for 90 minutes. The rest allows for a long insert. */
 const BUFFER_MS = 120 * 60_000;
 const STAGING_LIFE_MS = 7 * 3600_000;
+export const WAIT_HINT = 'Try again two hours after the last insert.';
 const QUERY_HINT =
   'The table has newly streamed rows, which only a query can read. Raise the limit, or wait two hours after the last insert.';
 
@@ -49,14 +50,17 @@ export async function stageAllRows(
   { project, dataset }: DatasetRef,
   context: CallContext,
 ): Promise<TableRef> {
-  if ((await services.catalog.rowPolicies(table.ref)) === 'some') {
+  // A dry run shows policies too, and listing them takes a permission that readers often lack.
+  const request = writeRequest(services.project, table, { sql: `SELECT * ${allRows(table)}`, params: [] });
+  const estimate = await services.queries.dryRun(request, context.signal);
+  if (estimate.hiddenBill) {
     const message = `${tableId(table.ref)} has newly streamed rows, and a copy that held them would lose its row access policies.`;
-    throw new GadwallError('UNAVAILABLE', message, { hint: 'Try again two hours after the last insert.' });
+    throw new GadwallError('UNAVAILABLE', message, { hint: WAIT_HINT });
   }
   const source = await services.rest.json<ApiTable>({ path: tablePathOf(table.ref), signal: context.signal });
   const { schema, timePartitioning, rangePartitioning, requirePartitionFilter, clustering, tableConstraints } = source;
   const { description, labels, defaultCollation, encryptionConfiguration } = source;
-  const ref = { project, dataset, table: `_gadwall_copy_${randomUUID().replaceAll('-', '')}` };
+  const ref = { project, dataset, table: stagingName('copy') };
   const path = tablePathOf(ref);
   const columns = table.fields
     .filter(({ name }) => !table.generated?.some(({ column }) => column === name))

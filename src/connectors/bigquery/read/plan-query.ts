@@ -1,7 +1,9 @@
 import type { CallContext } from '../../../duckdb/reader/reader.ts';
 import { projectSqlOf } from '../../../plan/coverage.ts';
-import { isGrouped, tablesOf } from '../../../plan/inspect.ts';
-import type { Plan } from '../../../plan/plan.ts';
+import { scalar } from '../../../plan/field.ts';
+import { isGrouped, mapTableReads, tablesOf } from '../../../plan/inspect.ts';
+import { stagingSuffixes } from '../../../plan/names.ts';
+import { allOf, columnOf, type Plan, type Predicate } from '../../../plan/plan.ts';
 import { plainShape } from '../../../plan/shape.ts';
 import { compileSelect, type Window } from '../../../sql/compile.ts';
 import { googleSql } from '../../../sql/googlesql.ts';
@@ -28,6 +30,20 @@ export function planQuery(
       order: isGrouped(plan.from) ? undefined : plan.orderBy,
     },
   };
+}
+
+/** BigQuery matches a wildcard against every table of its dataset, the gateway's own included. */
+export function withoutStaging(plan: Plan): Plan {
+  const matchesStaging = tablesOf(plan).some(({ table }) => stagingSuffixes(table.ref.table).length > 0);
+  if (plan.kind !== 'select' || !matchesStaging) return plan;
+  const column = columnOf({ name: '_TABLE_SUFFIX', ...scalar('STRING') });
+  return mapTableReads(plan, (read, { table }) => {
+    const exclusions = stagingSuffixes(table.ref.table).map((text): Predicate => ({
+      kind: 'not',
+      part: { kind: 'match', column, how: 'startsWith', text },
+    }));
+    return { ...read, where: allOf(read.where, ...exclusions) };
+  });
 }
 
 const VOLATILE =

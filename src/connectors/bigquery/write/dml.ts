@@ -1,9 +1,9 @@
-import { randomUUID } from 'node:crypto';
 import { GadwallError } from '../../../errors.ts';
 import type { TableInfo } from '../../../plan/catalog.ts';
 import type { Field } from '../../../plan/field.ts';
 import { bindFilter } from '../../../plan/filter.ts';
 import { tableId } from '../../../plan/ids.ts';
+import { stagingName } from '../../../plan/names.ts';
 import { allOf, type Predicate } from '../../../plan/plan.ts';
 import { repeatedKeyIn } from '../../../plan/repeated-keys.ts';
 import {
@@ -150,7 +150,7 @@ async function runWithRows(
   const request = withRowsBound(staged, requestOf);
   if (request) return rowsAffected(services, write, request, context, turn);
 
-  const ref = { ...write.ref, table: `_gadwall_${write.kind}_${randomUUID().replaceAll('-', '')}` };
+  const ref = { ...write.ref, table: stagingName(write.kind) };
   const path = tablePathOf(ref);
   try {
     const resource = tableResource(ref, staged.fields, { expiresAt: Date.now() + STAGING_LIFE_MS });

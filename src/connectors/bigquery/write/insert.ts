@@ -230,7 +230,12 @@ async function insertStream(services: BigQueryClients, write: StreamWrite, conte
   const retryWhileLagging = lagRetrier(services, table, rows.fields, context.signal);
   const insert = { ...context, connection: services.connection, table, retryWhileLagging };
   if (await wasWrittenEarlier(insert)) return checkpointOf(context.attempt).rows ?? 0;
-  if (!(await canAppend(services, context))) return loadRows(services, table, write, context);
+  if (write.byLoadJob || !(await canAppend(services, context))) return loadRows(services, table, write, context);
   await services.activity.noteStreaming(ref, context.signal);
-  return appendAndCommit(insert, batches, inFlight);
+  return appendAndCommit(insert, batches, inFlight).catch((error: unknown) => {
+    // The rows are gone by now. Google does not document the error for a date that is out of range, so any refusal counts.
+    const { unit, column } = table.partitioning ?? {};
+    if (!unit || !column || !hasReason(error, 'badRow', 'invalid')) throw error;
+    throw new GadwallError(error.code, error.message, { ...error.details, needsLoadJob: true });
+  });
 }
