@@ -1,5 +1,5 @@
 import { gunzipSync } from 'node:zlib';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { bigQueryTarget, useTarget } from '../support/targets.ts';
 import { callContext, failureOf, field, GB, idsOf, MB, numbered, range } from './harness.ts';
 import { useWrites } from './write-support.ts';
@@ -192,4 +192,24 @@ test.each([101, 1001])('`in` with %i values keeps the collation of its column', 
   const bq = await h.connect();
   const where = { column: 'kind', in: range(count).map((n) => `k${n}`) };
   expect(idsOf(await bq.allOf(bq.scan('collated.t', { where }))).sort()).toEqual([0, 1]);
+});
+
+test('a write returns rows that were just streamed, which a transaction cannot change', async () => {
+  const t = await bigQueryTarget(
+    { notes: { fields: [field('id', 'INT64'), field('text', 'STRING')], primaryKey: ['id'] } },
+    { expose: [{ dataset: 'test-project.data' }] },
+  );
+  onTestFinished(t.stop);
+  const changes = [
+    'update_data_notes(where: { id: { eq: ID } }, set: { text: "new" })',
+    'upsert_data_notes(rows: [{ id: ID, text: "new" }])',
+    'delete_data_notes(where: { id: { eq: ID } })',
+  ];
+  for (const [id, change] of changes.entries()) {
+    await t.data(`mutation { insert_data_notes(rows: [{ id: ${id}, text: "old" }]) { affectedRows } }`);
+    const { result } = await t.data(`mutation { result: ${change.replace('ID', id)} { returning { id text } } }`);
+    expect(result.returning).toEqual([{ id: String(id), text: id === 2 ? 'old' : 'new' }]);
+  }
+  expect(t.double.table('data.notes').rows()).toEqual(['0', '1'].map((id) => ({ id, text: 'new' })));
+  expect(t.double.log.queries.filter(({ sql }) => sql.startsWith('BEGIN TRANSACTION;'))).toHaveLength(3);
 });

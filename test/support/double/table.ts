@@ -223,6 +223,11 @@ export class Table {
     this.buffer = { since: buffer.since, count, latest: this.#record(rows, count, batch, at) };
   }
 
+  /** A transaction cannot change such a row, though a statement outside one can. */
+  isStreamedRow(index: number): boolean {
+    return index >= this.copyable.count && index < this.current.count;
+  }
+
   /** Appends rows from Storage Write. */
   addStreamed(added: Cell[][], isPending: boolean, isBuffered: boolean): void {
     const earlier = this.#streamedRows;

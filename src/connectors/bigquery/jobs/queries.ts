@@ -169,7 +169,7 @@ export class Queries {
       await untilAborted(starting, signal).catch((error: unknown) => {
         if (!signal.aborted) throw error;
         // The job can be cancelled only once BigQuery has answered.
-        void Promise.allSettled([starting]).then(() => this.#cancel(ref));
+        void this.#supervisor.track(Promise.allSettled([starting]).then(() => jobs.abandon(ref)));
         throw outcomeUnknown(signal.reason, { bigQueryJobId: ref.jobId });
       });
       return this.#waitFor(ref, context);

@@ -88,8 +88,8 @@ export async function stageAllRows(
     });
     const sql = `INSERT INTO ${quote(tableId(ref))} (${targets.join(', ')}) SELECT ${values.join(', ')} ${allRows(table)}`;
     await runQuery(services, table, sql, context);
-    // Otherwise the copy might inherit it.
-    await patchResource<ApiTable>(services, path, () => ({ expirationTime: null }));
+    // A copy can inherit the expiry, so it must be the source's.
+    await patchResource<ApiTable>(services, path, () => ({ expirationTime: source.expirationTime ?? null }));
     return ref;
   } catch (error) {
     await dropStaged(services, ref);

@@ -19,6 +19,7 @@ import type { Turn } from '../jobs/queries.ts';
 import { writeRequest, type SqlRequest } from '../jobs/sql-request.ts';
 import { jobResultPage, replyPage, type ResultPage } from '../results/result-page.ts';
 import type { BigQueryClients } from '../services.ts';
+import type { ApiJob } from '../wire/api.ts';
 import { BigQueryError, hasReason, outcomeUnknown } from '../wire/errors.ts';
 
 // GoogleSQL has no RETURNING, and a read after the write could see someone else's.
@@ -26,6 +27,7 @@ import { BigQueryError, hasReason, outcomeUnknown } from '../wire/errors.ts';
 type WriteOf<Kind> = Extract<RowWrite, { kind: Kind }>;
 
 const TOO_MANY = 'gadwall: too many rows to return';
+const STREAMED_ROWS = /\bstreaming buffer\b|\bstreamed (?:data|rows)\b/i;
 const FIRST_PAGE = { first: MAX_RETURNED_ROWS, offset: 0, wantsTotal: false, wantsCursors: false };
 
 /** Runs `dml` in one transaction with a read of the rows that it affects, and gives their number. */
@@ -47,11 +49,11 @@ export async function changeAndReturn(
   ];
   // An update or delete can leave no way to find its rows, so they are read first. An upsert's keep their keys.
   const body = write.kind === 'upsert' ? [dml.query.query, ...keep] : [...keep, dml.query.query];
-  const script: SqlRequest = {
+  const scriptOf = (statements: readonly (string | undefined)[]): SqlRequest => ({
     ...dml,
     query: {
       ...dml.query,
-      query: ['BEGIN TRANSACTION', ...body, 'COMMIT TRANSACTION', 'SELECT * FROM _returned'].join(';\n'),
+      query: [...statements, 'SELECT * FROM _returned'].join(';\n'),
       parameterMode: 'NAMED',
       queryParameters: [...(dml.query.queryParameters ?? []), ...readParameters],
     },
@@ -63,9 +65,16 @@ export async function changeAndReturn(
         ? outcomeUnknown(error)
         : dml.explainError(error);
     },
-  };
+  });
   const price = { statements: [select, dml], moreBytes: 2 * MINIMUM_PER_TABLE };
-  const job = jobRefOf((await services.queries.transact(script, price, context, turn)).jobReference) as JobRef;
+  const run = (statements: readonly (string | undefined)[]): Promise<ApiJob> =>
+    services.queries.transact(scriptOf(statements), price, context, turn);
+  const { jobReference } = await run(['BEGIN TRANSACTION', ...body, 'COMMIT TRANSACTION']).catch((error: unknown) => {
+    // A transaction cannot change newly streamed rows. The turn still keeps the gateway's other changes out.
+    if (!hasCode(error, 'BAD_INPUT') || error.details.outcomeUnknown || !STREAMED_ROWS.test(error.message)) throw error;
+    return run(body);
+  });
+  const job = jobRefOf(jobReference) as JobRef;
 
   const view = { planned: compiled.fields, shape: plan.shape };
   const pageOf = (first: number): Promise<ResultPage> =>

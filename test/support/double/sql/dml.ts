@@ -32,6 +32,11 @@ async function apply(
   context: QueryContext,
   ended?: AbortSignal,
 ) {
+  if (context.transaction && [...updated.keys(), ...deleted].some((index) => table.isStreamedRow(index))) {
+    throw invalidQuery(
+      `UPDATE or DELETE statement over table ${table.id} would affect rows in the streaming buffer, which is not supported`,
+    );
+  }
   const { fields } = table.current;
   const defaults = await defaultsOf(fields);
   const build = (base: Cell[], assignments: Assignment[]) => {
