@@ -8,18 +8,20 @@ import { GadwallError } from '../errors.ts';
 import { kindsOf } from '../mirrors/index.ts';
 import { checkExposedNames } from '../schema/tables/index.ts';
 import { checkListenHost } from '../server/origin-guard.ts';
+import { checkLive, liveTargetOf } from './check-live.ts';
 import { checkTables } from './check-tables.ts';
 import { withServices } from './offline.ts';
 import { settingsOf, type ServeFlags } from './serve.ts';
 
 /** Prints a line for each check, and sets the exit code where one failed. */
-export async function check(flags: ServeFlags): Promise<void> {
+export async function check(flags: ServeFlags & { readonly live?: string }): Promise<void> {
   const config = parseConfig(await settingsOf([], flags));
   checkSignIn(config);
   checkListenHost(config);
   checkExposedNames(config.expose);
   // Refuses a mirror or rollup of a project that cannot have one.
   kindsOf(config);
+  const live = flags.live === undefined ? undefined : liveTargetOf(config, flags.live);
   report({ name: 'configuration', status: 'ok' });
   if (config.redis) report(await checkRedis(config.redis));
   // One project at a time, so that a bad one does not hide the rest.
@@ -37,6 +39,7 @@ export async function check(flags: ServeFlags): Promise<void> {
     });
     for (const result of results) report({ ...result, name: `${id}: ${result.name}` });
   }
+  if (live) await checkLive(live, (result) => report({ ...result, name: `live: ${result.name}` }));
 }
 
 async function checkRedis(settings: RedisConfig): Promise<CheckResult> {

@@ -53,9 +53,9 @@ withLocalData(commandWithConfig('schema', 'print the GraphQL schema'))
   .option('--client <name>', 'print cache keys and scalar types for apollo, urql or relay instead')
   .action(async (files: string[], flags: ServeFlags) => (await import('./schema.ts')).schema(files, flags));
 
-commandWithConfig('check', 'test the configuration against the tables, and the credentials and permissions').action(
-  async (flags: ServeFlags) => (await import('./check.ts')).check(flags),
-);
+commandWithConfig('check', 'test the configuration against the tables, and the credentials and permissions')
+  .option('--live <dataset>', 'also try each route to BigQuery on temporary tables there, billing at most 500 MiB')
+  .action(async (flags: ServeFlags) => (await import('./check.ts')).check(flags));
 
 commandWithConfig('advise', 'print the mirrors and rollups that would have saved the most').action(
   async (flags: ServeFlags) => (await import('./advise.ts')).advise(flags),

@@ -14,10 +14,11 @@ function start(args, { cwd, env, nodeArgs = [] }) {
   });
 }
 
-/** Runs the built command to its end. */
+/** Runs the built command to its end. `options.onStart` is given its process. */
 export async function runCommand(args, options) {
   const child = start(args, options);
-  const [stdout, stderr, [code]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, 'exit')]);
+  const ended = [text(child.stdout), text(child.stderr), once(child, 'exit')];
+  const [stdout, stderr, [code]] = await Promise.all([...ended, options.onStart?.(child)]);
   return { code, stdout, stderr };
 }
 
