@@ -27,7 +27,8 @@ export interface Survey {
   /** Absent where the copy has no rows that could be kept. */
   readonly saved: SavedSigns | undefined;
   readonly signs: Signs;
-  readonly appendOnly: boolean;
+  /** Whether the promise can be relied on. Ask once the snapshot is fixed, since a write can break it until then. */
+  isAppendOnly(): boolean;
   /** Believes neither a stamp nor a promise. */
   readonly isThorough: boolean;
   /** Whether rows were inserted through the gateway, which metadata can be slow to show. */
@@ -38,6 +39,9 @@ export interface Survey {
   /** Told why every part will be fetched again. */
   warn(why: string): void;
 }
+
+/** The longest that BigQuery keeps a row in the streaming buffer. */
+const BUFFERED_MS = 90 * 60_000;
 
 export function changedShards(listing: Listing, saved: SavedSigns | undefined): Changes {
   const changed = saved && differences(new Map(saved.parts), listing);
@@ -59,7 +63,7 @@ export async function changedPartitions(survey: Survey): Promise<Changes> {
   const old = new Map(saved.parts);
   const changed = differences(old, after);
   const isIngested = look.division && columnPath(look.division.column) === '_PARTITIONTIME';
-  const appendOnly = survey.appendOnly && !isIngested;
+  const appendOnly = survey.isAppendOnly() && !isIngested;
   // The list of partitions need not show buffered rows, so APPENDS finds where they belong.
   const mayBeBuffered = hasBuffer || saved.hadBuffer || survey.hasInserts || survey.isThorough;
   const span = { after: saved.snapshot, until: snapshot };
@@ -82,6 +86,9 @@ export async function changedPartitions(survey: Survey): Promise<Changes> {
     if (isGrown && appended.has(id)) grown.add(id);
   }
   if (!keptPromise) for (const id of saved.promised) changed.add(id);
+  // DML can change a row in the buffer, which then shows only in the table's own stamp or count.
+  if (!keptPromise && (tableStamp === undefined || tableStamp !== saved.tableStamp || surplus < 0))
+    for (const [id] of saved.buffered ?? []) changed.add(id);
   if (isIngested && mayBeBuffered) changed.add(NULLS);
   for (const id of after.keys()) {
     if (id < (expiredBefore ?? '') !== id < (saved.expiredBefore ?? '')) changed.add(id);
@@ -93,7 +100,24 @@ export async function changedPartitions(survey: Survey): Promise<Changes> {
   );
   const promisedAt = promised.length > 0 ? (saved.promisedAt ?? Date.now()) : undefined;
   const tableRows = total ?? (keptPromise ? expected : undefined);
-  return { listing: after, changed, grown, span, signs: { ...next, tableRows, promised, promisedAt } };
+  const buffered = hasBuffer ? stillBuffered(saved, before, appended, snapshot) : undefined;
+  return { listing: after, changed, grown, span, signs: { ...next, tableRows, promised, promisedAt, buffered } };
+}
+
+/** A part's streamed rows have left the buffer once its count has grown by as many. */
+function stillBuffered(
+  saved: SavedSigns,
+  listing: Listing,
+  appended: ReadonlyMap<string, number>,
+  snapshot: string,
+): SavedSigns['buffered'] {
+  const old = new Map(saved.parts);
+  const waiting = new Map(saved.buffered?.map(([id, rows, foundAt]) => [id, { rows, foundAt }]));
+  for (const [id, rows] of appended) waiting.set(id, { rows: rows + (waiting.get(id)?.rows ?? 0), foundAt: snapshot });
+  return [...waiting].flatMap(([id, { rows, foundAt }]) => {
+    const left = rows - Math.max(0, (listing.get(id)?.rows ?? 0) - (old.get(id)?.rows ?? 0));
+    return left > 0 && Date.parse(snapshot) - Date.parse(foundAt) < BUFFERED_MS ? [[id, left, foundAt] as const] : [];
+  });
 }
 
 /**
@@ -145,10 +169,7 @@ export function windowOf(look: Look, held: CopyRecord | undefined, changes: Chan
     return { from: undefined, isComplete: true, changed: parts, grown: [...grown], isWider: !held };
   }
   const isBefore = (a: string | undefined, b: string | undefined): boolean => compareKeys(division, a, b) < 0;
-  const filter = filterOf(look);
-  const ids = newestFirst(division, new Set([...listing.keys(), ...(changed ?? []), ...grown])).filter(
-    (id) => !isBefore(startOf(division, id), windowStart) && !excludes(filter, inParts(division, [id])),
-  );
+  const ids = newestFirst(division, wantedParts(look, [...listing.keys(), ...(changed ?? []), ...grown]));
   const taken: string[] = [];
   let [from, newBytes, allBytes] = [windowStart, 0, 0];
   for (const id of ids) {
@@ -174,11 +195,16 @@ export function windowOf(look: Look, held: CopyRecord | undefined, changes: Chan
   };
 }
 
-/** The condition that the copy's plan puts on its table. */
-function filterOf({ plan }: Look): Predicate {
+/** Those of the parts that lie within `keep`, and that the copy's own filter does not rule out. */
+export function wantedParts({ plan, division, windowStart }: Look, ids: readonly string[]): string[] {
   let read = plan.select;
   while ('input' in read.from) read = read.from.input;
-  return { kind: 'and', parts: conditionsOf(read.where) };
+  const filter: Predicate = { kind: 'and', parts: conditionsOf(read.where) };
+  return ids.filter(
+    (id) =>
+      !division ||
+      (compareKeys(division, startOf(division, id), windowStart) >= 0 && !excludes(filter, inParts(division, [id]))),
+  );
 }
 
 function differences(old: Listing, now: Listing): Set<string> {

@@ -370,6 +370,7 @@ export class Copy {
         store,
         onRows: (fetched) => (rows = before + fetched),
         makeRoom: () => this.#drop(),
+        mayBeAltered: () => this.touches.mayAlter,
         atSnapshot: (step) => this.touches.atSnapshot(step),
         commit: (update) => this.#commit({ ...record, ...update.facts }, update, looker.call.signal),
       }),
@@ -489,7 +490,7 @@ function writesToFetch(look: Look, held: CopyRecord | undefined, writes: readonl
   if (look.shards) return certain;
   const showsNothing = held?.table && look.table && stampOf(held.table) === stampOf(look.table);
   // APPENDS finds inserted rows.
-  return certain.filter(({ isInsert, startedAt }) => showsNothing && !isInsert && startedAt > held.asOf);
+  return certain.filter(({ isInsert, startedAt }) => showsNothing && !isInsert && startedAt > held.checkedAt);
 }
 
 function count(rows: number): string {

@@ -20,6 +20,8 @@ interface SavedJournal {
   readonly running: readonly Entry[];
   /** The keys of the copies that may lack a write. */
   readonly behind: readonly string[];
+  /** Those of them that lack nothing but added rows. */
+  readonly onlyGrown?: readonly string[];
 }
 
 /** For a write that has no time limit. BigQuery ends any job by then. */
@@ -45,7 +47,9 @@ export class Journal {
       .readNote<SavedJournal>('writes')
       .catch((): SavedJournal => ({ running: [], behind: everyKey }));
     for (const copy of this.#copies) {
-      if (saved?.behind.includes(copy.key)) await copy.touches.add({ ...unknownWrite('ended'), isInsert: true });
+      if (!saved?.behind.includes(copy.key)) continue;
+      const mayAlter = !saved.onlyGrown?.includes(copy.key);
+      await copy.touches.add({ ...unknownWrite('ended'), isInsert: true, mayAlter });
     }
     for (const entry of saved?.running ?? []) {
       const touched = this.#reachedBy(entry.places).map((copy) => [copy, unknownWrite('running')] as const);
@@ -109,10 +113,14 @@ export class Journal {
   }
 
   #save(): Promise<void> {
-    return this.#store.saveNote('writes', (): SavedJournal => ({
-      running: [...this.#running],
-      behind: this.#copies.filter(({ touches }) => touches.all.length > 0).map(({ key }) => key),
-    }));
+    return this.#store.saveNote('writes', (): SavedJournal => {
+      const behind = this.#copies.filter(({ touches }) => touches.all.length > 0);
+      return {
+        running: [...this.#running],
+        behind: behind.map(({ key }) => key),
+        onlyGrown: behind.filter(({ touches }) => !touches.mayAlter).map(({ key }) => key),
+      };
+    });
   }
 }
 

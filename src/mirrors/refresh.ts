@@ -5,7 +5,7 @@ import { GadwallError, hasCode } from '../errors.ts';
 import type { TableInfo } from '../plan/catalog.ts';
 import type { Field } from '../plan/field.ts';
 import { columnOf, type BaseSource, type Predicate, type Select } from '../plan/plan.ts';
-import { changedPartitions, changedShards, windowOf, type Allowance, type Changes } from './changes.ts';
+import { changedPartitions, changedShards, wantedParts, windowOf, type Allowance, type Changes } from './changes.ts';
 import { excludes } from './implies.ts';
 import { narrowed, requireTable, type Look, type Looker } from './look.ts';
 import { anyOf, compareKeys, inParts, inRange } from './parts.ts';
@@ -42,6 +42,8 @@ export interface Refresh extends Looker {
   readonly onRows: Staging['onRows'];
   /** Drops the copy's rows, which are about to be replaced. */
   readonly makeRoom: Staging['makeRoom'];
+  /** Whether a write through the gateway, which may still be running, can have changed rows that the copy holds. */
+  mayBeAltered(): boolean;
   /** Runs the step that fixes which state of the origin is read. */
   atSnapshot<T>(step: () => Promise<T>): Promise<T>;
   commit(update: Update): Promise<void>;
@@ -139,7 +141,7 @@ async function fetchParts(refresh: Refresh, table: TableInfo): Promise<void> {
 
   const commit = async (fetched?: Query): Promise<void> => {
     if (isAnew) return refresh.commit({ kind: 'replace', facts, fetched });
-    if (look.shards && fetched) await checkShardsStoodStill(look, signs, changed, held);
+    if (look.shards && fetched) await checkShardsStoodStill(look, signs, changed, held, from);
     const part = division && columnOf({ ...(look.plan.partField as Field), name: PART });
     const left = part && from !== held.from && !isWider ? inRange(part, { to: from }) : undefined;
     const removed = part && (changed.length > 0 || left) ? anyOf([inParts(division, changed, part), left]) : undefined;
@@ -159,7 +161,7 @@ async function findChanges(refresh: Refresh, table: TableInfo, signs: Signs): Pr
     saved,
     signs,
     hasInserts,
-    appendOnly: kind.settings.appendOnly ?? false,
+    isAppendOnly: () => kind.settings.appendOnly === true && !refresh.mayBeAltered(),
     isThorough: depth === 'thorough',
     takeSnapshot: () => refresh.atSnapshot(() => signs.now()),
     warn: (why) => refresh.services.logger.warn({ table: kind.name, why }, 'Every part of a table is fetched again'),
@@ -169,15 +171,18 @@ async function findChanges(refresh: Refresh, table: TableInfo, signs: Signs): Pr
 
 /** A wildcard table has no time travel. The shards that were kept must be as they were when the others were read. */
 async function checkShardsStoodStill(
-  { shards, windowStart }: Look,
+  look: Look,
   signs: Signs,
   fetched: readonly string[],
   held: CopyRecord,
+  from: string = '',
 ): Promise<void> {
+  const { shards, windowStart } = look;
   const now = await signs.shards(windowStart);
-  const moved = [...now.keys(), ...(shards?.keys() ?? [])].find(
-    (id) => id >= (held.from ?? '') && !fetched.includes(id) && now.get(id)?.stamp !== shards?.get(id)?.stamp,
+  const kept = wantedParts(look, [...now.keys(), ...(shards?.keys() ?? [])]).filter(
+    (id) => id >= (held.from ?? '') && id >= from && !fetched.includes(id),
   );
+  const moved = kept.find((id) => now.get(id)?.stamp !== shards?.get(id)?.stamp);
   if (moved !== undefined)
     throw new GadwallError('ABORTED', `The shard ${moved} changed while others were being read.`);
 }

@@ -57,6 +57,8 @@ export interface SavedSigns {
   /** The TIMESTAMP at which the rows were read. A wildcard table has no time travel, and so none. */
   readonly snapshot?: string;
   readonly hadBuffer?: boolean;
+  /** By part, the streamed rows that the list of partitions did not count yet, and when the last of them was found. */
+  readonly buffered?: readonly (readonly [id: string, rows: number, foundAt: string])[];
   /** The rows that the whole table had, or should have had, at the snapshot. */
   readonly tableRows?: number;
   /** Partitions before this id had expired. */

@@ -29,6 +29,8 @@ export interface Touch {
   /** The rows of the origin that it can change. Undefined for any. */
   readonly rows: Predicate | undefined;
   readonly isInsert: boolean;
+  /** Whether it can change rows that the origin already has, whatever `appendOnly` promises. */
+  readonly mayAlter: boolean;
   /** What it inserts, while that can still be added to the copy exactly once. */
   inserts?: RowSet;
   /** Set where it is known to have changed rows, whatever metadata says. */
@@ -57,6 +59,10 @@ export class Touches {
     return this.#all.some(({ state, rows }) => (state === 'running' || state === 'ended') && !excludes(where, rows));
   }
 
+  get mayAlter(): boolean {
+    return this.#all.some(({ mayAlter }) => mayAlter);
+  }
+
   async add(touch: Touch): Promise<void> {
     while (touch.inserts && this.#pause) await this.#pause;
     this.#all.push(touch);
@@ -74,7 +80,8 @@ export class Touches {
     for (const touch of [...ended, ...(applied ? [applied] : [])]) touch.inserts = undefined;
     const merged = new Set([...others, ...(ended.length > MAX_APART ? ended : [])]);
     this.#all = this.#all.filter((touch) => !merged.has(touch));
-    if (ended.length > MAX_APART) this.#all.push({ ...unknownWrite('ended'), isInsert: true });
+    const mayAlter = ended.some((touch) => touch.mayAlter);
+    if (ended.length > MAX_APART) this.#all.push({ ...unknownWrite('ended'), isInsert: true, mayAlter });
   }
 
   /** Call before a refresh asks its origin anything. Gives the writes that have ended. */
@@ -125,7 +132,7 @@ export class Touches {
 }
 
 export function unknownWrite(state: Touch['state']): Touch {
-  return { state, rows: undefined, isInsert: false, startedAt: Date.now() };
+  return { state, rows: undefined, isInsert: false, mayAlter: true, startedAt: Date.now() };
 }
 
 /** Whether a write to these places can change the rows of a stored table, or of a wildcard's shards. */
@@ -144,7 +151,7 @@ export function reaches(places: readonly Place[], { project, dataset, table }: R
 export function touchOf(change: RequestedChange, record: CopyRecord | undefined): Touch {
   const isJob = ['execute', 'load', 'copy', 'extract'].includes(change.kind);
   const isInsert = change.kind === 'insert' || change.kind === 'insertFrom';
-  const touch = { ...unknownWrite(isJob ? 'running' : 'unanswered'), isInsert };
+  const touch = { ...unknownWrite(isJob ? 'running' : 'unanswered'), isInsert, mayAlter: mayAlterRows(change) };
   if (!record?.table || !('ref' in change) || !('table' in change.ref)) return touch;
   const { division, table } = record;
   if (division?.kind === 'shards') {
@@ -178,6 +185,11 @@ export function touchOf(change: RequestedChange, record: CopyRecord | undefined)
     default:
       return touch;
   }
+}
+
+function mayAlterRows(change: RequestedChange): boolean {
+  if ('destination' in change && change.destination) return change.destination.writeDisposition.includes('TRUNCATE');
+  return ['upsert', 'update', 'delete', 'execute'].includes(change.kind);
 }
 
 /** The range of the part key in which the rows lie. */

@@ -72,6 +72,24 @@ describe('a partitioned table', () => {
     expect(await refresh()).toBe(0);
   });
 
+  test.each([
+    ['updated', [{ ...event(41, 7), amount: '99' }]],
+    ['deleted', []],
+  ])('shows that a late row was %s while it was still buffered', async (_, left) => {
+    const { table, refresh } = await mirrored(undefined, {}, { streamedRows: 'hidden' });
+    table.stream([event(41, 7)]);
+    await refresh();
+    // DML can change rows from Storage Write in the buffer, where neither APPENDS nor the list of partitions shows it.
+    const { settled } = table;
+    table.buffer = undefined;
+    table.commit(settled, {});
+    table.appendSkewMs = -DAY_MS;
+    if (left.length > 0) table.stream(left);
+    table.appendSkewMs = 0;
+    table.stream([event(42, 0)]);
+    expect(await refresh()).toBeLessThan(350);
+  });
+
   test('loses a partition when it expires, though metadata still counts it', async () => {
     const timePartitioning = { type: 'DAY', field: 'at', expirationMs: String(10 * DAY_MS) };
     const { double, gateway, refresh } = await mirrored(dailyEvents({ timePartitioning }));
@@ -223,6 +241,18 @@ describe.each([
     await outside('UPDATE data.events SET amount = 99 WHERE id = 30');
     await refresh();
   });
+
+  test.each([
+    `updateRows(table: "${EVENTS}", where: { column: "id", eq: 1 }, set: { amount: 99 }) { affectedRows }`,
+    'execute(project: "test-project", sql: "UPDATE data.events SET amount = 99 WHERE id = 1") { state }',
+  ])("sees the gateway's own update to a part that also grew: %s", async (update) => {
+    const { table, gateway, refresh } = await mirrored(spec, { appendOnly: true });
+    table.append([event(41, 0)]);
+    await gateway.data(`mutation { ${update} }`);
+    await refresh();
+    await gateway.insert([event(42, 0)], EVENTS);
+    expect(await refresh()).toBeLessThan(90);
+  });
 });
 
 describe('a wildcard table', () => {
@@ -253,6 +283,16 @@ describe('a wildcard table', () => {
     const gateway = await (await upstream(shards)).start({ mirrors: [{ table: SHARDS, where }] });
     expect(await gateway.until('FRESH', SHARDS)).toMatchObject({ rowCount: 2 });
     await expectMirrored(gateway, { table: SHARDS, where });
+  });
+
+  test('is not held up by streaming to a shard that its filter leaves out', async () => {
+    const site = await upstream({ ...shards, [`events_intraday_${suffix(0)}`]: shard(0) });
+    site.double.table(`data.events_intraday_${suffix(0)}`).stream([event(20, 0)]);
+    const where = { column: '_TABLE_SUFFIX', lt: 'intraday' };
+    const gateway = await site.start({ mirrors: [{ table: SHARDS, where }] });
+    await gateway.catchUp(SHARDS);
+    site.double.table(`data.events_${suffix(2)}`).append([event(21, 2)]);
+    expect(await refreshCost(site, gateway, { table: SHARDS, where })).toBe(200);
   });
 });
 

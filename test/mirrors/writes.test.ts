@@ -8,6 +8,7 @@ import {
   eventFields,
   EVENTS,
   eventually,
+  MIB,
   serve,
   since,
   SOURCE,
@@ -81,6 +82,20 @@ test('a deletion or an update leaves the mirror serving the rows that it did not
     `mutation { updateRows(table: "${EVENTS}", where: ${where}, set: { tenant: "globex" }) { affectedRows } }`,
   );
   expect(await served(since(2), tenant('globex'))).toEqual([true, false]);
+});
+
+test('an update that no metadata shows yet is fetched all the same, with only its own partitions', async () => {
+  const { gateway, table, double } = await mirrored();
+  const [{ lastModifiedTime }, writtenAt] = [table, table.writtenAt(daysAgo(0).slice(0, 10).replaceAll('-', ''))];
+  const where = `{ column: "at", eq: "${daysAgo(3)}" }`;
+  await gateway.data(
+    `mutation { updateRows(table: "${EVENTS}", where: ${where}, set: { amount: 99 }) { affectedRows } }`,
+  );
+  Object.assign(table, { lastModifiedTime, writtenAt: () => writtenAt });
+  double.log.clear();
+  await gateway.catchUp(EVENTS);
+  expect(Math.round((double.log.billedBytes + double.log.storageBytes) / MIB)).toBe(100);
+  expect(await isMirrored(gateway)).toBe(true);
 });
 
 test('a write that is refused, or that matches no row, changes nothing', async () => {
