@@ -19,7 +19,11 @@ function expected(reply, url) {
 test.each(having('graphql'))('the operations of %s give the replies shown, in order', async (page) => {
   const gateway = await startGateway({
     projects: { local: { engine: 'duckdb', demo: true } },
-    expose: [{ project: 'local' }],
+    // The recipes go on to query the SELECTs that they expose.
+    expose: [
+      { project: 'local' },
+      ...(page === 'docs/recipes.md' ? blocksOf(page, 'yaml').flatMap((text) => parse(text).expose ?? []) : []),
+    ],
   });
   onTestFinished(gateway.stop);
   for (const { query, reply } of examplesOf(page)) {

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, afterEach, beforeAll, beforeEach, expect, test } from 'vitest';
+import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import { describeWithBrowser, openPage } from '../support/browser.ts';
 import { startDashboard } from './support/dashboard.ts';
 import { INSTALL_TIMEOUT } from './support/npm.ts';
@@ -45,7 +45,7 @@ describeWithBrowser('the dashboard', () => {
       .browser()
       .newPage({ viewport: { width: 1280, height: 940 } });
     page.on('pageerror', (error) => crashes.push(error));
-    await page.goto(dashboard.url);
+    await page.goto(`${dashboard.url}?page=orders`);
   });
   afterEach(async () => {
     await page.close();
@@ -251,14 +251,134 @@ describeWithBrowser('the dashboard', () => {
     await eventually(() => page.getByRole('alert').count()).toBe(0);
   });
 
-  test.runIf(process.env.SCREENSHOTS)('is saved as a picture', async () => {
-    await press('Export');
-    await upload(
-      'targets.csv',
-      'country,month,target\nDE,2026-01-01,190000.5\nJP,2026-01-01,95000\nUS,2026-01-01,280000\n',
+  describe("a store's analytics", () => {
+    const money = (value) => Number(value).toLocaleString('en-US', { style: 'currency', currency: 'USD' });
+    const percent = (fraction) => `${(fraction * 100).toFixed(1)}%`;
+    const texts = (name, selector) => card(name).locator(selector).allTextContents();
+    const live = () => card('All events, live').locator('.figure').textContent();
+    const eventsOf = async (tenant) =>
+      grouped((await sql(`SELECT count(*) AS n FROM web.events WHERE tenant = '${tenant}'`))[0].n);
+    /** Steps through a chart's first bars with the keyboard. */
+    const tooltipsOf = async (name, count) => {
+      await card(name).locator('[role=application]').focus();
+      const tooltips = [];
+      for (let i = 0; i < count; i++) {
+        const read = () => texts(name, '.recharts-tooltip-label, .recharts-tooltip-item-value');
+        await expect
+          .poll(async () => (await read())[0], { timeout: 30_000 })
+          .toSatisfy((label) => label && label !== tooltips.at(-1)?.[0]);
+        tooltips.push(await read());
+        await page.keyboard.press('ArrowRight');
+      }
+      return tooltips;
+    };
+
+    beforeEach(async () => {
+      await page.getByRole('link', { name: 'Store analytics' }).click();
+    });
+
+    test.each([
+      ['alder', 28],
+      ['tern', 7],
+    ])(
+      'shows what SQL finds for %s over %i days, in every panel',
+      async (tenant, days) => {
+        await choose('Period', String(days));
+        await choose('Tenant', tenant);
+        const start = `DATE '2026-01-01' - ${days}`;
+        const between = (from, to) =>
+          `(FROM web.events WHERE tenant = '${tenant}' AND occurred_at >= ${from} AND occurred_at < ${to})`;
+        const events = between(start, `'2026-01-01'`);
+
+        const totalsOf = async (rows) =>
+          (
+            await sql(`SELECT count(DISTINCT user_id) AS "Users", count(amount) AS "Purchases", sum(amount) AS "Revenue",
+          avg(amount) AS "Average purchase" FROM ${rows}`)
+          )[0];
+        const [now, before] = [await totalsOf(events), await totalsOf(between(`${start} - ${days}`, start))];
+        for (const [name, format] of Object.entries({
+          Users: grouped,
+          Purchases: grouped,
+          Revenue: money,
+          'Average purchase': money,
+        })) {
+          const growth = now[name] / before[name] - 1;
+          await eventually(() => texts(name, 'p')).toEqual([
+            format(now[name]),
+            `${growth > 0 ? '+' : ''}${percent(growth)} on the ${days} days before`,
+          ]);
+        }
+
+        const countries = await sql(
+          `SELECT country, count(DISTINCT user_id) AS users FROM ${events} GROUP BY 1 ORDER BY 2 DESC, 1`,
+        );
+        const names = new Intl.DisplayNames('en-US', { type: 'region' });
+        await eventually(() => texts('Users by country', 'li')).toEqual(
+          [
+            ...countries.slice(0, 5).map(({ country, users }) => [names.of(country), users]),
+            ['All the rest', countries.slice(5).reduce((sum, { users }) => sum + Number(users), 0)],
+          ].map(([name, users]) => `${name}${grouped(users)}${percent(users / now.Users)}`),
+        );
+
+        const tiers =
+          await sql(`SELECT tier, sum(amount) AS revenue FROM ${events} LEFT JOIN web.users u ON u.id = user_id AND u.tenant = '${tenant}'
+        WHERE name = 'purchase' GROUP BY 1 ORDER BY 2 DESC`);
+        await eventually(() => texts('Revenue by tier', 'li')).toEqual([
+          ...tiers.map(({ tier, revenue }) => `${tier}${money(revenue)}${percent(revenue / now.Revenue)}`),
+          `Total${money(now.Revenue)}`,
+        ]);
+
+        const cells =
+          await sql(`SELECT strftime(DATE '2025-06-01' + d::INT, '%a') || ' ' || h || ':00, visits: ' || count(name) AS title
+        FROM range(7) _(d) CROSS JOIN range(24) __(h)
+        LEFT JOIN ${events} ON name = 'visit' AND dayofweek(occurred_at) = d AND hour(occurred_at) = h GROUP BY d, h ORDER BY d, h`);
+        await eventually(() =>
+          page.locator('.heatmap div').evaluateAll((all) => all.map(({ title }) => title)),
+        ).toEqual(cells.map(({ title }) => title));
+
+        const active =
+          await sql(`SELECT strftime(day, '%b %-d') AS name, count(DISTINCT user_id) FILTER (occurred_at::DATE = day) AS daily,
+        count(DISTINCT user_id) AS weekly FROM (SELECT ${start} + n::INT AS day FROM range(${days}) _(n))
+        JOIN web.events ON tenant = '${tenant}' AND occurred_at::DATE BETWEEN day - 6 AND day GROUP BY day ORDER BY day LIMIT 7`);
+        expect(await tooltipsOf('Active users', 7)).toEqual(
+          active.map(({ name, daily, weekly }) => [name, weekly, daily]),
+        );
+
+        const bins =
+          await sql(`SELECT 'From $' || edge AS name, count(amount) AS purchases FROM range(0, 60, 10) _(edge)
+        LEFT JOIN ${events} ON amount >= edge AND amount < edge + 10 GROUP BY edge ORDER BY edge`);
+        expect(await tooltipsOf('Purchases by amount', 6)).toEqual(bins.map(Object.values));
+        expect(await page.getByRole('alert').count()).toBe(0);
+      },
+      60_000,
     );
-    await Promise.all([card('Export').getByRole('link').waitFor(), card('Upload').getByRole('table').waitFor()]);
-    await page.screenshot({ path: join(process.env.SCREENSHOTS, 'dashboard.png'), fullPage: true });
+
+    test.runIf(process.env.SCREENSHOTS)('is saved as a picture', async () => {
+      await eventually(live).toBe(await eventsOf('alder'));
+      await eventually(() => page.locator('[aria-busy=true]').count()).toBe(0);
+      await page
+        .locator('main')
+        .screenshot({ path: join(process.env.SCREENSHOTS, 'dashboard.png'), animations: 'disabled' });
+    });
+
+    test("counts a new event at once, as the tenant's own, also after the gateway has restarted", async () => {
+      const [kestrel, alder] = [await eventsOf('kestrel'), await eventsOf('alder')];
+      await choose('Tenant', 'kestrel');
+      await eventually(live).toBe(kestrel);
+      await dashboard.gateway.stop();
+      await page.getByText('The gateway cannot be reached').waitFor().finally(dashboard.restart);
+      await eventually(() => page.getByRole('alert').count()).toBe(0);
+      await press('Add a visit');
+      await eventually(live).toBe(grouped(Number(kestrel.replace(',', '')) + 1));
+      await choose('Tenant', 'alder');
+      await eventually(live).toBe(alder);
+    }, 60_000);
+
+    test('fits a phone', async () => {
+      await page.setViewportSize({ width: 375, height: 700 });
+      await page.getByText('All the rest').waitFor();
+      await eventually(() => page.evaluate('document.documentElement.scrollWidth')).toBe(375);
+    });
   });
 
   test('shows integers past 2^53 exactly', async () => {
@@ -266,11 +386,12 @@ describeWithBrowser('the dashboard', () => {
     await dashboard.gateway
       .data(`mutation { insert_shop_orders(rows: [{ id: "${big}", customer_id: 1, status: "paid", country: "NZ",
       amount: "9999999999.99", quantity: "${big}", created_at: "2026-01-01" }]) { affectedRows } }`);
+    const [{ name }] = await sql('SELECT name FROM shop.customers WHERE id = 1');
     await page.reload();
     await choose('Country', 'NZ');
     await eventually(figures).toEqual(['$9,999,999,999.99', '$0.00', '1', '9,007,199,254,740,993', '1']);
     await eventually(() => cellsOf('Latest orders')).toEqual([
-      [big, '2026-01-01 00:00', 'Customer 1', 'NZ', 'paid', '9,007,199,254,740,993', '$9,999,999,999.99'],
+      [big, '2026-01-01 00:00', name, 'NZ', 'paid', '9,007,199,254,740,993', '$9,999,999,999.99'],
     ]);
   });
 });

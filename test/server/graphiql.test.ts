@@ -9,7 +9,7 @@ import { bigQueryTarget, column } from '../support/targets.ts';
 
 const ON_THE_DEMO = {
   Browse: 'local.shop.customers',
-  Typed: '"name": "Customer ',
+  Typed: '"name": "Rowan Cove College"',
   Aggregate: '"key": { "status": "paid" }',
   Scan: '"status": "paid"',
   Stream: '"last": true',

@@ -4,10 +4,12 @@ import type { ShopOrdersFilter } from './gql/graphql.ts';
 /** What the filter bar holds. An empty string is no condition. */
 export type Choices = Record<'status' | 'country' | 'from' | 'to', string>;
 
-/** Keeps the choices in the page's address, so that they outlast a reload and can be shared. */
-export function useChoices(): [Choices, (choices: Choices) => void] {
-  const [choices, setChoices] = useState(choicesInAddress);
-  function choose(next: Choices): void {
+/** Keeps choices in the page's address, so that they outlast a reload and can be shared. */
+export function useAddress<T extends Record<string, string>>(
+  read: (params: URLSearchParams) => T,
+): [T, (choices: T) => void] {
+  const [choices, setChoices] = useState(() => read(new URLSearchParams(location.search)));
+  function choose(next: T): void {
     const url = new URL(location.href);
     for (const [name, value] of Object.entries(next)) {
       if (value) url.searchParams.set(name, value);
@@ -19,8 +21,7 @@ export function useChoices(): [Choices, (choices: Choices) => void] {
   return [choices, choose];
 }
 
-function choicesInAddress(): Choices {
-  const params = new URLSearchParams(location.search);
+export function choicesIn(params: URLSearchParams): Choices {
   const text = (name: keyof Choices): string => params.get(name) ?? '';
   // A date field shows nothing for text that is no date, so such text must not filter either.
   const date = (name: keyof Choices): string =>

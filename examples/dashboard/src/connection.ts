@@ -7,6 +7,8 @@ const SLOW_MS = 4000;
 const LOST_MS = 90_000;
 const FIRST_RETRY_MS = 500;
 const LONGEST_RETRY_MS = 5000;
+const NORMAL_CLOSURE = 1000;
+const SOCKET = Symbol();
 
 /** What keeps each waiting request from its answer. */
 const troubles = new Map<symbol, Trouble>();
@@ -29,11 +31,11 @@ export function useTrouble(): Trouble | undefined {
 
 /** `fetch` for urql. It sends a query again until the gateway answers, or until the page no longer needs the answer. */
 export async function patientFetch(url: RequestInfo | URL, init: RequestInit = {}): Promise<Response> {
-  // The page's one mutation is an upload, which may have taken effect even if its answer was lost.
-  if (init.body instanceof FormData) {
+  // A mutation may have taken effect even if its answer was lost.
+  if (isMutation(init.body)) {
     const response = await answerTo(url, init);
     if (response) return response;
-    throw new Error('The gateway cannot be reached. Choose the file again when it is back.');
+    throw new Error('The gateway cannot be reached. Try again when it is back.');
   }
   const request = Symbol();
   try {
@@ -50,6 +52,18 @@ export async function patientFetch(url: RequestInfo | URL, init: RequestInit = {
   } finally {
     report(request, undefined);
   }
+}
+
+function isMutation(body: RequestInit['body']): boolean {
+  return body instanceof FormData || (typeof body === 'string' && JSON.parse(body).query.startsWith('mutation'));
+}
+
+/** Listeners for graphql-ws, which report a socket that has broken until one connects again. */
+export function watchSocket(): { connected(): void; closed(event: unknown): void } {
+  return {
+    connected: () => report(SOCKET, undefined),
+    closed: (event) => report(SOCKET, (event as CloseEvent).code === NORMAL_CLOSURE ? undefined : 'unreachable'),
+  };
 }
 
 /** Undefined where no whole answer came, or a proxy answered in the gateway's place, or the gateway is stopping. */

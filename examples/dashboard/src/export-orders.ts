@@ -1,6 +1,7 @@
 import { print, type GraphQLFormattedError } from 'graphql';
 import { createClient } from 'graphql-ws';
 import { CombinedError } from 'urql';
+import { credentialOf, SOCKET_URL } from './client.ts';
 import type { OrderStreamSubscription, ShopOrdersFilter } from './gql/graphql.ts';
 import { graphql } from './gql/index.ts';
 
@@ -26,7 +27,8 @@ const ORDER_STREAM = graphql(`
 
 // A retry would start again from the first row.
 const streams = createClient({
-  url: `${location.origin.replace('http', 'ws')}/graphql`,
+  url: SOCKET_URL,
+  connectionParams: credentialOf('staff'),
   retryAttempts: 0,
   connectionAckWaitTimeout: 10_000,
 });

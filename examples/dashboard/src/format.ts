@@ -9,6 +9,13 @@ const DOLLARS = { style: 'currency', currency: 'USD' } as const;
 export const whole = formatter({});
 export const money = formatter({ ...DOLLARS, maximumFractionDigits: 9 });
 export const roughMoney = formatter({ ...DOLLARS, notation: 'compact', maximumSignificantDigits: 3 });
+export const cents = formatter(DOLLARS);
+export const percent = formatter({ style: 'percent', minimumFractionDigits: 1 });
+export const change = formatter({ style: 'percent', minimumFractionDigits: 1, signDisplay: 'exceptZero' });
+
+export function day(timestamp: string): string {
+  return new Date(timestamp).toLocaleDateString('en-US', { month: 'short', day: 'numeric', timeZone: 'UTC' });
+}
 
 export function month(timestamp: string): string {
   return new Date(timestamp).toLocaleDateString('en-US', { month: 'short', year: 'numeric', timeZone: 'UTC' });

@@ -4,7 +4,7 @@ import type { EmbeddedProjectConfig } from '../../config/embedded.ts';
 import type { Engine } from '../../duckdb/engine.ts';
 import { isSchemaChange } from '../../duckdb/errors.ts';
 import type { Connector } from '../connector.ts';
-import { generateShop } from './demo.ts';
+import { generateDemo } from './demo.ts';
 import { EmbeddedJobs } from './jobs/runner.ts';
 import { serveFiles } from './served-files.ts';
 import type { Snapshots } from '../../duckdb/reader/snapshots.ts';
@@ -38,7 +38,7 @@ export async function createEmbeddedConnector({
   const database = await openStore(engine, settings.dataDir, id);
   const useOf = (ref: TableRef): TableUse => tableUse(settings, ref);
   await serveFiles(engine, database, id, config.files, (warning) => logger?.warn({ project: id }, warning), useOf);
-  if (config.demo) await generateShop(database, id);
+  if (config.demo) await generateDemo(database, id);
 
   const workspace = new WritableProject({
     project: id,

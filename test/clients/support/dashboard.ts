@@ -1,19 +1,29 @@
-import { rmSync } from 'node:fs';
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { vi } from 'vitest';
+import { parse } from 'yaml';
+import { apiKey } from '../../auth/support.ts';
 import { CHECKOUT, serveCommand } from '../../support/command.ts';
 import { temporaryDirectory } from '../../support/gateway.ts';
 import { install, run } from './npm.ts';
 
 const root = join(CHECKOUT, 'examples/dashboard');
 
-/** Builds the example, and serves it through its own Vite proxy in front of `gadwall serve --demo`. */
+/** Builds the example, and serves it through its own Vite proxy in front of a gateway with its own settings. */
 export async function startDashboard() {
   await install(root);
   await run('npm run build', root, { NODE_ENV: 'production' });
   const { preview } = await import(join(root, 'node_modules/vite/dist/node/index.js'));
   const cwd = temporaryDirectory();
-  let gateway = await serveCommand(['--demo'], { cwd });
+  const settings = parse(readFileSync(join(root, 'gadwall.yaml'), 'utf8'));
+  // The tests check the app's figures with SQL, which none of its roles may use.
+  settings.auth.apiKeys.push(apiKey('root', 'admin'));
+  writeFileSync(join(cwd, 'gadwall.yaml'), JSON.stringify(settings));
+  const serve = async (...args) => {
+    const served = await serveCommand(args, { cwd });
+    return { ...served, ...served.withHeaders({ authorization: 'Bearer root' }) };
+  };
+  let gateway = await serve();
   vi.stubEnv('GADWALL_URL', gateway.url);
   const server = await preview({ root, logLevel: 'silent', preview: { host: '127.0.0.1', port: 0 } });
   const stop = async () => {
@@ -23,7 +33,7 @@ export async function startDashboard() {
   };
   /** Starts the gateway again, where the proxy expects it, after a test has stopped it. */
   const restart = async () => {
-    gateway = await serveCommand(['--demo', '--port', new URL(gateway.url).port], { cwd });
+    gateway = await serve('--port', new URL(gateway.url).port);
   };
   return {
     url: server.resolvedUrls.local[0],

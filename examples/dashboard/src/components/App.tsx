@@ -1,37 +1,20 @@
 import type { ReactNode } from 'react';
-import { filterOf, useChoices } from '../choices.ts';
-import { Connection } from './Connection.tsx';
-import { Export } from './Export.tsx';
-import { Filters } from './Filters.tsx';
-import { Headlines } from './Headlines.tsx';
-import { Orders } from './Orders.tsx';
-import { SalesChart } from './SalesChart.tsx';
-import { Upload } from './Upload.tsx';
+import { Analytics } from '../analytics/Analytics.tsx';
+import { Shop } from './Shop.tsx';
 
 export function App(): ReactNode {
-  const [choices, setChoices] = useChoices();
-  const where = filterOf(choices);
-  // A cursor or an export belongs to one filter, so a new filter starts those components afresh.
-  const filterKey = JSON.stringify(where);
+  const isShop = new URLSearchParams(location.search).get('page') === 'orders';
   return (
     <main>
-      <header>
-        <div>
-          <h1>Shop orders</h1>
-          <p className="quiet">Gadwall's demo data. Times are in UTC.</p>
-        </div>
-        <Filters choices={choices} onChange={setChoices} />
-      </header>
-      <Connection />
-      <Headlines where={where} />
-      <SalesChart where={where} />
-      <div className="columns">
-        <Orders key={filterKey} where={where} />
-        <aside>
-          <Export key={filterKey} where={where} />
-          <Upload />
-        </aside>
-      </div>
+      <nav>
+        <a href="?" aria-current={!isShop}>
+          Store analytics
+        </a>
+        <a href="?page=orders" aria-current={isShop}>
+          Shop orders
+        </a>
+      </nav>
+      {isShop ? <Shop /> : <Analytics />}
     </main>
   );
 }
