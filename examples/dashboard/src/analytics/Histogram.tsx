@@ -31,7 +31,7 @@ export function Histogram({ where }: { where: WebEventsFilter }): ReactNode {
       <Problem error={error} />
       <BarChart responsive width="100%" height={190} data={bins ?? []} barCategoryGap={1}>
         <CartesianGrid vertical={false} stroke="#e6ebed" />
-        <XAxis dataKey="name" tickLine={false} axisLine={false} minTickGap={16} />
+        <XAxis dataKey="name" tickLine={false} axisLine={false} minTickGap={16} interval="equidistantPreserveStart" />
         <YAxis width={36} tickLine={false} axisLine={false} allowDecimals={false} />
         <Tooltip
           cursor={{ fill: '#eef3f4' }}
