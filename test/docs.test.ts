@@ -16,14 +16,14 @@ function expected(reply, url) {
   );
 }
 
+/** The recipes go on to query and grant the SELECTs that they expose. */
+const selectsOf = (page) =>
+  page === 'docs/recipes.md' ? blocksOf(page, 'yaml').flatMap((text) => parse(text).expose ?? []) : [];
+
 test.each(having('graphql'))('the operations of %s give the replies shown, in order', async (page) => {
   const gateway = await startGateway({
     projects: { local: { engine: 'duckdb', demo: true } },
-    // The recipes go on to query the SELECTs that they expose.
-    expose: [
-      { project: 'local' },
-      ...(page === 'docs/recipes.md' ? blocksOf(page, 'yaml').flatMap((text) => parse(text).expose ?? []) : []),
-    ],
+    expose: [{ project: 'local' }, ...selectsOf(page)],
   });
   onTestFinished(gateway.stop);
   for (const { query, reply } of examplesOf(page)) {
@@ -46,7 +46,10 @@ test.each(having('yaml'))('the settings of %s are valid', (page) => {
     const settings = parse(
       text.replaceAll(/\$\{\w*(?:URL)\}/g, 'redis://127.0.0.1').replaceAll(/\$\{\w+\}|<hex>/g, 'a'.repeat(64)),
     );
-    expect(() => parseConfig({ projects, roles: { tenant: {} }, ...settings }), text).not.toThrow();
+    expect(
+      () => parseConfig({ projects, roles: { tenant: {} }, expose: selectsOf(page), ...settings }),
+      text,
+    ).not.toThrow();
   }
 });
 
