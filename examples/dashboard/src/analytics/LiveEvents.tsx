@@ -1,10 +1,12 @@
-import type { ReactNode } from 'react';
+import { useEffect, type ReactNode } from 'react';
 import { useMutation, useSubscription } from 'urql';
 import { Card } from '../components/Card.tsx';
 import { Problem } from '../components/Problem.tsx';
 import { useTrouble } from '../connection.ts';
 import { whole } from '../format.ts';
 import { graphql } from '../gql/index.ts';
+
+const RETRY_MS = 2000;
 
 const LIVE_EVENTS = graphql(`
   subscription LiveEvents {
@@ -26,7 +28,12 @@ const ADD_VISIT = graphql(`
 `);
 
 export function LiveEvents({ tenant }: { tenant: string }): ReactNode {
-  const [{ data, error }] = useSubscription({ query: LIVE_EVENTS });
+  const [{ data, error }, subscribe] = useSubscription({ query: LIVE_EVENTS });
+  // An error ends a subscription, and a gateway that is stopping sends one.
+  useEffect(() => {
+    const timer = error && setTimeout(() => subscribe(), RETRY_MS);
+    return () => clearTimeout(timer);
+  }, [error, subscribe]);
   const [added, addVisit] = useMutation(ADD_VISIT);
   const trouble = useTrouble();
   const count = data?.live?.nodes[0]?.count;
