@@ -9,7 +9,7 @@ import { bigQueryTarget, column } from '../support/targets.ts';
 
 const ON_THE_DEMO = {
   Browse: 'local.shop.customers',
-  Typed: '"name": "Rowan Cove College"',
+  Typed: '"name": "Holly Point Studio"',
   Aggregate: '"key": { "status": "paid" }',
   Scan: '"status": "paid"',
   Stream: '"last": true',
