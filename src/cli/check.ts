@@ -6,7 +6,7 @@ import type { RedisConfig } from '../config/redis.ts';
 import type { CheckResult, Connector } from '../connectors/connector.ts';
 import { GadwallError } from '../errors.ts';
 import { kindsOf } from '../mirrors/index.ts';
-import { checkExposedNames } from '../schema/tables/index.ts';
+import { Api } from '../schema/tables/index.ts';
 import { checkListenHost } from '../server/origin-guard.ts';
 import { checkLive, liveTargetOf } from './check-live.ts';
 import { checkTables } from './check-tables.ts';
@@ -18,7 +18,8 @@ export async function check(flags: ServeFlags & { readonly live?: string }): Pro
   const config = parseConfig(await settingsOf([], flags));
   checkSignIn(config);
   checkListenHost(config);
-  checkExposedNames(config.expose);
+  // Refuses a table's name that a built-in field has.
+  void new Api(config);
   // Refuses a mirror or rollup of a project that cannot have one.
   kindsOf(config);
   const live = flags.live === undefined ? undefined : liveTargetOf(config, flags.live);

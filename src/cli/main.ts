@@ -51,6 +51,7 @@ withLocalData(commandWithConfig('init', 'write a gadwall.yaml for these projects
 withLocalData(commandWithConfig('schema', 'print the GraphQL schema'))
   .option('--role <role>', 'the schema that this role sees (default: admin)')
   .option('--client <name>', 'print cache keys and scalar types for apollo, urql or relay instead')
+  .option('--declarations', "with --client, print that module's TypeScript declarations instead")
   .action(async (files: string[], flags: ServeFlags) => (await import('./schema.ts')).schema(files, flags));
 
 commandWithConfig('check', 'test the configuration against the tables, and the credentials and permissions')

@@ -36,6 +36,7 @@ test('--client prints a module that takes two objects for one by their whole key
   expect(keys.ShopOrders({})).not.toBe(keys.ShopOrders({}));
   expect(keys.ShopOrdersGroup({ id: '7' })).not.toBe(keys.ShopOrdersGroup({ id: '7' }));
   expect(keys.ShopOrdersConnection({})).toBeNull();
+  expect((await schemaCommand('--client', 'urql', '--declarations')).stdout).toContain('export declare const keys:');
   expect(scalars.Int64).toEqual({ input: 'string | number', output: 'string' });
 }, 60_000);
 

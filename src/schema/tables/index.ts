@@ -182,11 +182,6 @@ export class RoleSchema {
   }
 }
 
-export function checkExposedNames(expose: Config['expose']): void {
-  const fields = namesIn(rootFieldsIn(catalogSchema()));
-  for (const { name } of expose) if (name) checkGivenName(name, { fields, types: [] });
-}
-
 /** The root fields that a document's operations name, whatever their directives. None where it does not parse. */
 export function rootFieldsOf(query: string): string[] {
   let document: DocumentNode;
