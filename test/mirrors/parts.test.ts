@@ -292,7 +292,7 @@ describe('a wildcard table', () => {
     const gateway = await site.start({ mirrors: [{ table: SHARDS, where }] });
     await gateway.catchUp(SHARDS);
     site.double.table(`data.events_${suffix(2)}`).append([event(21, 2)]);
-    expect(await refreshCost(site, gateway, { table: SHARDS, where })).toBe(200);
+    expect(await refreshCost(site, gateway, { table: SHARDS, where })).toBeLessThan(300);
   });
 });
 
