@@ -50,6 +50,10 @@ function usesOf(
       const names = from.columns.map(({ field }) => field.name);
       return [...usesOf(from.input, besides(...names), [], names), ...joinedUses];
     }
+    case 'derived': {
+      const names = from.columns.map(({ output }) => output.name);
+      return [...usesOf(from.input, [...besides(...names), ...taken]), ...joinedUses];
+    }
     case 'aggregate':
       return [...usesOf(from.input, [...aggregatePaths(from), ...links]), ...joinedUses];
     case 'project':
@@ -100,6 +104,7 @@ function sqlOf(source: Source): string[] {
       return [source.sql];
     case 'computed':
       return source.columns.map(({ sql }) => sql);
+    case 'derived':
     case 'aggregate':
     case 'project':
     case 'join':

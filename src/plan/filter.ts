@@ -60,6 +60,7 @@ export interface ValueInput {
 /** The API's `Order`. */
 export interface Order {
   readonly column: string;
+  readonly type?: Maybe<JsonType>;
   readonly direction?: Maybe<'ASC' | 'DESC'>;
   readonly nulls?: Maybe<'FIRST' | 'LAST'>;
 }
@@ -216,7 +217,7 @@ export function bindValue(
 }
 
 /** The path to a JSON column and the rest of the way inside it, or else the whole path. */
-function splitAtJson(path: string, columns: Columns): [stored: string, inJson?: string] {
+export function splitAtJson(path: string, columns: Columns): [stored: string, inJson?: string] {
   for (
     let dot = path.indexOf('.');
     dot > 0 && dot < 1024 && !findField(columns.fields, path);
@@ -257,9 +258,20 @@ function columnAt(fieldPath: readonly Field[], path: string): Column {
   return { fieldPath, type: fieldPath[fieldPath.length - 1] as Field };
 }
 
-export function bindOrder(orders: readonly Order[], columns: Columns): SortKey[] {
+/** Paths can go on into JSON only with `derive`, which makes a column of such a value. */
+export function bindOrder(
+  orders: readonly Order[],
+  columns: Columns,
+  derive?: (value: Expression) => Column,
+): SortKey[] {
   return orders.map((order) => {
-    const column = bindColumn(order.column, columns);
+    if (order.type && !derive)
+      throw badInput(
+        `The order by ${quoted(order.column)} takes no type here.`,
+        'Only a path into JSON in a scan does.',
+      );
+    const value = derive ? bindValue(order, columns) : bindColumn(order.column, columns);
+    const column = (isColumn(value) ? value : derive?.(value)) as Column;
     if (!isOrdered(column.type)) {
       const hint = column.type.mode === 'REPEATED' ? undefined : hintFor(column.type);
       throw badInput(`Rows cannot be ordered by ${columnPath(column)}, which is ${typeName(column.type)}.`, hint);

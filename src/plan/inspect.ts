@@ -26,6 +26,8 @@ export function sourceFields(source: Source): readonly Field[] {
       return source.fields;
     case 'computed':
       return [...sourceFields(source.input.from), ...source.columns.map(({ field }) => field)];
+    case 'derived':
+      return [...sourceFields(source.input.from), ...source.columns.map(({ output }) => output)];
     case 'aggregate':
       return [...source.keys, ...source.measures].map(({ output }) => output);
     case 'project':
@@ -62,7 +64,8 @@ export function measuresOf(plan: Plan): Measure[] {
 
 /** Columns that tell the source's rows apart, if any do. An aggregate with no keys has one row, and needs none. */
 export function sourceKey(source: Source): Column[] | undefined {
-  if (source.kind === 'computed' || source.kind === 'join') return sourceKey(source.input.from);
+  if (source.kind === 'computed' || source.kind === 'derived' || source.kind === 'join')
+    return sourceKey(source.input.from);
   if (source.kind === 'project') return source.key?.map((field) => columnOf(field));
   if (source.kind === 'union' || source.kind === 'series') return undefined;
   if (source.kind === 'aggregate') return source.keys.map(({ output }) => columnOf(output));

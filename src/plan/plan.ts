@@ -259,6 +259,13 @@ export interface ProjectSource {
   readonly sharedAs?: string;
 }
 
+/** Each row of `input`, with more columns that are worked out from that row alone. Its key stays the key. */
+export interface DerivedSource {
+  readonly kind: 'derived';
+  readonly input: Select;
+  readonly columns: readonly OutputColumn[];
+}
+
 /** Each row of `input`, with the columns of its match among `rows` as a struct called `name`. They are NULL if it has none. */
 export interface JoinSource {
   readonly kind: 'join';
@@ -301,7 +308,14 @@ export interface Nested {
 
 /** What a Select reads from. Every kind of source presents a list of fields and perhaps a unique key. */
 export type Source =
-  BaseSource | ComputedSource | AggregateSource | ProjectSource | JoinSource | UnionSource | SeriesSource;
+  | BaseSource
+  | ComputedSource
+  | DerivedSource
+  | AggregateSource
+  | ProjectSource
+  | JoinSource
+  | UnionSource
+  | SeriesSource;
 
 /** Where rows come from in the end. */
 export type BaseSource = TableSource | SqlSource;

@@ -2,6 +2,7 @@ import type { Field } from './field.ts';
 import type {
   AggregateSource,
   ComputedSource,
+  DerivedSource,
   Expression,
   FieldPath,
   JoinSource,
@@ -51,7 +52,7 @@ export type UnvisitedMembers = None<
   | Besides<Nested, 'name' | 'on' | 'rows' | 'many' | 'first'>
   | Besides<SortKey, 'column' | 'descending' | 'nullsFirst'>
   | Besides<TableSource | SqlSource, 'table' | 'asOf' | 'restriction' | 'key' | SqlMember>
-  | Besides<ComputedSource, 'input' | 'columns'>
+  | Besides<ComputedSource | DerivedSource, 'input' | 'columns'>
   | Besides<AggregateSource, 'input' | 'unnest' | 'where' | 'keys' | 'measures'>
   | Besides<GroupKey, 'output' | 'column' | 'bucket' | 'timeZone' | 'exact'>
   | Besides<Measure, 'output' | 'function' | 'column' | 'quantile' | 'where' | 'weight'>
@@ -87,6 +88,7 @@ export function visitSource(source: Source, visitor: Visitor): Source {
       return visitInput(source, visitor);
     case 'aggregate':
       return visitAggregate(visitInput(source, visitor), visitor);
+    case 'derived':
     case 'project':
       return { ...visitInput(source, visitor), columns: source.columns.map((column) => visitValue(column, visitor)) };
     case 'join':

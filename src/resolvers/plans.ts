@@ -6,11 +6,20 @@ import type { CallOptions, Scope } from '../execution/scope.ts';
 import { selectGroups, type GroupableRows, type GroupsRequest } from '../plan/aggregate.ts';
 import { nameableFields, type TableInfo } from '../plan/catalog.ts';
 import type { Federated } from '../plan/federated.ts';
+import { outputOf, rowsFrom } from '../plan/expression.ts';
 import { parseFields, type FieldInput } from '../plan/field-input.ts';
-import { projectFields, resolvePath, type Field, type FieldType } from '../plan/field.ts';
-import { bindFilter, bindOrder, type Filter, type Order } from '../plan/filter.ts';
+import { findField, projectFields, resolvePath, type Field, type FieldType } from '../plan/field.ts';
+import {
+  bindFilter,
+  bindOrder,
+  bindValue,
+  splitAtJson,
+  type Columns,
+  type Filter,
+  type Order,
+} from '../plan/filter.ts';
 import { parseTableId, tableId } from '../plan/ids.ts';
-import type { Param, Select, Statement } from '../plan/plan.ts';
+import { columnOf, type Expression, type OutputColumn, type Param, type Select, type Statement } from '../plan/plan.ts';
 import { parseValue } from '../plan/values/parse.ts';
 import type { Context } from './context.ts';
 import { groupingOf } from './tables/grouping.ts';
@@ -89,13 +98,23 @@ export function statementOf(args: StatementArguments): Statement {
 
 function scanPlan(table: TableInfo, args: ScanArguments): Select {
   const columns = { owner: tableId(table.ref), fields: nameableFields(table) };
-  return {
-    kind: 'select',
-    from: { kind: 'table', table, asOf: args.asOf ?? undefined, restriction: args.rowRestriction ?? undefined },
-    fields: args.columns ? namedFields(args.columns, columns.fields, columns.owner) : everyField(table),
-    where: args.where ? bindFilter(args.where, columns) : undefined,
-    orderBy: bindOrder(args.orderBy ?? [], columns),
+  const derived: OutputColumn[] = [];
+  const derive = (name: string, value: Expression): Field => {
+    const column = outputOf(name, value);
+    derived.push(column);
+    return column.output;
   };
+  const from = {
+    kind: 'table',
+    table,
+    asOf: args.asOf ?? undefined,
+    restriction: args.rowRestriction ?? undefined,
+  } as const;
+  const fields = args.columns ? namedFields(args.columns, columns, derive) : everyField(table);
+  const where = args.where ? bindFilter(args.where, columns) : undefined;
+  const orderBy = bindOrder(args.orderBy ?? [], columns, (value) => columnOf(derive(`$order${derived.length}`, value)));
+  if (derived.length === 0) return { kind: 'select', from, fields, where, orderBy };
+  return { kind: 'select', from: { kind: 'derived', input: rowsFrom(from, where), columns: derived }, fields, orderBy };
 }
 
 function everyField(table: TableInfo): readonly Field[] {
@@ -106,11 +125,24 @@ function everyField(table: TableInfo): readonly Field[] {
   });
 }
 
-function namedFields(paths: readonly string[], fields: readonly Field[], owner: string): Field[] {
+/** A value inside JSON becomes a column of its own, which is named by its whole path. */
+function namedFields(
+  paths: readonly string[],
+  columns: Columns,
+  derive: (name: string, value: Expression) => Field,
+): Field[] {
   if (paths.length === 0)
     throw badInput('columns is empty.', 'Name at least one column, or leave the argument out for all.');
-  const fieldPaths = paths.map((path) => {
-    const fieldPath = resolvePath(fields, path, owner);
+  const inJson: Field[] = [];
+  const fieldPaths = [...new Set(paths)].map((path) => {
+    if (splitAtJson(path, columns)[1] !== undefined) {
+      if (findField(inJson, path))
+        throw badInput(`columns has ${quoted(path)} twice, in different cases.`, 'Select the whole JSON column.');
+      const field = derive(path, bindValue({ column: path }, columns));
+      inJson.push(field);
+      return [field];
+    }
+    const fieldPath = resolvePath(columns.fields, path, columns.owner);
     if (fieldPath.at(-2)?.type === 'RANGE')
       throw badInput(`${quoted(path)} is one bound of a range.`, 'Select the whole range.');
     return fieldPath;

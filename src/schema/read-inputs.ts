@@ -67,7 +67,8 @@ const Nulls = builder.enumType('Nulls', { description: 'Where NULLs sort.', valu
 export const OrderInput: InputRef<Order> = inputRef<Order>('Order').implement({
   description: "One sort key, with BigQuery's defaults on both engines.",
   fields: (t) => ({
-    column: t.string({ required: true, description: 'A name, or a dotted path into structs.' }),
+    column: t.string({ required: true, description: 'A name, or a dotted path into structs or, in a scan, JSON.' }),
+    type: t.field({ type: JsonType, description: 'For a path into JSON. STRING unless given.' }),
     direction: t.field({ type: Direction, description: 'ASC unless given.' }),
     nulls: t.field({ type: Nulls, description: 'Unless given, NULL is the lowest value.' }),
   }),

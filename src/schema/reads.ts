@@ -12,7 +12,7 @@ import { BatchType, PlanType, ResultType } from './result.ts';
 
 const scanArgs = builder.args((t) => ({
   table: t.id({ required: true, description: 'project.dataset.table' }),
-  columns: t.stringList({ description: 'Names, or dotted paths into structs. All columns unless given.' }),
+  columns: t.stringList({ description: 'Names, or dotted paths into structs or JSON. All columns unless given.' }),
   where: t.field({ type: FilterInput }),
   rowRestriction: t.string({
     description: "One more condition, in the project's own SQL. Needs the `sql` permission.",

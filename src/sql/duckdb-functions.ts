@@ -25,11 +25,11 @@ export function callSql(
     case '*':
       return type.type === 'NUMERIC' ? inBillionths(a, b, product) : `(${a} * ${b})`;
     case '/':
-      return type.type === 'NUMERIC' ? inBillionths(a, b, quotient) : `(${a} / nullif(${b}, 0))`;
+      return type.type === 'NUMERIC' ? inBillionths(a, `nullif(${b}, 0)`, quotient) : `(${a} / nullif(${b}, 0))`;
     case 'DIV':
       return `(${a} // ${b})`;
     case 'FLOOR_TO':
-      return `(${a} - (${a} % ${b} + ${b}) % ${b})`;
+      return `(${a} - ${a} % ${b} - CASE WHEN ${a} % ${b} < 0 THEN ${b} ELSE 0 END)`;
     case 'MOD':
       return `(${a} % ${b})`;
     case 'CONCAT':
@@ -46,7 +46,7 @@ export function callSql(
     case 'PARSE':
       return `TRY_CAST(regexp_extract(${a}, ${b}, 1) AS ${duckDbType(type)})`;
     case 'JSON_VALUE':
-      return `(json_value(${a}, ${b}) ->> '$')`;
+      return jsonScalar(a, b);
     case 'LIST':
       return `list_filter([${args.join(', ')}], lambda "$item": "$item" IS NOT NULL)`;
     case 'LOCAL':
@@ -65,6 +65,12 @@ export function callSql(
   }
 }
 
+/** `->>` also gives the text of an object or an array, so what starts like one is parsed again to tell it from a string. */
+function jsonScalar(json: string, path: string): string {
+  const text = `(${json} ->> ${path})`;
+  return `CASE WHEN ascii(${text}) IN (ascii('{'), ascii('[')) THEN (json_value(${json}, ${path}) ->> '$') ELSE ${text} END`;
+}
+
 function castSql(sql: string, from: FieldType, to: FieldType): string {
   if (from === 'BIGNUMERIC') return `CAST(${memberOf(sql, DIGITS)} AS ${duckDbType(scalar(to))})`;
   // A cast of a float rounds halves to even, and BigQuery's away from zero.
@@ -75,7 +81,7 @@ const numeric = (sql: string): string => `CAST(${sql} AS DECIMAL(38, 9))`;
 const BILLION = '1000000000';
 
 /**
- * DuckDB divides decimals as floats, and has no room for a product's 18 decimals. So `work` is given both magnitudes
+ * DuckDB divides decimals as floats, and has no room for a product's 18 decimals. So `work` is given both numbers
  * as whole billionths. A lambda names them, or the SQL of a formula would grow tenfold with each operator.
  */
 function inBillionths(left: string, right: string, work: (a: string, b: string) => string): string {
@@ -84,29 +90,28 @@ function inBillionths(left: string, right: string, work: (a: string, b: string) 
     ['a', units(left)],
     ['b', units(right)],
   ]);
-  const signed = mapList(`[${operands}]`, 48, (pair) => {
-    const [a, b] = [memberOf(pair, 'a'), memberOf(pair, 'b')];
-    const result = `sign(${a}) * sign(${b}) * (${work(`abs(${a})`, `abs(${b})`)})`;
+  const results = mapList(`[${operands}]`, 48, (pair) => {
+    const result = work(memberOf(pair, 'a'), memberOf(pair, 'b'));
     return numeric(`CAST(${result} AS DECIMAL(38, 0)) * 0.000000001`);
   });
-  return `${signed}[1]`;
+  return `${results}[1]`;
 }
 
-/** Split so that no step is larger than the result. Halves round up. */
+/** Split so that no step is larger than the result. All the terms have its sign, so halves round away from zero. */
 function product(a: string, b: string): string {
   const fraction = `(${a} % ${BILLION})`;
-  return `${a} // ${BILLION} * ${b} + ${fraction} * (${b} // ${BILLION}) + (${fraction} * (${b} % ${BILLION}) + 500000000) // ${BILLION}`;
+  const least = `${fraction} * (${b} % ${BILLION})`;
+  return `${a} // ${BILLION} * ${b} + ${fraction} * (${b} // ${BILLION}) + ${least} * 2 // ${BILLION} - ${least} // ${BILLION}`;
 }
 
-/** Long division, three digits at a time. Halves round up. */
-function quotient(a: string, divisor: string): string {
-  const b = `nullif(${divisor}, 0)`;
+/** Long division, three digits at a time. Each step truncates towards zero, and halves round away from it. */
+function quotient(a: string, b: string): string {
   let [digits, rest] = [`${a} // ${b}`, `${a} % ${b}`];
   for (let step = 0; step < 3; step++) {
     digits = `(${digits}) * 1000 + (${rest}) * 1000 // ${b}`;
     rest = `(${rest}) * 1000 % ${b}`;
   }
-  return `${digits} + CAST((${rest}) * 2 >= ${b} AS INTEGER)`;
+  return `${digits} + (${rest}) * 2 // ${b}`;
 }
 
 // Going by microseconds skips the time zone library, which costs more than all the rest of a group-by.

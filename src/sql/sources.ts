@@ -8,6 +8,7 @@ import {
   type AggregateSource,
   type ComputedColumn,
   type ComputedSource,
+  type DerivedSource,
   type GroupKey,
   type JoinColumns,
   type Measure,
@@ -89,6 +90,7 @@ export function rowsOf(
     const from = `${writer.dialect.operatorSelect(source, scope.bind)} AS ${scope.base}`;
     rows = { ...rows, from: () => from };
   } else if (source.kind === 'computed') rows = computedRows(source, scope, writer);
+  else if (source.kind === 'derived') rows = derivedRows(source, writer);
   else if (source.kind === 'join') rows = joinedRows(source, scope, writer);
   else if (source.kind === 'union') rows = unitedRows(source, scope, writer);
   else if (source.kind === 'series') rows = repeatedRows(source, scope, writer);
@@ -169,6 +171,15 @@ function computedRows(
     return `(SELECT ${outputs.join(', ') || 'TRUE AS _c'} ${fromAndWhere(inner)}) AS ${scope.base}`;
   };
   return { scope: { ...scope, named }, from, conditions: [], links: [] };
+}
+
+function derivedRows({ input, columns }: DerivedSource, writer: StatementWriter): FilteredRows {
+  const rows = rowsOf(input, writer);
+  const named: ExpressionScope['named'] = (fieldPath) => {
+    const column = columns.find(({ output }) => output.name === fieldPath[0]?.name);
+    return column ? { sql: expressionSql(column.value, rows.scope), length: 1 } : rows.scope.named?.(fieldPath);
+  };
+  return { ...rows, scope: { ...rows.scope, named } };
 }
 
 /** The rows of a query whose columns are `fields`. Inside the statement they go by number. */

@@ -41,7 +41,7 @@ const tables = {
     ],
     rows: [
       sale('1', 'acme', 1, 'DE', '1', '10', { plan: 'pro', seats: 3, items: [{ price: 1.5 }] }, 'home'),
-      sale('2', 'acme', 3, 'DE', '1', '20', { plan: 'pro', seats: '4' }, 'cart'),
+      sale('2', 'acme', 3, 'DE', '1', '20', { plan: 'pro', seats: '4', items: '[1]' }, 'cart'),
       sale('3', 'acme', 3, 'US', '2', '40', { plan: { nested: 1 }, seats: 2.5 }, 'home'),
       sale('4', 'acme', 5, null, '3', '5', null),
       sale('5', 'zeta', 1, 'FR', '3', '1000', { plan: 'free', seats: 'many' }, 'home'),
@@ -237,10 +237,37 @@ describe.each([
       ['free', null, null, null],
       ['pro', '7', '7', 1.5],
     ]);
+    // Text that looks like an array is text, and an array is no value.
+    expect(await rows({ groupBy: [{ column: 'props.items' }], measures: [n] })).toEqual([
+      [null, '4'],
+      ['[1]', '1'],
+    ]);
     const where = { column: 'props.seats', type: 'INT64', gt: 3 };
     expect((await as(t, 'boss').read({ table: t.id('sales'), columns: ['id'], where }, 'rows')).rows).toEqual([
       { id: '2' },
     ]);
+  });
+
+  test('a scan selects values inside JSON, and is ordered and paged by them', async () => {
+    const scan = { table: t.id('sales'), columns: ['props.plan', 'id'], first: 2 };
+    const orderBy = [{ column: 'props.seats', type: 'NUMERIC', direction: 'DESC' }, { column: 'id' }];
+    expect(await as(t, 'acme').walk({ ...scan, orderBy })).toEqual([
+      { 'props.plan': 'pro', id: '2' },
+      { 'props.plan': 'pro', id: '1' },
+      { 'props.plan': null, id: '3' },
+      { 'props.plan': null, id: '4' },
+    ]);
+    const where = { column: 'amount', gt: '30' };
+    const asText = { columns: ['props.seats'], orderBy: [{ column: 'props.seats' }], first: 1 };
+    expect(await as(t, 'boss').walk({ ...scan, where, ...asText })).toEqual([
+      { 'props.seats': '2.5' },
+      { 'props.seats': 'many' },
+    ]);
+    for (const hidden of [{ columns: ['props.plan'] }, { columns: ['country'], orderBy: [{ column: 'props.plan' }] }])
+      await expect(as(t, 'clerk').read({ ...scan, ...hidden }, 'rows')).rejects.toThrow(/has no column/);
+    await expect(as(t, 'boss').read({ ...scan, orderBy: [{ column: 'id', type: 'INT64' }] }, 'rows')).rejects.toThrow(
+      /takes no type/,
+    );
   });
 
   test('several elements of one list stand in one question', async () => {
