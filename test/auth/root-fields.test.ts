@@ -12,6 +12,7 @@ function usesOf(project, job) {
   const [table, made, dataset] = ['data.things', 'data.made', 'more'].map((name) => `"${project}.${name}"`);
   const sql = `project: "${project}", sql: "SELECT 1 AS id"`;
   const federated = `sql: "SELECT id + 10 AS id FROM \`${project}.data.things\`"`;
+  const interval = '(intervalMs: 60000)';
   const typedWhere = 'where: { id: { eq: 4 } }';
   const where = 'where: { column: "id", eq: 2 }';
   const file = project === 'local' ? 'things.csv' : 'gs://bucket/things.csv';
@@ -28,6 +29,8 @@ function usesOf(project, job) {
       query: [`(${sql}) { rows }`],
       dryRun: [`(${sql}) { statementType }`],
       federatedQuery: [`(${federated}) { rows }`],
+      advice: ['{ yaml }'],
+      usage: ['{ reads }'],
       things: ['{ nodes { id } }'],
       things_by_key: ['(id: 1) { id }'],
       things_aggregate: ['{ nodes { count } }'],
@@ -42,6 +45,10 @@ function usesOf(project, job) {
       tableChanged: [`(id: ${table}) { id }`],
       things_stream: ['{ nodes { id } }'],
       picked_stream: ['{ nodes { id } }'],
+      things_live: [`${interval} { nodes { id } }`],
+      things_aggregate_live: [`${interval} { nodes { count } }`],
+      picked_live: [`${interval} { nodes { id } }`],
+      picked_aggregate_live: [`${interval} { nodes { count } }`],
     },
     mutation: {
       createDataset: [`(id: ${dataset}) { id }`],
