@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { accessProblems } from './config/access-checks.ts';
 import { ADMIN_ROLE, auth, roles } from './config/auth.ts';
@@ -11,7 +12,7 @@ import { rollups } from './config/rollups.ts';
 import { schema } from './config/schema.ts';
 import { metrics, tracing } from './config/telemetry.ts';
 import { byteSize, duration, flag, wholeNumber } from './config/units.ts';
-import { badInput } from './errors.ts';
+import { badInput, messageOf } from './errors.ts';
 
 const federation = z.strictObject({
   /** Off, every table that a query names is fetched whole. */
@@ -104,15 +105,68 @@ export type Config = z.output<typeof settings>;
 export function parseConfig(input: unknown): Config {
   const result = settings.safeParse(input ?? {});
   if (!result.success) throw badConfig(result.error.issues.flatMap(describe), 'configuration');
-  const problems = accessProblems(result.data);
-  if (problems.length > 0) throw badConfig(problems, 'security');
-  const unknown = result.data.expose.map(projectOfEntry).find((id) => !Object.hasOwn(result.data.projects, id));
-  if (unknown) throw badConfig([`expose names the project ${unknown}, which is not among projects`], 'typed-tables');
-  const stranger = result.data.metrics.roles.find(
-    (role) => role !== ADMIN_ROLE && !Object.hasOwn(result.data.roles, role),
-  );
-  if (stranger) throw badConfig([`metrics.roles: there is no role ${stranger}`], 'deploying');
+  checkReferences(result.data);
   return result.data;
+}
+
+/** The sections that a running gateway can change. The others are read once, at the start. */
+const RELOADABLE: readonly string[] = [
+  'auth',
+  'roles',
+  'limits',
+  'expose',
+  'mirrors',
+  'rollups',
+  'metrics',
+  'federation',
+  'schema',
+];
+
+export interface ConfigChanges {
+  /** The sections whose changes are in force. */
+  readonly changed: readonly string[];
+  /** The settings whose changes are not, such as `server.port`. */
+  readonly needsRestart: readonly string[];
+}
+
+/** What a gateway that has `running` runs with once it has reloaded `next`. */
+export function reloadedConfig(running: Config, next: Config): ConfigChanges & { readonly config: Config } {
+  if (running.auth && !next.auth) {
+    throw badInput(
+      'Bad configuration: a reload cannot remove auth, since every caller would become admin.',
+      'If that is what you want, restart the gateway.',
+    );
+  }
+  const valueAt = (section: unknown, key: string): unknown => (section as Record<string, unknown> | undefined)?.[key];
+  const differing = (a: unknown, b: unknown): string[] =>
+    Object.keys({ ...(a as object), ...(b as object) }).filter(
+      (key) => !isDeepStrictEqual(valueAt(a, key), valueAt(b, key)),
+    );
+  const sections = differing(running, next);
+  const needsRestart = sections
+    .filter((name) => !RELOADABLE.includes(name))
+    .flatMap((name) => {
+      const [a, b] = [valueAt(running, name), valueAt(next, name)];
+      return typeof a === 'object' && typeof b === 'object' ? differing(a, b).map((key) => `${name}.${key}`) : [name];
+    });
+  // Also those that look unchanged, since the order of roles counts.
+  const config = { ...running, ...Object.fromEntries(RELOADABLE.map((name) => [name, valueAt(next, name)])) };
+  try {
+    checkReferences(config);
+  } catch (error) {
+    throw badInput(`${messageOf(error)} A change to projects needs a restart.`);
+  }
+  return { config, changed: sections.filter((name) => RELOADABLE.includes(name)), needsRestart };
+}
+
+/** Whether what one section says of another is true. */
+function checkReferences(config: Config): void {
+  const problems = accessProblems(config);
+  if (problems.length > 0) throw badConfig(problems, 'security');
+  const unknown = config.expose.map(projectOfEntry).find((id) => !Object.hasOwn(config.projects, id));
+  if (unknown) throw badConfig([`expose names the project ${unknown}, which is not among projects`], 'typed-tables');
+  const stranger = config.metrics.roles.find((role) => role !== ADMIN_ROLE && !Object.hasOwn(config.roles, role));
+  if (stranger) throw badConfig([`metrics.roles: there is no role ${stranger}`], 'deploying');
 }
 
 function badConfig(problems: readonly string[], page: string): Error {

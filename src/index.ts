@@ -6,20 +6,20 @@ import type { Logger } from 'pino';
 import type { Caller } from './auth/access.ts';
 import { checkSignIn } from './auth/identity.ts';
 import { ADMIN } from './auth/policy.ts';
-import { parseConfig, type ConfigInput } from './config.ts';
+import { parseConfig, reloadedConfig, type Config, type ConfigChanges, type ConfigInput } from './config.ts';
 import { badInput, quoted } from './errors.ts';
 import { plainResult, withText, type Application, type GatewayContext, type Operation } from './server/application.ts';
 import type { Authenticate, SessionCaller } from './server/callers.ts';
 import { listen } from './server/listen.ts';
 import { runOperation } from './server/operations.ts';
 import { Router } from './server/router.ts';
-import { Traffic } from './server/traffic.ts';
+import { stoppingError, Traffic } from './server/traffic.ts';
 import { RequestTrace } from './server/request-trace.ts';
-import { createGraphQLServer, type Yoga } from './server/yoga.ts';
+import { createGraphQLServer, type Generation } from './server/yoga.ts';
 import { createLogger, startServices } from './services.ts';
 
 export { GadwallError, type ErrorCode } from './errors.ts';
-export type { Authenticate, ConfigInput as GatewayConfig, GatewayContext, Operation, SessionCaller };
+export type { Authenticate, ConfigChanges, ConfigInput as GatewayConfig, GatewayContext, Operation, SessionCaller };
 
 type Values = Record<string, unknown>;
 
@@ -47,6 +47,8 @@ export interface Gateway {
     operation: Operation<Data, Variables>,
     caller?: GatewayCaller,
   ): AsyncGenerator<FormattedExecutionResult<Data>>;
+  /** Puts a whole new configuration in force, and drops no request. Where it throws, the old one stays. */
+  reload(config: ConfigInput): Promise<ConfigChanges>;
   /** Takes no more work, lets what is running finish within `server.drainTimeout`, and releases the data directory. */
   close(): Promise<void>;
 }
@@ -62,20 +64,25 @@ export interface GatewayOptions extends Application {
 /** `input` has the shape of gadwall.yaml. Relative paths start from the working directory. */
 export async function createGateway(input: ConfigInput = {}, options: GatewayOptions = {}): Promise<Gateway> {
   const { authenticate } = options;
-  const config = parseConfig(authenticate ? { ...input, auth: input.auth ?? {} } : input);
-  if (!authenticate) checkSignIn(config);
+  const configOf = (given: ConfigInput): Config => {
+    const parsed = parseConfig(authenticate ? { ...given, auth: given.auth ?? {} } : given);
+    if (!authenticate) checkSignIn(parsed);
+    return parsed;
+  };
+  const config = configOf(input);
   const logger = options.logger ?? createLogger(config);
   const services = await startServices(config, logger, { onProgress: options.onProgress });
   const traffic = new Traffic(services);
-  let yoga: Yoga;
+  let current: Generation;
   try {
-    yoga = createGraphQLServer(services, traffic, options);
+    current = { services, yoga: createGraphQLServer(services, traffic, options) };
   } catch (error) {
     await services.close();
     throw error;
   }
-  const router = new Router(services, yoga, traffic, authenticate);
+  const router = new Router(() => current, traffic, authenticate);
   let own: { server: Server; url: string } | undefined;
+  let reloading: Promise<unknown> = Promise.resolve();
   let closing: Promise<void> | undefined;
 
   async function* subscribe<Data, Variables>(
@@ -83,7 +90,8 @@ export async function createGateway(input: ConfigInput = {}, options: GatewayOpt
     caller: GatewayCaller = ADMIN,
   ): AsyncGenerator<FormattedExecutionResult<Data>> {
     const { role, subject, claims = {} } = caller;
-    if (!services.policy.hasRole(role)) throw badInput(`There is no role ${quoted(role)}.`);
+    const { services: inForce, yoga } = current;
+    if (!inForce.policy.hasRole(role)) throw badInput(`There is no role ${quoted(role)}.`);
     const results = runOperation({ yoga, traffic }, withText(operation), {
       caller: { role, subject, claims },
       endpoint: config.server.publicUrl ?? own?.url ?? config.server.path,
@@ -91,6 +99,33 @@ export async function createGateway(input: ConfigInput = {}, options: GatewayOpt
       trace: new RequestTrace(services, randomUUID(), {}),
     });
     for await (const result of results) yield plainResult<Data>(result);
+  }
+
+  async function switchTo(next: Config): Promise<ConfigChanges> {
+    if (closing) throw stoppingError();
+    const { config: merged, ...changes } = reloadedConfig(current.services.config, next);
+    const prepared = await current.services.prepare(merged);
+    if (closing) throw stoppingError();
+    current = { services: prepared.services, yoga: createGraphQLServer(prepared.services, traffic, options) };
+    prepared.commit();
+    return changes;
+  }
+
+  async function reload(given: ConfigInput): Promise<ConfigChanges> {
+    const log = services.logger;
+    try {
+      const next = configOf(given);
+      log.hideSecretsOf(next);
+      const switched = reloading.then(() => switchTo(next));
+      reloading = switched.catch(() => {});
+      const { changed, needsRestart } = await switched;
+      if (needsRestart.length > 0) log.warn({ settings: needsRestart }, 'These changes need a restart');
+      log.info({ changed }, 'Configuration reloaded');
+      return { changed, needsRestart };
+    } catch (err) {
+      log.error({ err }, 'The configuration was not reloaded, and the old one stays in force');
+      throw err;
+    }
   }
 
   async function close(): Promise<void> {
@@ -111,6 +146,7 @@ export async function createGateway(input: ConfigInput = {}, options: GatewayOpt
       for await (const result of subscribe(operation, caller)) return result;
       return {};
     },
+    reload,
     close: () => (closing ??= close()),
   };
 }

@@ -3,6 +3,9 @@ import { mkdir } from 'node:fs/promises';
 import { destination, pino, type Logger } from 'pino';
 import { ExposedTables } from './catalog/exposed/index.ts';
 import { Watcher } from './catalog/watcher.ts';
+import type { Caller } from './auth/access.ts';
+import type { Entitlement } from './auth/entitlement.ts';
+import { Identities } from './auth/identity.ts';
 import { ADMIN, Policy } from './auth/policy.ts';
 import type { Config } from './config.ts';
 import type { Connector } from './connectors/connector.ts';
@@ -23,7 +26,7 @@ import { openScope, type ScopeServices } from './execution/scope.ts';
 import type { Field } from './plan/field.ts';
 import type { Statement } from './plan/plan.ts';
 import { Metrics } from './telemetry/metrics.ts';
-import { safeLogger } from './telemetry/safe-logger.ts';
+import { safeLogger, type SafeLogger } from './telemetry/safe-logger.ts';
 import { Spans } from './telemetry/spans.ts';
 import type { Tracer } from './telemetry/tracer.ts';
 import { openState } from './state/state.ts';
@@ -31,13 +34,23 @@ import type { UsageLedger } from './state/usage.ts';
 
 /** Everything behind the API. Only the server and the command see all of it. */
 export interface Services extends ScopeServices {
+  readonly logger: SafeLogger;
+  readonly identities: Identities;
   readonly metrics: Metrics;
   /** Only where tracing is on. */
   readonly tracer: Tracer | undefined;
   /** `results` without its tracing, for metrics. */
   readonly resultCache: ResultCache;
   readonly mirrors: Mirrors;
+  /** Readies a configuration from `reloadedConfig`, or throws. Nothing changes until it is committed. */
+  prepare(config: Config): Promise<PreparedReload>;
   close(): Promise<void>;
+}
+
+export interface PreparedReload {
+  /** They share all that is long-lived with the services before them, which go on working for requests in flight. */
+  readonly services: Services;
+  commit(): void;
 }
 
 export interface StartOptions {
@@ -104,16 +117,13 @@ export async function startServices(config: Config, output: Logger, options: Sta
     const metadata = new MetadataCache(config.cache.metadataTtl, state.epochs);
     const catalog = { connectors, metadata, logger, stopping: stopping.signal };
     const watcher = new Watcher({ ...catalog, epochs: state.epochs }, config.cache.metadataTtl);
-    const shared: ScopeServices = {
+    const lasting: LastingServices = {
       ...catalog,
-      config,
       engine,
       state,
       snapshots,
       watcher,
-      exposed: new ExposedTables({ ...catalog, config, watcher, fieldsOf: (select) => fieldsOf(shared, select) }),
       results: spans?.cache(resultCache) ?? resultCache,
-      policy: new Policy(config),
       cursors: new Cursors(state.secret),
       async mirrorRoute(plan, source, call) {
         const route = await mirrors.route(plan, source, call);
@@ -125,13 +135,77 @@ export async function startServices(config: Config, output: Logger, options: Sta
         return spans?.reader(reader, 'federated') ?? reader;
       },
       countBilled: (project, kind, bytes) => metrics.billedBytes.inc({ project, kind }, bytes),
+      metrics,
+      tracer,
+      resultCache,
+      mirrors,
+      close,
     };
-    if (!options.offline) await mirrors.start(shared, options.onProgress);
-    return { ...shared, metrics, tracer, resultCache, mirrors, close };
+    const services = configurable(lasting, config);
+    if (!options.offline) await mirrors.start(services, options.onProgress);
+    return services;
   } catch (error) {
     await close();
     throw error;
   }
+}
+
+/** What no reload replaces. */
+type LastingServices = Omit<
+  Services,
+  'config' | 'policy' | 'identities' | 'exposed' | 'keepsAccess' | 'onAccessLost' | 'prepare'
+>;
+
+/** Adds the parts that follow from the configuration, and which each reload makes anew. */
+function configurable(lasting: LastingServices, first: Config): Services {
+  const afterReload = new Set<() => void>();
+  let latest = servicesFor(first);
+
+  function servicesFor(config: Config, previous?: Services): Services {
+    const policy = new Policy(config);
+    return {
+      ...lasting,
+      config,
+      policy,
+      identities: new Identities(config, previous?.identities),
+      exposed: new ExposedTables({ ...lasting, config, fieldsOf: fieldsOfLatest }, previous?.exposed),
+      keepsAccess,
+      onAccessLost(caller, end) {
+        const check = (): void => {
+          if (latest.policy === policy || keepsAccess(caller, policy.entitlementOf(caller.role))) return;
+          afterReload.delete(check);
+          end();
+        };
+        afterReload.add(check);
+        check();
+        return () => void afterReload.delete(check);
+      },
+      prepare,
+    };
+  }
+
+  function keepsAccess(caller: Caller, entitlement: Entitlement): boolean {
+    return latest.identities.stillRecognises(caller) && latest.policy.upholds(entitlement);
+  }
+
+  function fieldsOfLatest(select: Statement): Promise<readonly Field[]> {
+    return fieldsOf(latest, select);
+  }
+
+  async function prepare(config: Config): Promise<PreparedReload> {
+    const services = servicesFor(config, latest);
+    const switchCopies = await lasting.mirrors.prepare(services);
+    await services.exposed.prepare();
+    const commit = (): void => {
+      latest = services;
+      services.exposed.takeOver();
+      switchCopies();
+      for (const check of afterReload) check();
+    };
+    return { services, commit };
+  }
+
+  return latest;
 }
 
 /** Explains an operator's SELECT as admin. It comes from the configuration, so what it may reach is not checked. */

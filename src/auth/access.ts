@@ -20,6 +20,8 @@ export interface Caller {
   readonly claims: Readonly<Record<string, unknown>>;
   /** How they were recognised. Absent in this process, and where there is no `auth`. */
   readonly via?: 'key' | 'jwt' | 'session' | 'anonymous';
+  /** A digest of the settings that recognised them, by which a later configuration knows whether it still would. */
+  readonly recognisedBy?: string;
   /** When their token ends, in epoch milliseconds. */
   readonly expiresAt?: number;
   /** The network address of a caller who has no subject, by which their limits are counted. */

@@ -8,6 +8,7 @@ import { personOf, type Access, type Caller, type RequestedChange } from './acce
 import { authoriseDdl, authoriseInsertFrom, authoriseJob } from './changes.ts';
 import { claimOf } from './claims.ts';
 import { describeTable } from './columns.ts';
+import { entitlementOf, isNarrowed, type Entitlement } from './entitlement.ts';
 import { authoriseRead, hiddenDataOf } from './reads.ts';
 import { Role } from './role.ts';
 import { bindRowRule } from './row-rules.ts';
@@ -22,6 +23,8 @@ export class Policy {
   readonly #config: Config;
   readonly #roles: ReadonlyMap<string, Role>;
   readonly #known = new WeakMap<Caller, Access>();
+  readonly #entitlements = new Map<string, Entitlement>();
+  readonly #upheld = new WeakMap<Entitlement, boolean>();
 
   constructor(config: Config) {
     this.#config = config;
@@ -30,6 +33,21 @@ export class Policy {
 
   hasRole(name: string): boolean {
     return this.#roles.has(name);
+  }
+
+  /** The same object for each call. */
+  entitlementOf(role: string): Entitlement {
+    const entitlement = this.#entitlements.get(role) ?? entitlementOf(role, this.#config);
+    this.#entitlements.set(role, entitlement);
+    return entitlement;
+  }
+
+  /** Whether a role still has all that an earlier configuration gave it. */
+  upholds(earlier: Entitlement): boolean {
+    const role = this.#roles.get(earlier.role);
+    const isUpheld = this.#upheld.get(earlier) ?? (role !== undefined && !isNarrowed(earlier, role, this.#config));
+    this.#upheld.set(earlier, isUpheld);
+    return isUpheld;
   }
 
   accessOf(caller: Caller): Access {

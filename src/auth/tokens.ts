@@ -2,6 +2,7 @@ import { decodeJwt, errors, jwtVerify, type JWTPayload, type JWTVerifyGetKey } f
 import { LRUCache } from 'lru-cache';
 import { ADMIN_ROLE, ISSUER_PLACEHOLDER, type JwtConfig } from '../config/auth.ts';
 import { GadwallError, hasCode, quoted } from '../errors.ts';
+import { digest } from '../plan/digest.ts';
 import type { Caller } from './access.ts';
 import { claimOf, withDefinedClaims } from './claims.ts';
 import { msLeft, tokenExpired } from './expiry.ts';
@@ -20,6 +21,8 @@ interface Issuer {
   readonly name: string;
   readonly provider: JwtConfig;
   readonly key: JWTVerifyGetKey;
+  /** Of all that decides whether a token is accepted, and whose it is. */
+  readonly digest: string;
 }
 
 /** Verifies JWTs, each once. */
@@ -33,13 +36,19 @@ export class JwtVerifier {
   });
 
   /** A token that lists several roles gets the first of `roles`, and admin only where it has none of them. */
-  constructor(providers: readonly JwtConfig[], roles: readonly string[]) {
+  constructor(providers: readonly JwtConfig[], roles: readonly string[], previous?: JwtVerifier) {
+    const known = previous ? previous.#issuers.filter(({ provider }) => !provider.secret) : [];
     this.#issuers = providers.flatMap((provider) => {
       const secret = new TextEncoder().encode(provider.secret);
+      const { jwksUrl, audience, algorithms, claims, subjectClaim } = provider;
+      const checks = [provider.secret, jwksUrl, audience, provider.require, algorithms, claims, subjectClaim];
+      const keysOf = (name: string): JWTVerifyGetKey =>
+        known.find((each) => each.name === name && each.provider.jwksUrl === jwksUrl)?.key ?? remoteKeys(name, jwksUrl);
       return provider.issuer.map((name) => ({
         name,
         provider,
-        key: provider.secret ? () => secret : remoteKeys(name, provider.jwksUrl),
+        key: provider.secret ? () => secret : keysOf(name),
+        digest: digest(JSON.stringify([name, ...checks])),
       }));
     });
     const names = [...new Set(this.#issuers.map(({ name }) => name))];
@@ -58,6 +67,16 @@ export class JwtVerifier {
     return caller;
   }
 
+  /** Whether the provider that accepted the caller's token is still there, and would give it the same role. */
+  stillAccepts({ recognisedBy, claims, role }: Caller): boolean {
+    const issuer = this.#issuers.find((each) => each.digest === recognisedBy);
+    try {
+      return issuer !== undefined && this.#roleOf(claims, issuer.provider) === role;
+    } catch {
+      return false;
+    }
+  }
+
   /** The first provider that accepts the token decides. Two can share an issuer, with different audiences. */
   async #verify(token: string): Promise<Caller> {
     const unverified = decodeJwt(token);
@@ -69,7 +88,7 @@ export class JwtVerifier {
         refusal ??= error;
       });
       if (!claims) continue;
-      const caller = this.#callerWith(claims, issuer.provider);
+      const caller = { ...this.#callerWith(claims, issuer.provider), recognisedBy: issuer.digest };
       this.#verified.set(token, caller);
       return caller;
     }

@@ -1,8 +1,10 @@
-import { writeSync } from 'node:fs';
+import { existsSync, writeSync } from 'node:fs';
+import type { Logger } from 'pino';
 import { parseConfig, type ConfigInput } from '../config.ts';
-import { badInput, quoted } from '../errors.ts';
-import { createGateway } from '../index.ts';
-import { readConfigFile, type RawSettings } from './config-file.ts';
+import { badInput, messageOf, quoted } from '../errors.ts';
+import { createGateway, type Gateway } from '../index.ts';
+import { createLogger } from '../services.ts';
+import { DEFAULT_FILE, readConfigFile, type RawSettings } from './config-file.ts';
 
 export interface ServeFlags {
   readonly config?: string;
@@ -22,9 +24,16 @@ const EXITING_MS = 2000;
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
 export async function serve(files: readonly string[], flags: ServeFlags): Promise<void> {
-  const settings = await settingsOf(files, flags);
-  const gateway = await createGateway(settings, { onProgress: console.error });
-  const { drainDelay, drainTimeout } = parseConfig(settings).server;
+  // A file that has gone by the time of a reload is a fault, not a wish for the defaults.
+  const path = flags.config ?? (existsSync(DEFAULT_FILE) ? DEFAULT_FILE : undefined);
+  const read = (): Promise<ConfigInput> => settingsOf(files, { ...flags, config: path });
+  const settings = await read();
+  const config = parseConfig(settings);
+  const logger = createLogger(config);
+  const starting = createGateway(settings, { logger, onProgress: console.error });
+  reloadOnHangUp(starting, read, logger);
+  const gateway = await starting;
+  const { drainDelay, drainTimeout } = config.server;
   try {
     const stopped = firstSignal();
     console.log(await gateway.listen());
@@ -34,6 +43,21 @@ export async function serve(files: readonly string[], flags: ServeFlags): Promis
     await gateway.close();
     abandonAfter(EXITING_MS);
   }
+}
+
+/** A signal that comes during the start, or during another reload, waits for it. */
+function reloadOnHangUp(starting: Promise<Gateway>, read: () => Promise<ConfigInput>, logger: Logger): void {
+  const reload = async (): Promise<void> => {
+    const gateway = await starting;
+    const settings = await read().catch((error: unknown) => {
+      const err = { message: messageOf(error) };
+      logger.error({ err }, 'The configuration was not reloaded, and the old one stays in force');
+    });
+    if (settings) await gateway.reload(settings);
+  };
+  let last = Promise.resolve();
+  // A failed start or reload reports itself.
+  process.on('SIGHUP', () => (last = last.then(reload).catch(() => {})));
 }
 
 /** DuckDB cannot be interrupted inside a function. What was committed is in its log, so nothing is lost by not waiting. */

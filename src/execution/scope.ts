@@ -1,6 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import type { Logger } from 'pino';
 import type { Access, Caller, RequestedChange } from '../auth/access.ts';
+import type { Entitlement } from '../auth/entitlement.ts';
 import type { Policy } from '../auth/policy.ts';
 import { Catalog, type CatalogServices } from '../catalog/catalog.ts';
 import type { ExposedTables } from '../catalog/exposed/index.ts';
@@ -60,6 +61,10 @@ export interface ScopeServices extends CatalogServices {
   readonly cursors: Cursors;
   /** Aborts when the gateway closes, to end work that outlives its request. */
   readonly stopping: AbortSignal;
+  /** Whether the latest configuration still recognises the caller, and gives them all of `entitlement`. */
+  keepsAccess(caller: Caller, entitlement: Entitlement): boolean;
+  /** Calls `end` once a later configuration than this one takes access from the caller. Gives the way to stop waiting. */
+  onAccessLost(caller: Caller, end: () => void): () => void;
   /** Takes an authorised plan. Undefined for one that no mirror could ever answer. */
   mirrorRoute(plan: Plan, source: Connector, options: CallOptions): Promise<MirrorRoute | undefined>;
   /** Call before a write starts. Undefined where it can reach no mirror or rollup. */

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
 import PQueue from 'p-queue';
 import type { RequestedChange } from '../auth/access.ts';
 import { ADMIN } from '../auth/policy.ts';
@@ -18,7 +19,7 @@ import type { Select } from '../plan/plan.ts';
 import { today } from '../state/budgets.ts';
 import type { Place } from '../state/epochs.ts';
 import { untilAborted } from '../until-aborted.ts';
-import type { CopyKind, CopyPlan } from './kind.ts';
+import { originName, type CopyKind, type CopyPlan } from './kind.ts';
 import { lookAt, type Look, type Looker } from './look.ts';
 import { fetchRows, type LocalRows, type Refresh, type Update } from './refresh.ts';
 import { Schedule } from './schedule.ts';
@@ -28,7 +29,8 @@ import { insertedRows, reaches, touchOf, Touches, unknownWrite, type Touch } fro
 
 /** What all copies share. */
 export interface CopyContext {
-  readonly services: ScopeServices;
+  /** Those of the latest configuration. */
+  services: ScopeServices;
   readonly store: CopyStore;
   /** Runs a billed refresh when its turn has come. */
   inTurn<T>(work: () => Promise<T>): Promise<T>;
@@ -77,7 +79,7 @@ const HINTS: Partial<Record<ErrorCode, string>> = {
 
 /** The local rows of one plan, and their upkeep. */
 export class Copy {
-  readonly kind: CopyKind;
+  kind: CopyKind;
   /** Names its file. */
   readonly key: string;
   readonly touches: Touches = new Touches();
@@ -91,6 +93,12 @@ export class Copy {
   /** Changes to the table, one at a time. */
   readonly #changes = new PQueue({ concurrency: 1 });
   readonly #requests = new Map<Reason, Promise<void>>();
+  readonly #removed = new AbortController();
+  /** Aborts when the gateway stops, or the copy leaves the configuration. */
+  readonly #stopping: AbortSignal;
+  /** What the configuration says of its plan, beyond its key. */
+  #definition: unknown;
+  #isRedefined = false;
   #state: State = { kind: 'resting' };
   #failure: GadwallError | undefined;
   #skipsComputed = false;
@@ -103,18 +111,41 @@ export class Copy {
     this.kind = kind;
     this.key = key;
     this.table = table;
+    this.#stopping = AbortSignal.any([context.services.stopping, this.#removed.signal]);
+    this.#definition = this.#definitionNow();
     this.#connector = context.services.connectors.get(kind.origin.project) as Connector;
     this.schedule = new Schedule(context.services.config.mirrorStore, kind.settings.maxStaleness);
   }
 
+  /** Only the first call counts. */
   start(): void {
-    this.#ticking = this.#tickUntilStopped();
+    this.#ticking ??= this.#tickUntilStopped();
+  }
+
+  /** Takes the settings of a new configuration, in which it has the same key. The rows stay. */
+  reconfigure(kind: CopyKind): void {
+    const before = [this.#definition, this.kind.settings];
+    this.kind = kind;
+    this.schedule.maxStaleness = kind.settings.maxStaleness;
+    this.#definition = this.#definitionNow();
+    if (!isDeepStrictEqual(before[0], this.#definition)) [this.#isRedefined, this.#skipsComputed] = [true, false];
+    // The new settings may be the cure.
+    if (this.#state.kind === 'retrying' && !isDeepStrictEqual(before, [this.#definition, kind.settings]))
+      this.#state = { kind: 'retrying', at: 0 };
+  }
+
+  /** Stops it for good. Its file goes when the reads that have it open have ended. */
+  async remove(): Promise<void> {
+    // It hears of no more writes, so from this moment it must answer nothing.
+    void this.touches.add(unknownWrite('running'));
+    this.#removed.abort(new GadwallError('ABORTED', 'The copy has been removed from the configuration.'));
+    await this.#stopped();
+    await this.#drop();
   }
 
   /** Call once the gateway is stopping. */
   async close(): Promise<void> {
-    await this.#ticking;
-    if (this.#state.kind === 'refreshing') await this.#state.done.catch(() => {});
+    await this.#stopped();
     await this.table?.close();
     await this.#changes.onIdle();
   }
@@ -194,6 +225,18 @@ export class Copy {
     this.touches.compact();
   }
 
+  async #stopped(): Promise<void> {
+    await this.#ticking;
+    if (this.#state.kind === 'refreshing') await this.#state.done.catch(() => {});
+  }
+
+  #definitionNow(): unknown {
+    const { origin, settings } = this.kind;
+    const { expose } = this.#context.services.config;
+    const entry = expose.find(({ sql, name, table }) => (sql ? name : table) === originName(origin));
+    return [settings.keep, entry?.sql, entry?.key, entry?.computed];
+  }
+
   get #isOfStoredTable(): boolean {
     const kind = this.table?.record.table?.kind;
     return kind === 'TABLE' || kind === 'SNAPSHOT';
@@ -209,9 +252,9 @@ export class Copy {
   }
 
   async #tickUntilStopped(): Promise<void> {
-    const { stopping } = this.#context.services;
-    const pause = Math.min(LONGEST_TICK_MS, this.kind.settings.maxStaleness / 20);
+    const stopping = this.#stopping;
     while (!stopping.aborted) {
+      const pause = Math.min(LONGEST_TICK_MS, this.kind.settings.maxStaleness / 20);
       const epoch = await this.sharedEpoch();
       if (epoch !== this.#epoch && this.#epoch !== undefined) this.schedule.written();
       this.#epoch = epoch;
@@ -233,7 +276,7 @@ export class Copy {
       case 'retrying':
         return Date.now() >= this.#state.at;
       case 'resting': {
-        if (!record || this.schedule.isAging(record.asOf)) return true;
+        if (!record || this.#isRedefined || this.schedule.isAging(record.asOf)) return true;
         if (!record.isComplete && this.schedule.newBytes > 0) return true;
         const lacksWrite = record.epoch !== this.#epoch || this.touches.all.some(({ state }) => state === 'ended');
         return lacksWrite && this.schedule.areWritesQuiet;
@@ -260,7 +303,9 @@ export class Copy {
   async #refreshOnce(reason: Reason): Promise<State> {
     const { services } = this.#context;
     const writes = this.touches.beginRefresh();
+    this.#isRedefined = false;
     try {
+      this.#stopping.throwIfAborted();
       const seen = { asOf: Date.now(), epoch: await this.sharedEpoch() };
       const look = await this.#withCall((looker) => untilAborted(lookAt(looker), looker.call.signal));
       const held = this.table?.record.signature === look.signature ? this.table.record : undefined;
@@ -433,7 +478,7 @@ export class Copy {
     const { services } = this.#context;
     const { maxBytesPerCopy, copyTimeout } = services.config.mirrorStore;
     const { project } = this.kind.origin;
-    const scope = { ...openScope(services, ADMIN, services.stopping, 'mirror'), isCopying: true };
+    const scope = { ...openScope(services, ADMIN, this.#stopping, 'mirror'), isCopying: true };
     // A read that the budget would stop halfway is better refused at the start.
     const standings = await services.state.budgets.standings(today(), accountsOf(scope, project));
     const cap = Math.min(maxBytesPerCopy, ...standings.map(({ left, pending }) => Math.max(0, left + pending)));
@@ -465,7 +510,10 @@ export class Copy {
       error instanceof GadwallError
         ? error
         : new GadwallError('INTERNAL', 'The copy could not be refreshed.', { hint: "See the gateway's log." }, error);
-    if (this.#context.services.stopping.aborted) return failure;
+    if (this.#stopping.aborted) {
+      this.#state = { kind: 'retrying', at: Infinity };
+      return failure;
+    }
     this.#warn(error, 'A mirror could not be refreshed');
     // Rows must not outlive their table, or the right to read it.
     if (hasCode(failure, 'NOT_FOUND', 'FORBIDDEN')) await this.#drop();

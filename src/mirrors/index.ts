@@ -31,6 +31,11 @@ export interface MirrorStats {
   readonly mirrors: readonly (CopyStatus & Copy['counts'] & { readonly table: string })[];
 }
 
+interface Started {
+  readonly context: CopyContext;
+  readonly journal: Journal;
+}
+
 const FETCHES_AT_ONCE = 2;
 
 /** All local copies. There are none before `start`, which a command that serves nothing never calls. */
@@ -42,7 +47,8 @@ export class Mirrors {
   /** By the name of their origin, in the order in which they are tried. */
   readonly #byOrigin = new Map<string, Copy[]>();
   readonly #listeners = new Set<(origin: string) => void>();
-  #journal: Journal | undefined;
+  #started: Started | undefined;
+  #removals: Promise<void> | undefined;
 
   constructor(store: CopyStore) {
     this.#store = store;
@@ -50,10 +56,7 @@ export class Mirrors {
 
   /** Reopens the saved copies, removes those no longer configured, and starts copying in the background. */
   async start(services: ScopeServices, onProgress?: (line: string) => void): Promise<void> {
-    const kinds = new Map(kindsOf(services.config).map((kind) => [keyOf(kind, services.config), kind]));
-    this.history = await ReadHistory.open(services.config.dataDir, services.logger);
-    const saved = await this.#store.restore([...kinds.keys()], (plan) => useOf(plan, services.config));
-    if (kinds.size === 0) return;
+    const kinds = keyedKindsOf(services.config);
     const journal = new Journal(services, this.#store, this.#copies);
     const queue = new PQueue({ concurrency: FETCHES_AT_ONCE });
     const context: CopyContext = {
@@ -64,21 +67,53 @@ export class Mirrors {
       onCaughtUp: () => void journal.saveQuietly(),
       onProgress,
     };
-    for (const [key, kind] of kinds) {
-      const copy = new Copy(context, kind, key, saved.get(key));
+    this.history = await ReadHistory.open(services.config.dataDir, services.logger);
+    const saved = await this.#store.restore([...kinds.keys()], (plan) => useOf(plan, context.services.config));
+    this.#arrange([...kinds].map(([key, kind]) => new Copy(context, kind, key, saved.get(key))));
+    for (const copy of this.#copies) {
       // An embedded project's files can be changed while the gateway is stopped, and show no sign of it.
-      if (!services.connectors.get(kind.origin.project)?.capabilities.changesOutside)
+      if (!services.connectors.get(copy.kind.origin.project)?.capabilities.changesOutside)
         await copy.touches.add(unknownWrite('ended'));
-      const name = originName(kind.origin);
-      this.#copies.push(copy);
+    }
+    services.metadata.standIn = await lastKnownMetadata(context, this.#copies);
+    await journal.restore();
+    this.#started = { context, journal };
+    for (const copy of this.#copies) copy.start();
+  }
+
+  /**
+   * Checks the copies of a new configuration, and gives the step that puts them in force, which cannot fail. A copy
+   * whose key is unchanged keeps its rows.
+   */
+  async prepare(services: ScopeServices): Promise<() => void> {
+    const { context, journal } = this.#started as Started;
+    const kinds = keyedKindsOf(services.config);
+    if (kinds.size > 0) await this.#store.makeDirectory();
+    return () => {
+      context.services = services;
+      const before = new Map(this.#copies.map((copy) => [copy.key, copy]));
+      this.#arrange([...kinds].map(([key, kind]) => before.get(key) ?? new Copy(context, kind, key, undefined)));
+      for (const copy of this.#copies) {
+        if (before.delete(copy.key)) copy.reconfigure(kinds.get(copy.key) as CopyKind);
+        else journal.introduce(copy);
+        copy.start();
+      }
+      const removals = [...before.values()].map((copy) =>
+        copy.remove().catch((err: unknown) => services.logger.warn({ err }, 'An old copy could not be removed')),
+      );
+      this.#removals = Promise.all([this.#removals, ...removals]).then(() => {});
+    };
+  }
+
+  /** In place, since the journal and reads in flight hold these collections. */
+  #arrange(copies: readonly Copy[]): void {
+    this.#copies.splice(0, Infinity, ...copies);
+    this.#byOrigin.clear();
+    for (const copy of copies) {
+      const name = originName(copy.kind.origin);
       this.#byOrigin.set(name, [...(this.#byOrigin.get(name) ?? []), copy]);
     }
-    for (const copy of this.#copies)
-      if (copy.kind.servedBy === 'ROLLUP') copy.mirror = this.of(copy.kind.origin as TableRef);
-    services.metadata.standIn = await lastKnownMetadata(services, this.#store, this.#copies);
-    await journal.restore();
-    this.#journal = journal;
-    for (const copy of this.#copies) copy.start();
+    for (const copy of copies) if (copy.kind.servedBy === 'ROLLUP') copy.mirror = this.of(copy.kind.origin as TableRef);
   }
 
   /** Takes an authorised plan. Undefined for one that no copy answers, or could if there were one. */
@@ -106,13 +141,13 @@ export class Mirrors {
     return { reader, version: local && versionOf(local), asOf: local && asOfOf(local) };
   }
 
-  /** Call before a write starts. Undefined where it can reach no copy. */
+  /** Call before a write starts. Undefined where no copies are kept. */
   async beginWrite(
     change: RequestedChange,
     places: readonly Place[],
     timeoutMs: number,
   ): Promise<RunningWrite | undefined> {
-    return this.#journal?.begin(change, places, timeoutMs);
+    return this.#started?.journal.begin(change, places, timeoutMs);
   }
 
   /**
@@ -133,6 +168,11 @@ export class Mirrors {
     return this.#byOrigin.get(tableId(ref))?.filter(({ kind }) => kind.servedBy === 'ROLLUP') ?? [];
   }
 
+  /** The keys of the copies of all that a plan reads. */
+  keysFor(plan: Select): string[] {
+    return originsOf(plan).flatMap((name) => this.#byOrigin.get(name)?.map(({ key }) => key) ?? []);
+  }
+
   stats(): MirrorStats {
     const mirrors = this.#copies.map((copy) => ({ table: copy.kind.name, ...copy.status(), ...copy.counts }));
     return { diskBytes: this.#store.usedBytes, mirrors };
@@ -140,7 +180,7 @@ export class Mirrors {
 
   /** Waits for refreshes to stop. Call once `stopping` has aborted, and before the connectors and the engine close. */
   async close(): Promise<void> {
-    await Promise.allSettled(this.#copies.map((copy) => copy.close()));
+    await Promise.allSettled([this.#removals, ...this.#copies.map((copy) => copy.close())]);
     await Promise.all([this.#store.close(), this.history?.save()]);
   }
 }
@@ -154,6 +194,10 @@ export function kindsOf(config: Config): CopyKind[] {
   }
   const mirrors = config.mirrors.map((mirror, index) => mirrorOf(mirror, mirroredOrigin(mirror, index, config)));
   return [...rollups, ...mirrors];
+}
+
+function keyedKindsOf(config: Config): Map<string, CopyKind> {
+  return new Map(kindsOf(config).map((kind) => [keyOf(kind, config), kind]));
 }
 
 function mirroredOrigin({ table, select }: MirrorConfig, index: number, { expose, projects }: Config): Origin {

@@ -24,6 +24,16 @@ interface SavedJournal {
   readonly onlyGrown?: readonly string[];
 }
 
+/** An entry, with the copies that have been told of it. */
+interface Write {
+  readonly entry: Entry;
+  readonly touched: (readonly [Copy, Touch])[];
+  /** Set where it may still take effect, but nobody follows it, since it has reached no copy so far. */
+  isUnattended?: boolean;
+  hasEnded?: boolean;
+}
+
+const MAX_TIMER_MS = 2 ** 31 - 1;
 /** For a write that has no time limit. BigQuery ends any job by then. */
 const LONGEST_WRITE_MS = 6 * 3600_000;
 
@@ -32,7 +42,8 @@ export class Journal {
   readonly #services: ScopeServices;
   readonly #store: CopyStore;
   readonly #copies: readonly Copy[];
-  readonly #running = new Set<Entry>();
+  /** Also those that reach no copy, since a reload can add one while they run. */
+  readonly #running = new Set<Write>();
 
   constructor(services: ScopeServices, store: CopyStore, copies: readonly Copy[]) {
     this.#services = services;
@@ -54,33 +65,51 @@ export class Journal {
     for (const entry of saved?.running ?? []) {
       const touched = this.#reachedBy(entry.places).map((copy) => [copy, unknownWrite('running')] as const);
       for (const [copy, touch] of touched) await copy.touches.add(touch);
-      this.#running.add(entry);
-      void this.#outwait(entry, touched, await this.#services.state.epochs.begin(entry.places));
+      const write = { entry, touched };
+      this.#running.add(write);
+      void this.#outwait(write, await this.#services.state.epochs.begin(entry.places));
     }
   }
 
-  /** Undefined where the write can reach no copy. */
-  async begin(change: RequestedChange, places: readonly Place[], timeoutMs: number): Promise<RunningWrite | undefined> {
+  async begin(change: RequestedChange, places: readonly Place[], timeoutMs: number): Promise<RunningWrite> {
     const touched = this.#reachedBy(places).map((copy) => [copy, copy.touchOf(change)] as const);
-    if (touched.length === 0) return undefined;
     const entry: Entry = { places, deadline: Date.now() + (timeoutMs || LONGEST_WRITE_MS) };
-    this.#running.add(entry);
-    await Promise.all(touched.map(([copy, touch]) => copy.touches.add(touch)));
-    await this.#save().catch(async (error: unknown) => {
-      await this.#end(entry, touched, 'unchanged');
-      throw error;
-    });
+    const write: Write = { entry, touched };
+    this.#running.add(write);
+    if (touched.length > 0) {
+      await Promise.all(touched.map(([copy, touch]) => copy.touches.add(touch)));
+      await this.#save().catch(async (error: unknown) => {
+        await this.#end(write, 'unchanged');
+        throw error;
+      });
+    }
     return {
       becameJob: async (project, ref) => {
         entry.job = { project, ref };
-        await this.saveQuietly();
+        if (touched.length > 0) await this.saveQuietly();
       },
       end: async (outcome) => {
-        if (outcome !== 'running') return this.#end(entry, touched, outcome);
+        if (outcome !== 'running') return this.#end(write, outcome);
         for (const [, touch] of touched) Object.assign(touch, { state: 'running', inserts: undefined });
-        void this.#outwait(entry, touched);
+        if (touched.length > 0) return void this.#outwait(write);
+        write.isUnattended = true;
+        const forget = (): unknown => write.isUnattended && this.#running.delete(write);
+        setTimeout(forget, Math.min(Math.max(0, entry.deadline - Date.now()), MAX_TIMER_MS)).unref();
       },
     };
+  }
+
+  /** Tells a copy that has just been added of the writes that began before it, and which its first fetch could miss. */
+  introduce(copy: Copy): void {
+    for (const write of this.#running) {
+      if (write.hasEnded || !copy.isReachedBy(write.entry.places)) continue;
+      const touch = unknownWrite('running');
+      write.touched.push([copy, touch]);
+      void copy.touches.add(touch);
+      if (write.isUnattended) void this.#outwait(write);
+      write.isUnattended = false;
+      void this.saveQuietly();
+    }
   }
 
   /** For news that it is safe to lose, such as that a copy has caught up. */
@@ -89,7 +118,8 @@ export class Journal {
   }
 
   /** Waits until a write that nobody is following can no longer take effect. */
-  async #outwait(entry: Entry, touched: Touched, endEpoch?: () => Promise<void>): Promise<void> {
+  async #outwait(write: Write, endEpoch?: () => Promise<void>): Promise<void> {
+    const { entry } = write;
     const { connectors, stopping } = this.#services;
     const connector = entry.job && connectors.get(entry.job.project);
     if (entry.job && connector) await followToEnd(this.#services, connector, entry.job.ref);
@@ -98,14 +128,15 @@ export class Journal {
       await sleep(Math.max(0, entry.deadline - Date.now()), undefined, { signal: stopping, ref: false }).catch(
         () => {},
       );
-    if (!stopping.aborted) await this.#end(entry, touched, 'unknown');
+    if (!stopping.aborted) await this.#end(write, 'unknown');
     await endEpoch?.();
   }
 
-  async #end(entry: Entry, touched: Touched, outcome: WriteOutcome): Promise<void> {
-    await Promise.all(touched.map(([copy, touch]) => copy.writeEnded(touch, outcome)));
-    this.#running.delete(entry);
-    void this.saveQuietly();
+  async #end(write: Write, outcome: WriteOutcome): Promise<void> {
+    write.hasEnded = true;
+    await Promise.all(write.touched.map(([copy, touch]) => copy.writeEnded(touch, outcome)));
+    this.#running.delete(write);
+    if (write.touched.length > 0) void this.saveQuietly();
   }
 
   #reachedBy(places: readonly Place[]): Copy[] {
@@ -116,12 +147,10 @@ export class Journal {
     return this.#store.saveNote('writes', (): SavedJournal => {
       const behind = this.#copies.filter(({ touches }) => touches.all.length > 0);
       return {
-        running: [...this.#running],
+        running: [...this.#running].filter(({ touched }) => touched.length > 0).map(({ entry }) => entry),
         behind: behind.map(({ key }) => key),
         onlyGrown: behind.filter(({ touches }) => !touches.mayAlter).map(({ key }) => key),
       };
     });
   }
 }
-
-type Touched = readonly (readonly [Copy, Touch])[];

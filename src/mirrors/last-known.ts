@@ -1,10 +1,8 @@
 import type { Resource } from '../auth/access.ts';
 import type { StandIn } from '../catalog/metadata-cache.ts';
-import type { ScopeServices } from '../execution/scope.ts';
 import type { TableInfo } from '../plan/catalog.ts';
 import { tableId } from '../plan/ids.ts';
-import type { Copy } from './copy.ts';
-import type { CopyStore } from './store.ts';
+import type { Copy, CopyContext } from './copy.ts';
 
 const STATISTICS = new Set(['rowCount', 'byteCount', 'modifiedAt', 'hasStreamingBuffer']);
 
@@ -12,25 +10,24 @@ const STATISTICS = new Set(['rowCount', 'byteCount', 'modifiedAt', 'hasStreaming
  * The metadata that reads of copies need: that of their tables, and all that the typed schema is built from. It is kept
  * on disk, and stands in during an outage for as long as a copy of its project is fresh.
  */
-export async function lastKnownMetadata(
-  { config, logger }: ScopeServices,
-  store: CopyStore,
-  copies: readonly Copy[],
-): Promise<StandIn> {
+export async function lastKnownMetadata(context: CopyContext, copies: readonly Copy[]): Promise<StandIn> {
+  const { store } = context;
+  const { logger } = context.services;
   const saved = await store.readNote<[string, string][]>('metadata').catch(() => undefined);
   const known = new Map(saved);
   const copiesIn = (project: string): Copy[] => copies.filter(({ kind }) => kind.origin.project === project);
   const idOf = ({ project, dataset = '', table = '' }: Resource): string => tableId({ project, dataset, table });
   const isExposed = (resource: Resource): boolean =>
-    config.expose.some(({ project, dataset, table, sql, relations = {} }) =>
+    context.services.config.expose.some(({ project, dataset, table, sql, relations = {} }) =>
       [sql ? undefined : project, dataset, table, ...Object.values(relations).map((each) => each.table)].some(
         (id) => id && `${idOf(resource)}.`.startsWith(`${id}.`),
       ),
     );
   return {
     remember(what, resource, answer) {
+      if (copiesIn(resource.project).length === 0) return;
       const isNeeded = what === 'table' ? isExposed(resource) : /^(?:exposed|fields of) /.test(what);
-      if (!isNeeded || copiesIn(resource.project).length === 0) return;
+      if (!isNeeded) return;
       const key = `${what} ${idOf(resource)}`;
       const json = JSON.stringify(answer, (name, value: unknown) => (STATISTICS.has(name) ? undefined : value));
       if (known.get(key) === json) return;

@@ -20,8 +20,8 @@ export interface Failure {
 export class Schedule {
   /** How much of the parts that it lacks a copy fetches at once. It follows what can be fetched well within staleness. */
   batchBytes: number = FIRST_BATCH_BYTES;
+  maxStaleness: number;
   readonly #settings: MirrorStoreConfig;
-  readonly #maxStaleness: number;
   #wantedAt = Date.now();
   #writtenAt = 0;
   #fetchMs = 0;
@@ -33,7 +33,7 @@ export class Schedule {
 
   constructor(settings: MirrorStoreConfig, maxStaleness: number) {
     this.#settings = settings;
-    this.#maxStaleness = maxStaleness;
+    this.maxStaleness = maxStaleness;
   }
 
   /** Nobody has lately made a read that the copy could answer, so it is not worth a bill. */
@@ -56,7 +56,7 @@ export class Schedule {
   /** True early enough for a refresh to end before rows of this time go stale. */
   isAging(asOf: number): boolean {
     const age = Date.now() - asOf;
-    return age < 0 || age >= Math.max(this.#maxStaleness * 0.25, this.#maxStaleness * 0.75 - 2 * this.#fetchMs);
+    return age < 0 || age >= Math.max(this.maxStaleness * 0.25, this.maxStaleness * 0.75 - 2 * this.#fetchMs);
   }
 
   wanted(): void {
@@ -72,7 +72,7 @@ export class Schedule {
   fetched(ms: number, isLate: boolean): boolean {
     this.#fetchMs = ms;
     this.#fetchesAmidWrites++;
-    if (ms < this.#maxStaleness / 8) this.batchBytes = Math.min(this.batchBytes * 2, this.#settings.maxBytesPerCopy);
+    if (ms < this.maxStaleness / 8) this.batchBytes = Math.min(this.batchBytes * 2, this.#settings.maxBytesPerCopy);
     const isTooSlow = isLate && this.#wasLate;
     this.#wasLate = isLate;
     return isTooSlow;
@@ -96,6 +96,6 @@ export class Schedule {
   }
 
   get #calm(): number {
-    return Math.min(this.#maxStaleness, CALM_MS) + this.#fetchMs;
+    return Math.min(this.maxStaleness, CALM_MS) + this.#fetchMs;
   }
 }

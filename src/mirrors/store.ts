@@ -76,8 +76,13 @@ export class CopyStore {
     const unwanted = files.filter(({ key, number }) => found.get(key)?.file.catalog !== catalogOf(key, number));
     for (const { name } of unwanted) await rm(join(this.#directory, name), { force: true });
     if (keys.length === 0) for (const note of NOTES) await rm(join(this.#directory, `${note}.json`), { force: true });
-    else await mkdir(this.#directory, { recursive: true, mode: 0o700 });
+    else await this.makeDirectory();
     return found;
+  }
+
+  /** Call before there is a copy. */
+  async makeDirectory(): Promise<void> {
+    await mkdir(this.#directory, { recursive: true, mode: 0o700 });
   }
 
   /** An empty table in a new file. */

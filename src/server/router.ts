@@ -2,7 +2,6 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
 import type { Caller } from '../auth/access.ts';
 import { msLeft } from '../auth/expiry.ts';
-import { Identities } from '../auth/identity.ts';
 import { GadwallError, hasCode } from '../errors.ts';
 import { admitRequest } from '../execution/admission.ts';
 import { auditRefusal } from '../execution/audit.ts';
@@ -24,7 +23,7 @@ import { ResponseWriter } from './reply.ts';
 import type { Traffic } from './traffic.ts';
 import { requestIdOf, RequestTrace } from './request-trace.ts';
 import { WebSockets } from './websocket.ts';
-import type { Yoga } from './yoga.ts';
+import type { Generation } from './yoga.ts';
 
 /** What is known so far of one request. */
 interface RequestState {
@@ -36,33 +35,31 @@ interface RequestState {
 
 /** Everything that the gateway serves lies at or under `server.path`. */
 export class Router {
-  readonly #services: Services;
-  readonly #yoga: Yoga;
+  readonly #current: () => Generation;
   readonly #traffic: Traffic;
-  readonly #identities: Identities;
   readonly #authenticate: Authenticate | undefined;
   readonly #webSockets: WebSockets;
   readonly #open = new Set<ServerResponse>();
 
-  constructor(services: Services, yoga: Yoga, traffic: Traffic, authenticate?: Authenticate) {
+  constructor(current: () => Generation, traffic: Traffic, authenticate?: Authenticate) {
     this.#authenticate = authenticate;
-    this.#services = services;
-    this.#yoga = yoga;
+    this.#current = current;
     this.#traffic = traffic;
-    this.#identities = new Identities(services.config);
-    this.#webSockets = new WebSockets(services, yoga, traffic, (request, params) => this.#identify(request, params));
+    this.#webSockets = new WebSockets(current, traffic, (...given) => this.#identify(...given));
   }
 
   async handle(request: IncomingMessage, response: ServerResponse): Promise<void> {
-    const { server } = this.#services.config;
+    const generation = this.#current();
+    const { services } = generation;
+    const { server } = services.config;
     const traffic = this.#traffic;
     const reply = new ResponseWriter(response, server.compression);
     const path = pathOf(request);
     // Before every check, since a load balancer has no credential and names the gateway by its address.
     if (path === server.path + LIVENESS_PATH) return sendHealth(reply, 'ok');
-    if (path === server.path + READINESS_PATH) return sendReadiness(reply, this.#services, traffic);
+    if (path === server.path + READINESS_PATH) return sendReadiness(reply, services, traffic);
 
-    const trace = new RequestTrace(this.#services, requestIdOf(request.headers), request.headers);
+    const trace = new RequestTrace(services, requestIdOf(request.headers), request.headers);
     const visit: RequestState = { controller: new AbortController(), reply, trace };
     response.setHeader('x-request-id', trace.id);
     if (!traffic.isReady) response.setHeader('connection', 'close');
@@ -72,11 +69,17 @@ export class Router {
       this.#open.delete(response);
       traffic.leave(trace, writableFinished);
       // Also after a finished response: a stream that was never sent, or that was cut short, must stop.
-      if (!writableFinished || statusCode !== 200 || !traffic.isReady || msLeft(visit.caller ?? {}) <= 0)
+      if (
+        !writableFinished ||
+        statusCode !== 200 ||
+        !traffic.isReady ||
+        trace.type === 'subscription' ||
+        msLeft(visit.caller ?? {}) <= 0
+      )
         visit.controller.abort(callerLeft());
     });
     try {
-      await trace.within(() => this.#route(request, path, visit));
+      await trace.within(() => this.#route(generation, request, path, visit));
     } catch (error) {
       const action = trace.type === 'download' ? 'download' : 'request';
       // A path that does not exist refuses nobody.
@@ -89,7 +92,7 @@ export class Router {
 
   /** Leaves an upgrade of another path to its owner, and says so by returning false. */
   upgrade(request: IncomingMessage, socket: Duplex, head: Buffer): boolean {
-    const { config, logger } = this.#services;
+    const { config, logger } = this.#current().services;
     const { server, auth } = config;
     if (pathOf(request) !== server.path) return false;
     try {
@@ -112,25 +115,30 @@ export class Router {
     await this.#webSockets.close();
   }
 
-  async #route(request: IncomingMessage, path: string, visit: RequestState): Promise<void> {
+  async #route(
+    { services, yoga }: Generation,
+    request: IncomingMessage,
+    path: string,
+    visit: RequestState,
+  ): Promise<void> {
     const { controller, reply, trace } = visit;
     const { signal } = controller;
     const { response } = reply;
-    const { server, auth, metrics } = this.#services.config;
+    const { server, auth, metrics } = services.config;
     if (!auth) checkHost(request);
     if (applyCors(request, response, server)) return;
     const isGet = request.method === 'GET' || request.method === 'HEAD';
     if (isGet && metrics.enabled && path === server.path + METRICS_PATH) {
-      visit.caller = (await this.#identify(request)).caller;
-      await admitRequest(this.#services, visit.caller);
-      return sendMetrics(reply, this.#services, visit.caller);
+      visit.caller = (await this.#identify(services, request)).caller;
+      await admitRequest(services, visit.caller);
+      return sendMetrics(reply, services, visit.caller);
     }
     this.#traffic.enter(trace, controller);
 
     if (isGet && path.startsWith(server.path + DOWNLOADS_PATH)) {
       trace.describe('download');
       const token = path.slice(server.path.length + DOWNLOADS_PATH.length);
-      const download = await openDownload(this.#services, token, signal, trace);
+      const download = await openDownload(services, token, signal, trace);
       visit.caller = download.maker;
       return sendDownload(download, reply, signal);
     }
@@ -138,35 +146,39 @@ export class Router {
     if (wantsPage && path === '') return void response.writeHead(302, { location: server.path }).end();
     if (path !== server.path)
       throw new GadwallError('NOT_FOUND', `There is nothing at this path. The API is at ${server.path}.`);
-    if (wantsPage) return sendGraphiQL(reply, this.#services, this.#yoga.api, signal);
+    if (wantsPage) return sendGraphiQL(reply, services, yoga.api, signal);
 
     checkOrigin(request, server);
-    const { caller, endpoint } = await this.#identify(request);
+    const { caller, endpoint } = await this.#identify(services, request);
     const exchange = { caller, endpoint, signal, trace, reply };
     visit.caller = caller;
-    await admitRequest(this.#services, caller);
-    const { limits } = this.#services.policy.accessOf(caller);
+    await admitRequest(services, caller);
+    const { limits } = services.policy.accessOf(caller);
     if (!isMultipart(request)) {
       const body = request.method === 'POST' ? await readBody(request, limits) : '';
-      return answerOperation(this.#yoga, exchange, () => paramsOf(request, body, limits, heldUntilClose(response)));
+      return answerOperation(yoga, exchange, () => paramsOf(request, body, limits, heldUntilClose(response)));
     }
     const uploads = new Map<string, Upload>();
     try {
-      const operation = await readMultipart(request, response, this.#services, limits, uploads);
-      await answerOperation(this.#yoga, { ...exchange, uploads }, () => operation);
+      const operation = await readMultipart(request, response, services, limits, uploads);
+      await answerOperation(yoga, { ...exchange, uploads }, () => operation);
     } finally {
       await Promise.all([...uploads.values()].map((upload) => upload.release()));
     }
   }
 
-  async #identify(request: IncomingMessage, params?: Readonly<Record<string, unknown>>): Promise<Identity> {
-    const { server } = this.#services.config;
+  async #identify(
+    services: Services,
+    request: IncomingMessage,
+    params?: Readonly<Record<string, unknown>>,
+  ): Promise<Identity> {
+    const { server } = services.config;
     const scheme = 'encrypted' in request.socket ? 'https' : 'http';
     const session = this.#authenticate && (await this.#authenticate(request, params));
     return {
       caller: session
-        ? sessionCaller(session, this.#services.policy)
-        : await this.#identities.identify(authorizationOf(request, params), addressOf(request, server)),
+        ? sessionCaller(session, services.policy)
+        : await services.identities.identify(authorizationOf(request, params), addressOf(request, server)),
       endpoint: server.publicUrl?.replace(/\/$/, '') ?? `${scheme}://${request.headers.host}${server.path}`,
     };
   }

@@ -5,6 +5,7 @@ import type { Duplex } from 'node:stream';
 import { parse, type ExecutionArgs, type ExecutionResult } from 'graphql';
 import { CloseCode, handleProtocols, makeServer, type SubscribePayload } from 'graphql-ws';
 import { WebSocketServer, type WebSocket } from 'ws';
+import { accessLost } from '../auth/entitlement.ts';
 import { msLeft, tokenExpired } from '../auth/expiry.ts';
 import type { Limits } from '../config/limits.ts';
 import { GadwallError } from '../errors.ts';
@@ -23,7 +24,7 @@ import { holdMemory, tooLarge } from './request-body.ts';
 import { runOperation } from './operations.ts';
 import type { Traffic } from './traffic.ts';
 import { requestIdOf, RequestTrace } from './request-trace.ts';
-import type { Yoga } from './yoga.ts';
+import type { Generation } from './yoga.ts';
 
 const PING_INTERVAL_MS = 30_000;
 /** What a connection may send before it is known whose it is. */
@@ -41,6 +42,7 @@ const CLOSE_CODES: Record<string, number> = {
 const ANY_SUBSCRIPTION = parse('subscription { _ }');
 
 type Identify = (
+  services: Services,
   request: IncomingMessage,
   connectionParams: Readonly<Record<string, unknown>> | undefined,
 ) => Promise<Identity>;
@@ -48,24 +50,22 @@ type Identify = (
 /** The graphql-transport-ws protocol. A batch is read only when the one before has left the socket. */
 export class WebSockets {
   readonly #server: WebSocketServer;
-  readonly #services: Services;
-  readonly #runner: { readonly yoga: Yoga; readonly traffic: Traffic };
+  readonly #current: () => Generation;
+  readonly #traffic: Traffic;
   readonly #identify: Identify;
 
-  constructor(services: Services, yoga: Yoga, traffic: Traffic, identify: Identify) {
-    const { limits, roles } = services.config;
-    this.#server = new WebSocketServer({
-      noServer: true,
-      handleProtocols,
-      maxPayload: Math.max(limits.maxBodyBytes, ...Object.values(roles).map((role) => role.maxBodyBytes ?? 0)),
-    });
-    this.#services = services;
+  constructor(current: () => Generation, traffic: Traffic, identify: Identify) {
+    this.#server = new WebSocketServer({ noServer: true, handleProtocols });
     this.#server.on('headers', (lines, request) => lines.push(`X-Request-Id: ${request.headers['x-request-id']}`));
-    this.#runner = { yoga, traffic };
+    this.#current = current;
+    this.#traffic = traffic;
     this.#identify = identify;
   }
 
   upgrade(request: IncomingMessage, socket: Duplex, head: Buffer): void {
+    const { limits, roles } = this.#current().services.config;
+    const sizes = Object.values(roles).map((role) => role.maxBodyBytes ?? 0);
+    this.#server.options.maxPayload = Math.max(limits.maxBodyBytes, ...sizes);
     const id = (request.headers['x-request-id'] = requestIdOf(request.headers));
     this.#server.handleUpgrade(request, socket, head, (webSocket) => this.#serve(webSocket, request, id));
   }
@@ -80,12 +80,13 @@ export class WebSockets {
   }
 
   #serve(socket: WebSocket, request: IncomingMessage, id: string): void {
-    const { config, logger, policy } = this.#services;
+    const { config, logger } = this.#current().services;
     const payloads = new Payloads();
     let identity: Identity | undefined;
     let operations = 0;
+    let stopWatching: (() => void) | undefined;
     const refuse = (error: unknown): void => {
-      const trace = new RequestTrace(this.#services, id, request.headers);
+      const trace = new RequestTrace(this.#current().services, id, request.headers);
       const caller = { ...identity?.caller, address: addressOf(request, config.server) };
       auditRefusal(trace.logger, caller, { action: 'connection' }, error);
       const code = String(clientError(error, trace).extensions?.code);
@@ -94,7 +95,12 @@ export class WebSockets {
     };
     const protocol = makeServer({
       onConnect: async ({ connectionParams }) => {
-        identity = await this.#identify(request, connectionParams).catch((error: unknown) => void refuse(error));
+        const { services } = this.#current();
+        identity = await this.#identify(services, request, connectionParams).catch(
+          (error: unknown) => void refuse(error),
+        );
+        if (identity && socket.readyState === socket.OPEN)
+          stopWatching = services.onAccessLost(identity.caller, () => refuse(accessLost()));
         return identity !== undefined;
       },
       onSubscribe: (_context, _id, payload) => ({
@@ -104,18 +110,21 @@ export class WebSockets {
       }),
       subscribe: ({ rootValue }: ExecutionArgs) => {
         const { caller, endpoint } = identity as Identity;
+        // A client that was refused can go on sending until the closing handshake has ended.
+        if (socket.readyState !== socket.OPEN) return {};
         // Clients connect again after this code, with a new token.
         if (msLeft(caller) <= 0) {
           refuse(tokenExpired());
           return {};
         }
+        const { services, yoga } = this.#current();
         const controller = new AbortController();
-        const results = runOperation(this.#runner, rootValue as SubscribePayload, {
+        const results = runOperation({ yoga, traffic: this.#traffic }, rootValue as SubscribePayload, {
           caller,
           endpoint,
           controller,
-          trace: new RequestTrace(this.#services, `${id}/${++operations}`, request.headers),
-          admit: () => admitRequest(this.#services, caller),
+          trace: new RequestTrace(services, `${id}/${++operations}`, request.headers),
+          admit: () => admitRequest(services, caller),
         });
         return abortedOnReturn(results, controller) as AsyncGenerator<ExecutionResult>;
       },
@@ -130,7 +139,7 @@ export class WebSockets {
         onMessage: (handle) =>
           socket.on('message', (data) => {
             const limits = identity
-              ? policy.accessOf(identity.caller).limits
+              ? this.#current().services.policy.accessOf(identity.caller).limits
               : { ...config.limits, maxBodyBytes: MAX_GREETING_BYTES };
             let message: string;
             let release: Release | undefined;
@@ -154,6 +163,7 @@ export class WebSockets {
     socket.on('error', () => socket.terminate());
     socket.once('close', (code, reason) => {
       clearInterval(ping);
+      stopWatching?.();
       void closed(code, String(reason));
     });
   }

@@ -28,6 +28,12 @@ export interface Yoga {
   run(params: GraphQLParams, start: OperationStart, method: 'GET' | 'POST'): OperationResult | Promise<OperationResult>;
 }
 
+/** What serves under one configuration. A request keeps the one that it began with. */
+export interface Generation {
+  readonly services: Services;
+  readonly yoga: Yoga;
+}
+
 /** Parses, validates and executes for every transport. Routing, origins, identity and the body are settled before it. */
 export function createGraphQLServer(
   services: Services,
@@ -53,7 +59,7 @@ export function createGraphQLServer(
       // After all that choose a schema or an executor, since it wraps them.
       useLimits(services),
       // Last, so that it has the last word on every transport.
-      useGuardedResults(traffic.closed),
+      useGuardedResults(services, traffic.closed),
     ],
   });
   // Only their method is looked at. Yoga's adapter would build one for each operation, at a fifth of a look-up's cost.

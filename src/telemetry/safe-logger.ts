@@ -14,9 +14,19 @@ const SECRET_SHAPES = [
   /-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*/g,
 ];
 
+export type SafeLogger = Logger & {
+  /** Adds the secrets of another configuration. Earlier ones stay hidden, since they may still be valid. */
+  hideSecretsOf(config: Config): void;
+};
+
 /** Google's and Redis's clients hang whole requests, with their credentials, on their errors. Only the gist is logged. */
-export function safeLogger(logger: Logger, config: Config): Logger {
-  const secrets = secretsOf(config);
+export function safeLogger(logger: Logger, config: Config): SafeLogger {
+  let secrets: string[] = [];
+  const hideSecretsOf = (next: Config): void => {
+    // The longest first, as a new secret can be an old one with more added.
+    secrets = [...new Set([...secrets, ...secretsOf(next)])].sort((a, b) => b.length - a.length);
+  };
+  hideSecretsOf(config);
   const clean = (text: string): string =>
     [...secrets, ...SECRET_SHAPES].reduce<string>((rest, secret) => rest.replaceAll(secret, HIDDEN), text);
   const plain = (value: unknown): unknown =>
@@ -32,7 +42,7 @@ export function safeLogger(logger: Logger, config: Config): Logger {
       cause: depth < MAX_CAUSES ? gist(cause, depth + 1) : undefined,
     };
   };
-  return logger.child({}, { serializers: { err: gist } });
+  return Object.assign(logger.child({}, { serializers: { err: gist } }), { hideSecretsOf });
 }
 
 function secretsOf({ server, auth, redis, projects, tracing }: Config): string[] {

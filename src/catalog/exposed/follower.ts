@@ -1,4 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
+import { projectOfEntry, type ExposeConfig } from '../../config/expose.ts';
 import type { Connector } from '../../connectors/connector.ts';
 import { signatureOf } from './definition.ts';
 import { ProjectLoad, type ExposedContext, type LoadedTables } from './load.ts';
@@ -31,6 +33,12 @@ export class ProjectFollower {
   constructor(context: ExposedContext, connector: Connector) {
     this.#context = context;
     this.#connector = connector;
+  }
+
+  /** Whether `expose` asks of the project just what this follows. */
+  follows(project: string, expose: ExposeConfig): boolean {
+    const own = (entries: ExposeConfig): ExposeConfig => entries.filter((entry) => projectOfEntry(entry) === project);
+    return project === this.#connector.project.id && isDeepStrictEqual(own(expose), own(this.#context.config.expose));
   }
 
   /** Resolves once `loaded` may be served. */

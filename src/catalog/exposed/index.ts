@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { projectOfEntry } from '../../config/expose.ts';
 import type { Connector } from '../../connectors/connector.ts';
-import { GadwallError } from '../../errors.ts';
+import { badInput, GadwallError } from '../../errors.ts';
 import type { ExposedTable } from './definition.ts';
 import { ProjectFollower } from './follower.ts';
 import type { ExposedContext, LoadedTables } from './load.ts';
@@ -17,25 +17,58 @@ export function schemaUnavailable(): GadwallError {
   });
 }
 
-/** All that `expose` names, as it is now. */
+/** What the ExposedTables of one gateway's successive configurations share. */
+interface Succession {
+  latest: ExposedTables;
+  republish?: () => void;
+}
+
+/** All that one configuration's `expose` names, as it is now. */
 export class ExposedTables {
   readonly #context: ExposedContext;
   readonly #followers: ProjectFollower[];
-  #republish: (() => void) | undefined;
+  readonly #succession: Succession;
   #parts: (readonly ExposedTable[])[] = [];
   #tables: readonly ExposedTable[] = [];
 
-  constructor(context: ExposedContext) {
+  /** A project whose entries are the same as in `previous` keeps what is known of it, and is not read again. */
+  constructor(context: ExposedContext, previous?: ExposedTables) {
     this.#context = context;
+    this.#succession = previous ? previous.#succession : { latest: this };
+    const known = previous ? previous.#followers : [];
     this.#followers = [...new Set(context.config.expose.map(projectOfEntry))].map(
-      (project) => new ProjectFollower(context, context.connectors.get(project) as Connector),
+      (project) =>
+        known.find((follower) => follower.follows(project, context.config.expose)) ??
+        new ProjectFollower(context, context.connectors.get(project) as Connector),
     );
   }
 
   /** For a gateway that serves. Reading the tables at once puts any mistake in the log at the start. */
   start(): void {
-    this.#republish = startPublishing(this.#context, () => this.current());
+    const succession = this.#succession;
+    succession.republish ??= startPublishing(this.#context, async () => {
+      const { latest } = succession;
+      return { expose: latest.#context.config.expose, tables: await latest.current() };
+    });
     this.current().catch((err: unknown) => this.#context.logger.error({ err }, 'The exposed tables could not be read'));
+  }
+
+  /** Reads the projects whose entries have changed. Throws where they have a fault that those in use do not have. */
+  async prepare(): Promise<void> {
+    const inUse = this.#succession.latest;
+    const changed = this.#followers.filter((follower) => !inUse.#followers.includes(follower));
+    await Promise.all(changed.map((follower) => follower.catchUp().then(() => follower.settled)));
+    const known = new Set(inUse.findings.problems);
+    const problems = changed.flatMap(({ loaded }) => loaded.problems.filter((problem) => !known.has(problem)));
+    if (changed.some(({ hasHadSchema }) => !hasHadSchema))
+      throw new GadwallError('UNAVAILABLE', `The tables in expose could not be read. ${problems.join(' ')}`.trim());
+    if (problems.length > 0) throw badInput(`Bad configuration: ${problems.join(' ')}`, 'See docs/typed-tables.md.');
+  }
+
+  /** Call when this configuration comes into force. */
+  takeOver(): void {
+    this.#succession.latest = this;
+    this.#succession.republish?.();
   }
 
   /** The same array until a definition changes. A slow project is left as it was last known. */
@@ -44,7 +77,7 @@ export class ExposedTables {
     if (this.#followers.some(({ loaded }, index) => loaded.tables !== this.#parts[index])) {
       this.#parts = this.#followers.map(({ loaded }) => loaded.tables);
       this.#tables = this.#parts.flat();
-      this.#republish?.();
+      this.#succession.republish?.();
     }
     return this.#tables;
   }
@@ -81,13 +114,14 @@ export class ExposedTables {
 
   /** Call after anything that may have changed a catalog, or that should make the gateway look again. */
   changed(): void {
-    for (const follower of this.#followers) follower.isOutdated = true;
-    this.#republish?.();
+    const { latest, republish } = this.#succession;
+    for (const follower of [...this.#followers, ...latest.#followers]) follower.isOutdated = true;
+    republish?.();
   }
 
   /** Call when a load or a copy has ended, since it can create or reshape its table. Other replicas learn of it too. */
   async tableLoaded(project: string): Promise<void> {
-    if (this.#followers.length === 0) return;
+    if (this.#succession.latest.#followers.length === 0) return;
     this.changed();
     await this.#context.watcher.catalogChanged(project);
   }

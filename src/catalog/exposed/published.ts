@@ -15,7 +15,7 @@ const QUIET_MS = 1000;
 const POLL_MS = 100;
 const MAX_WAIT_MS = 30_000;
 
-interface Published {
+export interface Published {
   readonly expose: Config['expose'];
   readonly tables: readonly ExposedTable[];
 }
@@ -27,7 +27,7 @@ function pathOf({ dataDir }: Pick<Config, 'dataDir'>): string {
 /** Keeps the file up to date from now on. Call the result after each change. */
 export function startPublishing(
   { config, stopping, logger }: ExposedContext,
-  read: () => Promise<readonly ExposedTable[]>,
+  read: () => Promise<Published>,
 ): () => void {
   const path = pathOf(config);
   const warn = (err: unknown): void =>
@@ -35,7 +35,7 @@ export function startPublishing(
   let timer: NodeJS.Timeout | undefined;
   const publish = async (): Promise<void> => {
     const startedBy = timer;
-    const published: Published = { expose: config.expose, tables: await read() };
+    const published = await read();
     if (timer !== startedBy) return;
     // Synchronous, so that no change comes between the check above and the write.
     writeFileSync(`${path}.new`, JSON.stringify(published));
@@ -57,7 +57,7 @@ export function startPublishing(
 
 /** What the server that holds the data directory exposes. */
 export async function readPublished(config: Config): Promise<readonly ExposedTable[]> {
-  const hint = 'Restart it with this configuration, or stop it.';
+  const hint = 'Reload it with this configuration, or stop it.';
   for (const deadline = Date.now() + MAX_WAIT_MS; Date.now() < deadline; await sleep(POLL_MS)) {
     const text = await readFile(pathOf(config), 'utf8').catch(() => undefined);
     if (text === undefined) continue;

@@ -2,6 +2,7 @@ import { projectsInReach } from '../../catalog/watcher.ts';
 import type { Connector } from '../../connectors/connector.ts';
 import type { CallContext, Page, PageRequest, Reader } from '../../duckdb/reader/reader.ts';
 import { holdsProjectSql } from '../../plan/coverage.ts';
+import { digestOf } from '../../plan/digest.ts';
 import { tablesOf } from '../../plan/inspect.ts';
 import { totalOrder } from '../../plan/keyset.ts';
 import type { Plan } from '../../plan/plan.ts';
@@ -43,8 +44,10 @@ export function cachingReader(scope: Scope, { connector, mirror }: Upstream, opt
         { ...part, maxBytes: undefined },
         context.transport,
         context.location,
-        // What SQL may reach is checked as it runs, for the role that runs it.
-        connector.capabilities.reachesOtherProjects && holdsCallersSql(plan) && scope.access.caller.role,
+        // What SQL may reach is checked as it runs, against the grants of the role that runs it.
+        connector.capabilities.reachesOtherProjects &&
+          holdsCallersSql(plan) &&
+          digestOf(services.policy.entitlementOf(scope.access.caller.role)),
       ]),
       maxAgeMs: isExact ? (hasPassingCursors(plan, part) ? 0 : Infinity) : allowedMs,
     };

@@ -23,6 +23,8 @@ export interface LiveRequest {
   readonly intervalMs?: number;
   /** Gives the function that stops listening. */
   onMirrorChange(listener: (table: string) => void): () => void;
+  /** Names the mirrors and rollups of all that a plan reads. */
+  copiesFor(plan: Select): string[];
   /** Undefined for a table that has no mirror. */
   mirrorState(table: TableInfo): Promise<string | undefined>;
 }
@@ -62,7 +64,8 @@ class LiveRead {
   #readAt = 0;
   #sent: string | undefined;
   #mirrorMisses = 0;
-  #wasFree = false;
+  /** The copies that there were when one of them last answered. */
+  #freeWith: string[] | undefined;
 
   constructor(scope: Scope, request: LiveRequest) {
     this.#scope = scope;
@@ -75,8 +78,8 @@ class LiveRead {
     const route = await this.#request.read(this.#scope).route();
     const least = this.#isBilled(route) ? LEAST_BILLED_INTERVAL_MS : LEAST_INTERVAL_MS;
     if (intervalMs !== undefined && intervalMs < least) throw badInput(`intervalMs must be at least ${least} here.`);
-    this.#wasFree = route.mirrorVersion !== undefined;
-    if (this.#isBilled(route) && intervalMs === undefined && !this.#wasFree) await this.#requireMirrors(route);
+    this.#noteIfFree(route);
+    if (this.#isBilled(route) && intervalMs === undefined && !this.#freeWith) await this.#requireMirrors(route);
     const tables = new Map(tablesIn(route).map((table) => [tableId(table.ref), table]));
     for (const table of tables.values()) void this.#follow(await services.watcher.changes(table, signal));
     this.#changedAt = Date.now();
@@ -113,6 +116,7 @@ class LiveRead {
     const isBilled = this.#isBilled(route) && !route.mirrorVersion;
     if (isBilled && intervalMs === undefined) return void (await this.#requireMirrors(route));
     this.#mirrorMisses = 0;
+    this.#noteIfFree(route);
 
     const [startedAt, changedAt] = [Date.now(), this.#changedAt];
     const unwatched = Math.floor(startedAt / (intervalMs ?? CHECK_MS));
@@ -141,6 +145,10 @@ class LiveRead {
     return { rows: page.rows, totalCount: page.total };
   }
 
+  #noteIfFree({ plan, mirrorVersion }: Route): void {
+    if (mirrorVersion !== undefined) this.#freeWith = this.#request.copiesFor(plan as Select);
+  }
+
   #isBilled({ project }: Route): boolean {
     return this.#scope.catalog.connector(project).capabilities.changesOutside;
   }
@@ -153,8 +161,10 @@ class LiveRead {
       throw new GadwallError('UNAVAILABLE', 'The mirror that this live result follows cannot be refreshed.', { hint });
     // One miss is not enough, since a mirror may have become fresh just after the read was routed.
     this.#mirrorMisses = states.length > 0 && states.every((state) => state === 'FRESH') ? this.#mirrorMisses + 1 : 0;
-    // A result that was once free without a mirror came from a rollup, which will catch up.
-    const lacksMirror = (states.length === 0 || states.includes(undefined)) && !this.#wasFree;
+    // A result that was once free without a mirror came from a rollup, which will catch up unless a reload removed it.
+    const copies = this.#request.copiesFor(route.plan as Select);
+    const willBeFree = this.#freeWith?.every((key) => copies.includes(key));
+    const lacksMirror = (states.length === 0 || states.includes(undefined)) && !willBeFree;
     if (lacksMirror || this.#mirrorMisses > 2)
       throw badInput('No mirror can answer this live result, so each new read of it would be billed.', hint);
   }

@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import type { Caller } from '../../auth/access.ts';
+import { accessLost, type Entitlement } from '../../auth/entitlement.ts';
 import { msLeft, onExpiry, tokenExpired } from '../../auth/expiry.ts';
 import { shareHolderOf } from '../../auth/tenants.ts';
 import { exportRows, type ExportFormat } from '../../formats/write/index.ts';
@@ -16,6 +17,7 @@ export type DownloadFormat = ExportFormat;
 
 interface DownloadLink {
   readonly caller: Caller;
+  readonly entitlement: Entitlement;
   readonly plan: ReadPlan;
   readonly options: CallOptions;
   readonly format: DownloadFormat;
@@ -38,6 +40,7 @@ export async function createLink(read: Read, format: DownloadFormat): Promise<st
   const { access, services, operationName } = read.scope;
   const link: DownloadLink = {
     caller: access.caller,
+    entitlement: services.policy.entitlementOf(access.caller.role),
     plan: await read.plan(),
     options: read.options,
     format,
@@ -66,6 +69,7 @@ export async function openDownload(
     });
   const link = JSON.parse(text) as DownloadLink;
   const { caller, plan, format } = link;
+  if (!services.keepsAccess(caller, link.entitlement)) throw accessLost();
   await admitRequest(services, caller);
   return {
     maker: caller,
@@ -81,9 +85,10 @@ async function* bodyOf(
   signal: AbortSignal,
   log: Scope['log'],
 ): AsyncGenerator<Uint8Array> {
-  const expiry = new AbortController();
-  const stopWaiting = onExpiry(link.caller, () => expiry.abort(tokenExpired()));
-  const scope = openScope(services, link.caller, AbortSignal.any([signal, expiry.signal]), link.operationName, log);
+  const cut = new AbortController();
+  const stopWaiting = onExpiry(link.caller, () => cut.abort(tokenExpired()));
+  const stopWatching = services.onAccessLost(link.caller, () => cut.abort(accessLost()));
+  const scope = openScope(services, link.caller, AbortSignal.any([signal, cut.signal]), link.operationName, log);
   let call: Call | undefined;
   try {
     const open = await new Read(scope, () => link.plan, link.options).stream();
@@ -97,6 +102,7 @@ async function* bodyOf(
     call.signal.throwIfAborted();
   } finally {
     stopWaiting();
+    stopWatching();
     call?.cancel();
   }
 }

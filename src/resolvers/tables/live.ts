@@ -33,6 +33,7 @@ export function liveResolvers(
         wantsTotal: layout.names.has('totalCount'),
         intervalMs: (withoutParameters(table, args).intervalMs as Maybe<number>) ?? undefined,
         onMirrorChange: (listener) => context.mirrors.onChange(listener),
+        copiesFor: (plan) => context.mirrors.keysFor(plan),
         mirrorState: async (source) => (await mirrorOf(source, context))?.state,
       });
       return (async function* (): AsyncGenerator<LiveEvent> {

@@ -1,15 +1,17 @@
 import { GraphQLError, type ExecutionResult } from 'graphql';
 import { isAsyncIterable, type Plugin } from 'graphql-yoga';
+import { accessLost } from '../../auth/entitlement.ts';
 import { msLeft, onExpiry, tokenExpired } from '../../auth/expiry.ts';
 import type { GadwallError } from '../../errors.ts';
 import { auditRefusal } from '../../execution/audit.ts';
+import type { Services } from '../../services.ts';
 import { causeOf, setHeaders } from '../errors.ts';
 import type { Exchange } from '../exchange.ts';
 
 type ResultGuardPlugin = Plugin<object, { exchange: Exchange }>;
 
-/** Logs refusals, and ends streams with their caller's token or when `closed` aborts. */
-export function useGuardedResults(closed: AbortSignal): ResultGuardPlugin {
+/** Logs refusals, and ends streams with their caller's token or access, or when `closed` aborts. */
+export function useGuardedResults(services: Services, closed: AbortSignal): ResultGuardPlugin {
   return {
     onExecutionResult({ result, setResult, context }) {
       const { caller, reply, trace } = context.exchange;
@@ -25,13 +27,14 @@ export function useGuardedResults(closed: AbortSignal): ResultGuardPlugin {
         }
       };
       if (isAsyncIterable(result))
-        setResult(guardStream(result[Symbol.asyncIterator](), context.exchange, closed, audit));
+        setResult(guardStream(services, result[Symbol.asyncIterator](), context.exchange, closed, audit));
       else audit(result);
     },
   };
 }
 
 function guardStream(
+  services: Services,
   source: AsyncIterator<ExecutionResult>,
   { caller, trace }: Exchange,
   closed: AbortSignal,
@@ -50,12 +53,15 @@ function guardStream(
       if (closed.aborted) return stop();
       const stopWaiting = onExpiry(caller, () => resolve(cut(tokenExpired())));
       if (isCut) return;
+      const stopWatching = services.onAccessLost(caller, () => resolve(cut(accessLost())));
+      if (isCut) return stopWaiting();
       closed.addEventListener('abort', stop);
       trace
         .within(() => source.next())
         .then((next) => resolve(next.done || msLeft(caller) > 0 ? next : cut(tokenExpired())), reject)
         .finally(() => {
           stopWaiting();
+          stopWatching();
           closed.removeEventListener('abort', stop);
         });
     });
