@@ -7,7 +7,9 @@ import { createGunzip } from 'node:zlib';
 import { badInput, GadwallError, messageOf, quoted } from '../../errors.ts';
 import { fileError, MAX_RECORD_LENGTH, type FileRead } from './source.ts';
 
-const CHUNK_BYTES = 256 * 1024;
+/** Small, because each look at the start of a file splits a whole chunk. */
+const CHUNK_BYTES = 32 * 1024;
+const GZIP_CHUNK_BYTES = 256 * 1024;
 /** Real data shrinks far less than the 1,000 times that gzip can. */
 const MAX_INFLATION = 200;
 const ALWAYS_INFLATED_BYTES = 2 ** 30;
@@ -48,7 +50,7 @@ async function inflate(reading: FileRead): Promise<FileRead> {
     }
   }
   try {
-    const gunzip = createGunzip({ chunkSize: CHUNK_BYTES });
+    const gunzip = createGunzip({ chunkSize: GZIP_CHUNK_BYTES });
     await pipeline(createReadStream(reading.path), gunzip, bounded, createWriteStream(path));
   } catch (error) {
     if (!String((error as NodeJS.ErrnoException).code).startsWith('Z_')) throw error;
