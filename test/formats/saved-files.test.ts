@@ -43,6 +43,13 @@ describe('what stands around a table', () => {
     ['two tables', 'a,b\nx,y\nz,w\n\nc,d\n1,2\n3,4\n', /line 5 looks like the header of another table/],
     ['totals under names', `name,n\n${many('Al,1')}Total,20000\n`, /line 20002: "Total".*skipTrailingRows to 1/],
     ['sums without a label', 'name,n\nAl,1.5\nBo,2\n,3.5\n', /line 4.*totals/],
+    ['sums far below the start', `name,n\n${many('Al,1.25')},"25,000.00"\n`, /line 20002.*totals/],
+    ['sums with decimal commas', `name;n\n${many('Al;1,5\nBo;-1')};10.000\n`, /line 40002.*totals/],
+    ['a sum beside a mean', `name,city,n,age\n${many('Al,Rome,2,30')}All,,40000,30\n`, /line 20002.*totals/],
+    ['sums under names with gaps', `name,n\n${many('Al,1\n,1')},40000\n`, /line 40002.*totals/],
+    ['a sum of rounded numbers', `name,n\n${'Al,0.33\nBo,0.67\n'.repeat(100)}Cy,0.33\n,100.34\n`, /line 203.*totals/],
+    ['units in brackets', 'name,mass\n(text),(metric tons)\nAl,2\n', /line 2: "\(metric tons\)".*units/],
+    ['units beside a dash', 'name,area\n-,m2\nAl,2\nBo,3\n', /line 2: "m2".*units/],
     ['a repeated header', `a,b\n${many('1,2')}a,b\n${many('1,2')}`, /line 20002.*row of names/],
   ])('a file with %s is refused', async (_, content, message) => {
     expect(await refusal('a.csv', content)).toMatch(message);
@@ -51,6 +58,20 @@ describe('what stands around a table', () => {
   test('a last row that looks like totals can be kept', async () => {
     const file = await load('a.csv', 'firm,n\nShell,1\nTotal,2\n', { csv: { skipTrailingRows: 0 } });
     expect(file.column('firm')).toEqual(['Shell', 'Total']);
+  });
+
+  test('a last row without a name that is no sum is data', async () => {
+    const file = await load('a.csv', `name,n\n${many('Al,1')},19999\n`);
+    expect([file.rows.length, file.isDirect, file.warnings]).toEqual([20_001, true, []]);
+  });
+
+  test.each([
+    'name,mass\n,metric tons\nAl,2\n',
+    'id,mass\n0,kg\n1,2\n2,3\n',
+    'mass\nkg\n2\n3\n',
+    ',id\n-,-\n0,1\n1,2\n',
+  ])('a first row that may be units or data is kept with a warning (%#)', async (content) => {
+    expect((await load('a.csv', content)).warnings.join()).toMatch(/line 2 has .* makes its column STRING/);
   });
 
   test('a header that only looks like one is taken with a warning', async () => {

@@ -12,8 +12,6 @@ import {
   TimeUnit,
 } from 'apache-arrow';
 import { duckDbType, quoteName } from '../../sql/duckdb-types.ts';
-// oxlint-disable-next-line import/no-unassigned-import -- Registers LZ4 and ZSTD.
-import '../../duckdb/arrow/decode.ts';
 import { inGroups } from '../../duckdb/arrow/decode.ts';
 import { fieldsOfArrow, stageArrow } from '../../duckdb/arrow/stage.ts';
 import { mapType } from '../../duckdb/native-types.ts';

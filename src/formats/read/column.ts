@@ -73,6 +73,12 @@ export class FileColumn {
     return this.#kinds.size > 1 || this.#modes.size > 1 ? 'other' : [...this.#kinds][0];
   }
 
+  /** Whether its text is parsed here, because DuckDB cannot check it. */
+  get isParsed(): boolean {
+    const { type, mode } = this.field;
+    return mode === 'REPEATED' || type === 'STRUCT' || type === 'RANGE' || type === 'GEOGRAPHY';
+  }
+
   /** Those of this column and of all that lie within it. */
   get allValues(): ColumnValues[] {
     const inner = new Set([...this.#declared.values(), ...this.members.values()]);
@@ -174,12 +180,11 @@ export class FileColumn {
 
   /** The value with text at its leaves. With `jsonAsText`, text for a nested column is JSON. Throws a ValueError. */
   shape(input: unknown, jsonAsText: boolean): unknown {
-    const { type, mode } = this.field;
-    const isParsed = mode === 'REPEATED' || type === 'STRUCT' || type === 'RANGE' || type === 'GEOGRAPHY';
+    const { mode } = this.field;
     if (
       input === null ||
       input === undefined ||
-      (isParsed && typeof input === 'string' && MISSING.includes(input.trim()))
+      (this.isParsed && typeof input === 'string' && MISSING.includes(input.trim()))
     ) {
       if (mode === 'REQUIRED') throw new ValueError('a value is required');
       return null;

@@ -17,10 +17,13 @@ const VALUE_KINDS = [
   /^(?:true|false)$/i,
 ];
 const NO_VALUE = /^(?:nan|-?inf|none|nil|[-?.])$/i;
-const UNIT = /^(?:[[(].*[\])]|[^\s\d]{1,6})$/;
+const UNIT = /^[^\s\d]{1,6}[23]?$/;
+const IN_BRACKETS = /^[[(].*[\])]$/;
 export const TOTALS =
   /^(?:(?:grand |sub-?)?totals?|sum|summe|gesamt(?:summe)?|totale|totaal|somme|suma)(?: \(.*\))?:?$/i;
 const ROWS_JUDGED = 30;
+/** A number that is the sum of this many others is not so by chance. */
+const TELLING_TERMS = 10;
 export const MAX_FOOTER_ROWS = 6;
 
 type Cell = string | null | undefined;
@@ -29,6 +32,7 @@ const kindOf = (cell: Cell): number => VALUE_KINDS.findIndex((kind) => kind.test
 const isValue = (cell: Cell): boolean => kindOf(cell) >= 0;
 const isTelling = (cell: Cell): cell is string => isFilled(cell) && !MISSING.includes(cell) && !NO_VALUE.test(cell);
 const isWord = (cell: Cell): boolean => isTelling(cell) && !isValue(cell);
+const mayBeUnit = (cell: Cell): boolean => cell === '-' || (isWord(cell) && /\p{L}|^\D+$/u.test(cell ?? ''));
 const filled = (row: CsvRow): number => row.cells.filter(isFilled).length;
 const extent = (row: CsvRow): number => row.cells.findLastIndex(isFilled) + 1;
 const column = (rows: readonly CsvRow[], index: number): string[] =>
@@ -159,43 +163,46 @@ export function isForeignHeader(row: CsvRow, schema: readonly Field[], markers: 
 
 /** Judges rows by those at the start of the table. */
 export class StrayRows {
+  /** Text in the first row that alone keeps its column from being one of numbers or dates. */
+  readonly loneWord: { readonly line: number; readonly text: string; readonly isUnit: boolean } | undefined;
   readonly #data: readonly CsvRow[];
   readonly #header: CsvRow | undefined;
+  readonly #allRows: () => AsyncIterable<readonly CsvRow[]>;
   readonly #startsWithValues: boolean;
-  readonly #units: CsvRow | undefined;
 
-  constructor(data: readonly CsvRow[], header: CsvRow | undefined) {
+  constructor(data: readonly CsvRow[], header: CsvRow | undefined, allRows: () => AsyncIterable<readonly CsvRow[]>) {
     this.#header = header;
+    this.#allRows = allRows;
     this.#data = data.filter((row) => hasCells(row) && !isComment(row) && !this.#repeatsHeader(row));
     const [first, ...rest] = this.#data
       .filter((row) => filled(row) > 1 || row === this.#data[0] || isValue(row.cells[0]) || !row.cells[0])
       .filter((row) => !TOTALS.test(row.cells[0] ?? ''));
     this.#startsWithValues = holdsValues(rest, 0) && !isWord(first?.cells[0]);
-    const isUnit = (cell: Cell, index: number): boolean => !cell || (UNIT.test(cell) && holdsValues(rest, index, 2));
-    const hasUnits =
-      first &&
-      first.cells.length > 1 &&
-      first.cells.some(isWord) &&
-      !first.cells.some(isValue) &&
-      first.cells.every(isUnit);
-    this.#units = hasUnits ? first : undefined;
+    const texts = first?.cells.filter((cell, index) => mayBeUnit(cell) && holdsValues(rest, index)) ?? [];
+    const text = texts.find(isWord) ?? texts[0];
+    if (!first || !text) return;
+    const isUnit = (cell: Cell, index: number): boolean =>
+      !isTelling(cell) ||
+      IN_BRACKETS.test(cell) ||
+      (first.cells.length > 1 && isWord(cell) && UNIT.test(cell) && holdsValues(rest, index, 2));
+    this.loneWord = { line: first.line, text, isUnit: isWord(text) && first.cells.every(isUnit) };
   }
 
   /** For a row that would turn columns of values into text, or spoil their sums. */
   faultOf(row: CsvRow): ValueError | undefined {
     const hint = 'Remove the row, skip it with the option maxBadRecords, or keep it by giving the option fields.';
-    if (row.line === this.#units?.line) return stray(row.cells.find(isWord), 'units', hint);
+    if (row.line === this.loneWord?.line && this.loneWord.isUnit) return stray(this.loneWord.text, 'units', hint);
     if (this.#repeatsHeader(row) && this.#data[0]?.cells.some(isValue))
       return stray(row.cells.find(isFilled), 'names', hint);
     return this.#startsWithValues && TOTALS.test(row.cells[0] ?? '') ? stray(row.cells[0], 'totals', hint) : undefined;
   }
 
   /** Among the file's last rows: the notes that can be passed over, and any row that may or may not be data. */
-  footer(
+  async footer(
     last: readonly CsvRow[],
     width: number,
     hasSchema: boolean,
-  ): { notes: CsvRow[]; doubt?: [CsvRow, ValueError] } {
+  ): Promise<{ notes: CsvRow[]; doubt?: [CsvRow, ValueError] }> {
     const rows = last.slice(0, last.findLastIndex(hasCells) + 1);
     const gap = rows.findLastIndex((row) => !hasCells(row));
     const apart = gap >= 0 && width > 1 && rows.slice(0, gap).some(hasCells) ? rows.slice(gap + 1) : [];
@@ -206,27 +213,52 @@ export class StrayRows {
     if (!row || hasSchema || width < 2 || row.line === this.#data[0]?.line) return { notes };
     const hint = `Set the option csv.skipTrailingRows to ${rows.slice(rows.indexOf(row)).filter(hasCells).length} to leave it out, or to 0 to keep it.`;
     const isTotals =
-      (TOTALS.test(label ?? '') && (row.cells.some(isValue) || this.#startsWithValues)) || this.#isSum(row);
+      (TOTALS.test(label ?? '') && (row.cells.some(isValue) || this.#startsWithValues)) || (await this.#isSum(row));
     const isNote = isText(row) && row.cells.length > 1 && (apart.includes(row) || this.#startsWithValues);
     return { notes, doubt: isTotals || isNote ? [row, stray(label, isTotals ? 'totals' : 'notes', hint)] : undefined };
   }
 
-  /** Whether a row that starts unlike the others holds the sums of those above. That is known only in a short file. */
-  #isSum({ line, cells }: CsvRow): boolean {
-    const above = this.#data.filter((row) => row.line < line);
-    const amount = (cell: Cell): number => Number(cell?.replace(/[^-\d.]/g, '') ?? 0);
-    const sums = [...cells.keys()].filter((index) => NUMBER.test(cells[index] ?? '') && amount(cells[index]) !== 0);
-    const isSum = (index: number): boolean =>
-      Math.abs(above.reduce((sum, row) => sum + amount(row.cells[index]), 0) - amount(cells[index])) < 0.005;
-    const startsUnlike = isFilled(cells[0])
-      ? isWord(cells[0]) && holdsValues(above, 0)
-      : column(above, 0).length === above.length;
-    return above.length > 1 && startsUnlike && sums.length > 0 && sums.every(isSum);
+  /** Whether the last row holds the sums of the others. That takes a pass over the file, so it must look unlike them. */
+  async #isSum({ line, cells }: CsvRow): Promise<boolean> {
+    const above = this.#data.filter((row) => row.line !== line);
+    const isGap = (cell: Cell, index: number): boolean =>
+      !isFilled(cell) && column(above, index).length === above.length;
+    const startsUnlike = isGap(cells[0], 0) || (isWord(cells[0]) && holdsValues(above, 0));
+    const isBare = !isFilled(cells[0]) && cells.every((cell) => !isFilled(cell) || NUMBER.test(cell));
+    // The row itself is among those added up, so each sum starts at minus twice its amount.
+    const sums = [...cells.keys()].flatMap((index) =>
+      ['.', ','].flatMap((point) => {
+        const amount = amountOf(cells[index], point);
+        return amount ? [{ index, point, amount, rest: -2 * amount, terms: -1 }] : [];
+      }),
+    );
+    if (above.length < 2 || sums.length === 0 || !(startsUnlike || isBare || cells.some(isGap))) return false;
+    for await (const rows of this.#allRows()) {
+      for (const sum of sums) {
+        const amounts = rows.map((row) => amountOf(row.cells[sum.index], sum.point)).filter(Boolean);
+        sum.rest = amounts.reduce((total, amount) => total + amount, sum.rest);
+        sum.terms += amounts.length;
+      }
+    }
+    // A spreadsheet adds up its fractions before it rounds them.
+    const met = sums.filter(({ index, point, amount, rest, terms }) => {
+      const rounding = cells[index]?.includes(point) ? Math.sqrt(terms) / 100 : 0.005;
+      return Math.abs(rest) <= Math.min(rounding, Math.abs(amount) / 1000);
+    });
+    const areAllMet = sums.every(({ index }) => met.some((sum) => sum.index === index));
+    return (startsUnlike && areAllMet) || met.some(({ terms }) => terms >= TELLING_TERMS);
   }
 
   #repeatsHeader({ cells }: CsvRow): boolean {
     return cells.length > 1 && this.#header?.cells.every((name, index) => name === cells[index]) === true;
   }
+}
+
+/** Near enough to tell a sum by, and 0 for what is no number. */
+function amountOf(cell: Cell, point: string): number {
+  if (!cell || !NUMBER.test(cell)) return 0;
+  const size = Number(cell.replace(point === '.' ? /[^\d.]/g : /[^\d,]/g, '').replace(',', '.')) || 0;
+  return /^[-−(]|-$/.test(cell) ? -size : size;
 }
 
 function stray(cell: Cell, what: string, hint: string): ValueError {

@@ -19,11 +19,29 @@ const MAX_HELD_ROWS = 200_000;
 const SPACE = String.raw`[\t-\r\p{Z}\x{feff}]`;
 
 export async function csvSource(reading: FileRead): Promise<FileSource> {
-  const layout = await findLayout(reading);
-  const strays = new StrayRows(layout.sample.slice(layout.skip), layout.header);
+  const found = await findLayout(reading);
+  const data = found.sample.slice(found.skip).map((row) => ({ ...row, cells: valuesOf(row, found) }));
+  const strays = new StrayRows(data, found.header, () => dataRows(reading, found));
+  const word = reading.schema ? undefined : strays.loneWord;
+  const warning =
+    word?.isUnit === false &&
+    `${quoted(reading.name)}: line ${word.line} has ${quoted(word.text)} above numbers or dates, which makes its column STRING. If it is a row of units, remove it.`;
+  const layout = warning ? { ...found, warnings: [...found.warnings, warning] } : found;
   const direct = await directReader(reading, layout, strays);
   const { keys, delimiter } = layout;
   return { kind: 'cells', keys, delimiter, records: (warn) => records(reading, layout, strays, warn), direct };
+}
+
+async function* dataRows(reading: FileRead, layout: CsvLayout): AsyncGenerator<CsvRow[]> {
+  let seen = 0;
+  for await (const rows of split(reading, csvSplitter(layout))) yield rows.filter(() => seen++ >= layout.skip);
+}
+
+function valuesOf({ cells }: CsvRow, { markers, keepsEmpty, escapes }: CsvLayout): CsvRow['cells'] {
+  if (markers.length === 0) return cells;
+  return cells.map((cell) =>
+    cell === null ? (keepsEmpty && !escapes ? '' : null) : markers.includes(cell) ? null : cell,
+  );
 }
 
 /** Whether a row holds nothing but NULL. A blank line is no row, unless the table has one column. */
@@ -38,11 +56,9 @@ async function* records(
   strays: StrayRows,
   warn: Warn,
 ): AsyncGenerator<FileRecord[]> {
-  const { keys, markers, keepsEmpty } = layout;
+  const { keys } = layout;
   const { schema, options } = reading;
   const { skipTrailingRows, keepEmptyRows, allowJaggedRows } = options.csv ?? {};
-  const valueOf = (cell: string | null): string | null =>
-    cell === null ? (keepsEmpty && !layout.escapes ? '' : null) : markers.includes(cell) ? null : cell;
   const skipped = new Map<string, [count: number, first: CsvRow]>();
   const skip = (what: string, row: CsvRow): [] => {
     const [count, first] = skipped.get(what) ?? [0, row];
@@ -58,14 +74,13 @@ async function* records(
     if (cells.length < keys.length && !allowJaggedRows && isComment(row)) return skip('comment line', row);
     const isKept = schema || (skipTrailingRows === 0 && row === held.findLast(hasCells));
     const fault = row.fault ?? (isKept ? undefined : strays.faultOf(row)) ?? faultOf(row, keys, options);
-    return fault ? faulty(line, fault) : { at: line, keys, values: markers.length > 0 ? cells.map(valueOf) : cells };
+    return fault ? faulty(line, fault) : { at: line, keys, values: valuesOf(row, layout) };
   };
 
   // The last rows are held back until it is known that they are the last.
   let held: CsvRow[] = [];
-  let seen = 0;
-  for await (const rows of split(reading, csvSplitter(layout))) {
-    held = held.concat(rows.filter(() => seen++ >= layout.skip));
+  for await (const rows of dataRows(reading, layout)) {
+    held = held.concat(rows);
     let end = held.length;
     for (
       let wanted = (skipTrailingRows ?? 0) + MAX_FOOTER_ROWS;
@@ -76,7 +91,7 @@ async function* records(
   }
   const { notes, doubt } =
     skipTrailingRows === undefined
-      ? strays.footer(held, keys.length, schema !== undefined)
+      ? await strays.footer(held, keys.length, schema !== undefined)
       : { notes: skipTrailingRows > 0 ? held.filter(hasCells).slice(-skipTrailingRows) : [], doubt: undefined };
   const footer = new Set(notes);
   if (doubt && !options.maxBadRecords) throw recordError(reading, `line ${doubt[0].line}`, doubt[1]);
@@ -134,8 +149,9 @@ async function directReader(reading: FileRead, layout: CsvLayout, strays: StrayR
     .some((row) => row.quotedCells === 0 && row.cells.some((cell) => /^ | $/.test(cell ?? '')));
   // Where the tail is not the whole file, it may start inside a row, so it only tells that the records must judge.
   const last = end.length < TAIL_BYTES ? tail.slice(skip) : tail.slice(1).map((row) => ({ ...row, line: 0 }));
-  const { notes, doubt } = strays.footer(last, keys.length, schema !== undefined);
-  const hasFooter = csv.skipTrailingRows === undefined ? notes.length > 0 || doubt : csv.skipTrailingRows > 0;
+  const footer =
+    csv.skipTrailingRows === undefined ? await strays.footer(last, keys.length, schema !== undefined) : undefined;
+  const hasFooter = csv.skipTrailingRows || footer?.notes.length || footer?.doubt;
   const hasRules = layout.escapes || csv.allowQuotedNewlines === false || csv.preserveAsciiControlCharacters === false;
   if (hasFooter || hasRules || Buffer.byteLength(delimiter) > MAX_DIRECT_DELIMITER_BYTES) return undefined;
   // DuckDB skips lines, not rows.
@@ -168,13 +184,8 @@ async function directReader(reading: FileRead, layout: CsvLayout, strays: StrayR
 
   return async (table: FileTable): Promise<TextRows | undefined> => {
     const columns = keys.map((key) => table.root.member(key));
-    const isParsed = ({ type, mode }: (typeof table.fields)[number]): boolean =>
-      mode === 'REPEATED' || ['STRUCT', 'RANGE', 'GEOGRAPHY'].includes(type);
-    if (
-      columns.some((column) => column && isParsed(column.field)) ||
-      new Set(columns.filter(Boolean)).size < columns.filter(Boolean).length
-    )
-      return undefined;
+    const known = columns.filter((column) => column !== undefined);
+    if (known.some((column) => column.isParsed) || new Set(known).size < known.length) return undefined;
     const ends = [...sample.slice(skip), ...last];
     if (layout.trim && isOftenPadded) trims ??= await hasOnlyBarePadding(reading, layout);
     if (trims === false) return undefined;
