@@ -17,9 +17,9 @@ import {
   withMirrors,
 } from './mirrored.ts';
 
-// For a longer run: HISTORY_SEED=7 HISTORY_STEPS=1000.
+// By default each kind of change comes once to each table. For a longer run: HISTORY_SEED=7 HISTORY_STEPS=1000.
 const SEED = Number(process.env.HISTORY_SEED ?? 1);
-const STEPS = Number(process.env.HISTORY_STEPS ?? 120);
+const STEPS = Number(process.env.HISTORY_STEPS ?? 42);
 const MAX_STALENESS_MS = 4000;
 
 const keyOf = (role) => `a-long-enough-test-key-for-${role}`;
@@ -65,6 +65,13 @@ test(
     const numbers = fc.sample(fc.nat(), { seed: SEED, numRuns: STEPS * 20, unbiased: true });
     const below = (limit) => numbers.pop() % limit;
     const pick = (list) => list[below(list.length)];
+    /** Gives all of the list in a random order, and then starts again. */
+    const dealer =
+      (list, left = []) =>
+      () => {
+        if (left.length === 0) left.push(...list);
+        return left.splice(below(left.length), 1)[0];
+      };
     const site = await upstream(
       {
         events: dailyEvents({ timePartitioning: { type: 'DAY', field: 'at', expirationMs: String(9 * DAY_MS) } }),
@@ -131,15 +138,22 @@ test(
         await admin.remove(where, id(table.reference.tableId));
         return { isOwn: true };
       },
+      async updateRows(_, table) {
+        const where = `{ column: "at", eq: "${daysAgo(below(2))}" }`;
+        const args = `table: "${id(table.reference.tableId)}", where: ${where}, set: { amount: ${nextId++} }`;
+        await admin.data(`mutation { updateRows(${args}) { affectedRows } }`);
+        return { isOwn: true };
+      },
       async execute(_, table) {
         const sql = `DELETE data.${table.reference.tableId} WHERE ${some()}`;
         await admin.data(`mutation { execute(project: "test-project", sql: "${sql}") { state } }`);
         return { isOwn: true };
       },
     };
+    const nextMethod = dealer(['CreateReadSession', 'ReadRows', 'jobs.query', 'tables.get']);
     const upsets = {
       async fault(name) {
-        const method = pick(['CreateReadSession', 'ReadRows', 'jobs.query', 'tables.get']);
+        const method = nextMethod();
         const failure = method.includes('.') ? { reason: 'backendError', status: 503 } : { code: 'INTERNAL' };
         double.faults.fail(method, { ...failure, skip: below(3), times: 20 });
         await catchUp(name);
@@ -200,13 +214,13 @@ test(
 
     for (const name of NAMES) record(name);
     await start();
+    const nextChange = dealer(NAMES.flatMap((name) => [...Object.keys(changes), 'stream'].map((each) => [name, each])));
     const steps = [];
     for (let step = 1; step <= STEPS; step++) {
-      const name = pick(NAMES);
-      const change = pick([...Object.keys(changes), 'stream', 'stream', 'insertRows']);
+      const [name, change] = nextChange();
       const write = await changes[change](name, pick(membersOf(name)));
       record(name, change.endsWith('Rows') || change === 'execute' ? write : {});
-      const upset = step % 40 === 20 ? 'kill' : step % 60 === 30 ? 'restart' : step % 8 === 0 ? 'fault' : undefined;
+      const upset = step % 40 === 20 ? 'kill' : step % 60 === 30 ? 'restart' : step % 9 === 0 ? 'fault' : undefined;
       steps.push(`${step} ${name} ${change} ${upset ?? ''}`);
       await upsets[upset]?.(name);
       await check(name, steps.slice(-20).join('\n'));
