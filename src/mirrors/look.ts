@@ -9,10 +9,10 @@ import { digest } from '../plan/digest.ts';
 import { tableId, type TableRef } from '../plan/ids.ts';
 import { mapBaseReads } from '../plan/inspect.ts';
 import { allOf, type BaseSource, type ComputedColumn, type Predicate, type Select } from '../plan/plan.ts';
-import { selectRows, type RowSource } from '../plan/rows.ts';
+import type { RowSource } from '../plan/rows.ts';
 import { timestampOf } from '../plan/values/times.ts';
 import { withCollations } from './collations.ts';
-import { computedStatement } from '../sql/engines.ts';
+import { dependsOnItsRow } from './computed.ts';
 import { originName, type CopyKind, type CopyPlan } from './kind.ts';
 import { anyPartition, divisionOf, inRange, partOfTime, windowStart, type Division } from './parts.ts';
 import { Signs, type Listing } from './signs.ts';
@@ -41,13 +41,6 @@ export interface Looker {
   /** Set once BigQuery has failed to work out the computed columns, so that the others are still copied. */
   readonly skipsComputed: boolean;
 }
-
-/** A call of a dataset's function, whose body can change or read the time. The prefixes are BigQuery's own. */
-const ROUTINE = /(?<!\b(?:SAFE|NET|HLL_COUNT))\.\s*[\w`]+\s*\(|`[^`]*\.[^`]*`\s*\(/i;
-
-/** A FROM or JOIN of anything but a list or a subquery, or a list followed by a comma and anything but another. */
-const READS_TABLE =
-  /\b(?:FROM|JOIN)\s+(?!\s|UNNEST\b|\(\s*SELECT\b)|\bFROM\s+UNNEST\s*\([^()]*\)[\w\s]*,\s*(?!\s|UNNEST\b)/i;
 
 /** Throws FORBIDDEN where the credentials can no longer read the rows, though they may still read metadata. */
 export async function lookAt(looker: Looker): Promise<Look> {
@@ -119,7 +112,7 @@ async function rowsOf(looker: Looker): Promise<RowSource> {
   const source = { kind: 'table', table, key } as const;
   const computed: ComputedColumn[] = [];
   for (const column of looker.skipsComputed ? [] : (exposed?.computed ?? [])) {
-    if (await dependsOnItsRow(looker, table, column)) computed.push(column);
+    if (await dependsOnItsRow(connector, table, column, looker.call.signal)) computed.push(column);
   }
   return { source, computed };
 }
@@ -128,30 +121,6 @@ export async function requireTable(connector: Connector, ref: TableRef): Promise
   const table = await connector.getTable(ref);
   if (!table) throw new GadwallError('NOT_FOUND', `There is no table ${quoted(tableId(ref))}.`);
   return table;
-}
-
-const verdicts = new WeakMap<ComputedColumn, boolean>();
-
-/** Whether a computed column keeps its value for as long as its row is unchanged, and compares as plain text does. */
-async function dependsOnItsRow(
-  { connector, call }: Looker,
-  table: TableInfo,
-  column: ComputedColumn,
-): Promise<boolean> {
-  const known = verdicts.get(column);
-  if (known !== undefined) return known;
-  const { sql, field } = column;
-  const source = { kind: 'table', table: { ...table, viewSql: undefined } } as const;
-  const plan = selectRows({ source, computed: [column] }, { fields: [field], where: anyPartition(table) });
-  const mayCollate = /\bCOLLATE\b/i.test(sql) || JSON.stringify(table.fields).includes('"collation"');
-  let verdict = !ROUTINE.test(sql) && !(mayCollate && field.type === 'STRING');
-  // An embedded project's plan reads row ids, which count as depending on the order of rows.
-  const tested = connector.project.engine === 'DUCKDB' ? computedStatement(connector.project, table, [sql]) : plan;
-  verdict &&= await connector.isDeterministic(tested, call.signal);
-  // A subquery may read a list in its own row, but no table.
-  verdict &&= !/\bSELECT\b/i.test(sql) || !READS_TABLE.test(sql.replace(/\bEXTRACT\s*\(\s*\w+\s+FROM\b/gi, ''));
-  verdicts.set(column, verdict);
-  return verdict;
 }
 
 /** Leaves out what can change while the rows that were fetched stay right, such as statistics and descriptions. */

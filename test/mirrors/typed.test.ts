@@ -122,6 +122,37 @@ test("a tenant's page of 12 panels on a sharded export starts no job", async () 
   }
 });
 
+test('a computed column is mirrored only where its subqueries read nothing but its own row', async () => {
+  const other = `data.events_${suffix(40)}`;
+  const ownRow = [
+    "(SELECT COUNT(*) FROM UNNEST(SPLIT(name, 'i')) AS a, UNNEST(params) AS b WHERE a != b.key)",
+    "(SELECT COUNT(*) FROM UNNEST(params) WHERE key != 'taken from a.b(c)')",
+    '(SELECT MAX(EXTRACT(DAY FROM TIMESTAMP_MICROS(micros))) FROM UNNEST(params))',
+  ];
+  const otherRows = [
+    `(SELECT COUNT(*) FROM UNNEST(SPLIT('view,buy')) AS a, ${other} AS b WHERE a = b.name)`,
+    `(SELECT COUNT(*) FROM UNNEST([1]) AS a, UNNEST([2]) AS b, ${other})`,
+    `(SELECT COUNT(*) FROM (SELECT 1 AS n) AS a, ${other})`,
+    `(SELECT COUNT(*) FROM\`${other}\`)`,
+  ];
+  const site = await upstream(tables);
+  const all = [...ownRow, ...otherRows];
+  const expose = [{ table: EXPORT, name: 'events', computed: Object.fromEntries(all.map((sql, n) => [`c${n}`, sql])) }];
+  const { admin } = await started(site, {
+    expose,
+    mirrors: [{ table: EXPORT }],
+    roles: { tenant: { grants: [] } },
+  });
+  await admin.data(`mutation { refreshMirror(table: "${EXPORT}", changesOnly: true) { id } }`);
+  const mirrored = [];
+  for (const [n, sql] of all.entries()) {
+    site.double.log.clear();
+    await admin.data(`{ events(first: 1) { nodes { c${n} } } }`);
+    if (site.double.log.queries.length === 0) mirrored.push(sql);
+  }
+  expect(mirrored).toEqual(ownRow);
+});
+
 test('fresh copies answer while BigQuery is down, and after a restart during the outage', async () => {
   const site = await upstream(tables);
   const settings = { cache: { results: false, metadataTtl: 0 }, project: { retries: { attempts: 1 } } };
