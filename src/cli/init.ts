@@ -35,6 +35,8 @@ export async function init(files: readonly string[], flags: ServeFlags): Promise
 
   const directory = dirname(resolve(path));
   for (const [id, { engine }] of Object.entries(projects)) document.setIn(['projects', id, 'engine'], engine);
+  for (const id of flags.project ?? [])
+    if (flags.billingProject) document.setIn(['projects', id, 'billingProject'], flags.billingProject);
   addLocalData(
     document,
     files.map((file) => relative(directory, file)),

@@ -23,6 +23,7 @@ function commandWithConfig(name: string, summary: string): Command {
       'add a BigQuery project, read-only, with default credentials; repeatable',
       (id, ids: string[] = []) => [...ids, id],
     )
+    .option('--billing-project <id>', 'the project that pays for each --project, as public datasets need')
     .option('--data-dir <directory>', 'where embedded data and state are kept (default: .gadwall)');
 }
 
@@ -35,7 +36,7 @@ function withLocalData(command: Command): Command {
       'a load option for those files, such as csv.encoding=windows-1252; repeatable',
       (option, options: string[] = []) => [...options, option],
     )
-    .option('--demo', 'generate the dataset local.shop');
+    .option('--demo', 'generate the datasets local.shop and local.web');
 }
 
 withLocalData(commandWithConfig('serve', 'run the gateway'))

@@ -9,6 +9,7 @@ import { DEFAULT_FILE, readConfigFile, type RawSettings } from './config-file.ts
 export interface ServeFlags {
   readonly config?: string;
   readonly project?: readonly string[];
+  readonly billingProject?: string;
   readonly dataDir?: string;
   readonly host?: string;
   readonly port?: string;
@@ -95,7 +96,11 @@ function firstSignal(): Promise<void> {
 export async function settingsOf(files: readonly string[], flags: ServeFlags): Promise<ConfigInput> {
   const settings = (await readConfigFile(flags.config)) ?? { expose: [{ project: 'local' }] };
   const projects = { ...((settings.projects ?? { local: { engine: 'duckdb' } }) as Record<string, RawSettings>) };
-  for (const id of flags.project ?? []) projects[id] ??= { engine: 'bigquery' };
+  const { billingProject } = flags;
+  if (billingProject !== undefined && !flags.project)
+    throw badInput('--billing-project applies to each --project, and there is none.');
+  for (const id of flags.project ?? [])
+    projects[id] = { ...(projects[id] ?? { engine: 'bigquery' }), ...definedValues({ billingProject }) };
   if (flags.load && files.length === 0)
     throw badInput('--load applies to the files named in the command, and there are none.');
   if (files.length > 0 || flags.demo) {

@@ -114,3 +114,22 @@ test('check passes good credentials, and fails bad ones without showing them', a
   expect(stdout).toMatch(/failed.*credentials/i);
   expect(stdout).not.toContain('wrong-secret');
 });
+
+test('--billing-project pays for a project that is only read', async () => {
+  const double = await startDouble();
+  onTestFinished(() => double.close());
+  double.addTable('public-data.samples.words', {
+    fields: [{ name: 'word', type: 'STRING' }],
+    rows: [{ word: 'duck' }],
+  });
+  write('gadwall.yaml', JSON.stringify({ projects: { 'public-data': projectOn(double) } }));
+  const server = await serve(['--project', 'public-data', '--billing-project', double.project]);
+  const { execute } = await server.data(
+    'mutation { execute(project: "public-data", sql: "SELECT word FROM samples.words") { result { rows } } }',
+  );
+  expect(execute.result.rows).toEqual([{ word: 'duck' }]);
+  expect(await server.data('{ project(id: "public-data") { billingProject } }')).toEqual({
+    project: { billingProject: double.project },
+  });
+  await expectRefusal(['serve', '--billing-project', double.project], /--billing-project applies to each --project/);
+});
