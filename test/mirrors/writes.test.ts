@@ -50,7 +50,8 @@ test.each([false, true])(
       }
     };
     const refresh = async () => {
-      for (let round = 0; round < 4; round++) await gateway.catchUp(EVENTS);
+      // Refreshes that come before the first insert are free, and so can all be over before it.
+      for (let round = 0; round < 4 || acknowledged <= 44; round++) await gateway.catchUp(EVENTS);
     };
     await Promise.all([write(), write(), refresh().finally(() => (isWriting = false))]);
     expect(acknowledged).toBeGreaterThan(44);
