@@ -125,7 +125,7 @@ test('--billing-project pays for a project that is only read', async () => {
   write('gadwall.yaml', JSON.stringify({ projects: { 'public-data': projectOn(double) } }));
   const server = await serve(['--project', 'public-data', '--billing-project', double.project]);
   const { execute } = await server.data(
-    'mutation { execute(project: "public-data", sql: "SELECT word FROM samples.words") { result { rows } } }',
+    'mutation { execute(project: "public-data", sql: "SELECT word FROM `public-data.samples.words`") { result { rows } } }',
   );
   expect(execute.result.rows).toEqual([{ word: 'duck' }]);
   expect(await server.data('{ project(id: "public-data") { billingProject } }')).toEqual({
