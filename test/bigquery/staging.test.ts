@@ -62,6 +62,34 @@ test('a table is copied from another project, with its streamed rows', async () 
   expect(double.table('data.b').rows()).toEqual([{ id: '1' }, { id: '2' }]);
 });
 
+test('a copy keeps the tags of its source, with or without streamed rows', async () => {
+  const { double, data } = await setUp();
+  const resourceTags = { '123456789012/sensitivity': 'high' };
+  const source = double.addTable('data.t', { fields, rows: [{ id: '1' }], resourceTags });
+  await data(COPY, { from: 'home.data.t', to: 'home.data.settled' });
+  source.stream([{ id: '2' }]);
+  await data(COPY, { from: 'home.data.t', to: 'home.data.streamed' });
+  for (const name of ['settled', 'streamed'])
+    expect(double.table(`data.${name}`).options.resourceTags).toEqual(resourceTags);
+});
+
+test('a copy of streamed rows deletes the staging tables that earlier copies left, and no other table', async () => {
+  const { double, data } = await setUp();
+  const daysAgo = (days) => new Date(Date.now() - days * 86_400_000).toISOString();
+  const abandoned = `_gadwall_copy_${'0'.repeat(32)}`;
+  double.addTable(`data.${abandoned}`, { fields, createdAt: daysAgo(3) });
+  double.addTable(`data._gadwall_copy_${'1'.repeat(32)}`, { fields, createdAt: daysAgo(1) });
+  for (const name of [`_gadwall_replaced_${'0'.repeat(32)}`, '_gadwall_copy_mine', 'old'])
+    double.addTable(`data.${name}`, { fields, createdAt: daysAgo(3) });
+  double.addTable('data.t', { fields }).stream([{ id: '1' }]);
+  await data(COPY, { from: 'home.data.t', to: 'home.data.a' });
+  const [own] = double.log.of('tables.insert').map(({ body }) => body.tableReference.tableId);
+  expect(double.log.of('tables.delete').map(({ request }) => request.tableId)).toEqual([abandoned, own]);
+
+  double.faults.fail('tables.list', { reason: 'accessDenied', times: Infinity });
+  expect((await data(COPY, { from: 'home.data.t', to: 'home.data.b' })).copyTable.outputRows).toBe(1);
+});
+
 test('a copy of streamed rows neither writes to a read-only project nor drops policies that cannot be listed', async () => {
   const { double, data } = await setUp();
   double.addDataset('data');

@@ -26,8 +26,8 @@ async function runCopy({ store }: Service, job: Job, ended: AbortSignal) {
     fields,
     sources.flatMap(({ copyable }) => listRows(reshapeRows(copyable, fields))),
   );
-  const { timePartitioning, rangePartitioning, clustering, tableConstraints } = sources[0]!.options;
-  const inherited = { timePartitioning, rangePartitioning, clustering, tableConstraints };
+  const { timePartitioning, rangePartitioning, clustering, tableConstraints, resourceTags } = sources[0]!.options;
+  const inherited = { timePartitioning, rangePartitioning, clustering, tableConstraints, resourceTags };
   await writeDestination(store, copy, rows, {
     defaultDisposition: 'WRITE_EMPTY',
     location,

@@ -9,7 +9,7 @@ import { refOf } from '../catalog/table-info.ts';
 import { insertResource, patchResource, removeResource } from '../ddl/resources.ts';
 import { tablePathOf, tableReference } from '../ddl/table-resource.ts';
 import type { BigQueryClients } from '../services.ts';
-import type { ApiJob, ApiTable } from '../wire/api.ts';
+import type { ApiJob, ApiTable, ApiTableList } from '../wire/api.ts';
 import { writeRequest } from './sql-request.ts';
 
 // Copy and extract jobs leave out the streaming buffer, and queries do not. So where a table may have rows there, a
@@ -19,6 +19,9 @@ const { quote } = googleSql;
 /** BigQuery can keep rows in the buffer for 90 minutes. The rest allows for a long insert. */
 const BUFFER_MS = 120 * 60_000;
 const STAGING_LIFE_MS = 7 * 3600_000;
+/** Far longer than a copy runs. */
+const ABANDONED_MS = 48 * 3600_000;
+const STAGED_COPY = /^_gadwall_copy_[0-9a-f]{32}$/;
 export const WAIT_HINT = 'Try again two hours after the last insert.';
 const QUERY_HINT =
   'The table has newly streamed rows, which only a query can read. Raise the limit, or wait two hours after the last insert.';
@@ -59,7 +62,7 @@ export async function stageAllRows(
   }
   const source = await services.rest.json<ApiTable>({ path: tablePathOf(table.ref), signal: context.signal });
   const { schema, timePartitioning, rangePartitioning, requirePartitionFilter, clustering, tableConstraints } = source;
-  const { description, labels, defaultCollation, encryptionConfiguration } = source;
+  const { description, labels, defaultCollation, encryptionConfiguration, resourceTags } = source;
   const ref = { project, dataset, table: stagingName('copy') };
   const path = tablePathOf(ref);
   const columns = table.fields
@@ -71,6 +74,7 @@ export async function stageAllRows(
     targets.push('_PARTITIONTIME');
     values.push(`COALESCE(_PARTITIONTIME, TIMESTAMP_TRUNC(CURRENT_TIMESTAMP(), ${table.partitioning.unit}))`);
   }
+  await dropAbandoned(services, ref, context.signal);
   try {
     await insertResource(services, path, {
       tableReference: tableReference(ref),
@@ -85,6 +89,8 @@ export async function stageAllRows(
       labels,
       defaultCollation,
       encryptionConfiguration,
+      // Access policies can depend on tags, and a copy passes them on.
+      resourceTags,
     });
     const sql = `INSERT INTO ${quote(tableId(ref))} (${targets.join(', ')}) SELECT ${values.join(', ')} ${allRows(table)}`;
     await runQuery(services, table, sql, context);
@@ -101,6 +107,25 @@ export function dropStaged(services: BigQueryClients, ref: TableRef): Promise<vo
   return removeResource(services, tablePathOf(ref)).catch((err: unknown) =>
     services.project.logger.warn({ err, table: tableId(ref) }, 'A staging table could not be deleted'),
   );
+}
+
+/** A staged table cannot expire by itself during its copy, so one stays behind if the gateway stops just then. */
+async function dropAbandoned(
+  services: BigQueryClients,
+  { project, dataset }: DatasetRef,
+  signal: AbortSignal,
+): Promise<void> {
+  const call = { path: [project, 'datasets', dataset, 'tables'], rateLimit: 'tables.list', signal };
+  const pages = await services.rest.pages<ApiTableList>(call).catch((err: unknown) => {
+    signal.throwIfAborted();
+    services.project.logger.warn({ err, dataset }, 'Leftover staging tables could not be looked for');
+    return [];
+  });
+  for (const listed of pages.flatMap((page) => page.tables ?? [])) {
+    const table = listed.tableReference?.tableId ?? '';
+    if (STAGED_COPY.test(table) && Number(listed.creationTime) < Date.now() - ABANDONED_MS)
+      await dropStaged(services, { project, dataset, table });
+  }
 }
 
 /** A FROM clause, with a filter that every row passes where the table requires one. */
