@@ -145,9 +145,19 @@ test('a CSV in Cloud Storage gets safe defaults and each option, and a bad one s
   expect((await bq.rows('load.remote')).map(({ kind }) => kind)).toEqual(['a\nb', null]);
 });
 
+test('a Latin-1 file in Cloud Storage can have any character as its delimiter', async () => {
+  const bq = await h.writer();
+  h.double.addTable('load.latin', numbered(0));
+  h.double.bucket.set('gs://bucket/latin.csv', Buffer.from('1§é\n', 'latin1'));
+  await bq.load(uris('gs://bucket/latin.csv'), 'load.latin', { csv: { delimiter: '§', encoding: 'iso-8859-1' } });
+  expect(await bq.rows('load.latin')).toEqual([{ id: '1', kind: 'é' }]);
+});
+
 test.each([
   [{ kind: 'path', path: 'a.csv' }, {}, 'filesDir'],
   [uris('https://example.com/a.csv'), {}, 'Cloud Storage URI'],
+  [uris('gs://bucket/a.csv'), { autodetect: true, csv: { delimiter: '||' } }, 'single byte'],
+  [uris('gs://bucket/a.csv'), { autodetect: true, csv: { delimiter: '§' } }, 'single byte'],
   [uris('gs://bucket/a.arrow'), {}, 'ARROW'],
   [uris('gs://bucket/a.csv'), { autodetect: false }, 'autodetect'],
   [uris('gs://bucket/a.csv'), {}, 'autodetect'],

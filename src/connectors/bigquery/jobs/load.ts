@@ -207,6 +207,13 @@ function csvSettings(name: string, { csv = {} }: LoadOptions, schema: ApiField[]
       hint: 'Upload the file.',
     });
   }
+  const delimiter = delimiterOf(csv);
+  const lastByte = encoding?.toUpperCase() === 'ISO-8859-1' ? 0xff : 0x7f;
+  // BigQuery would split at the first byte, and leave the others in the cells.
+  if (delimiter && (delimiter.length > 1 || delimiter.charCodeAt(0) > lastByte)) {
+    const message = `For gs:// files, csv.delimiter must be a single byte, and ${quoted(delimiter)} is longer.`;
+    throw new GadwallError('UNSUPPORTED', message, { hint: 'Upload the file.' });
+  }
   // In any other schema, a header is a bad record.
   if (csv.skipLeadingRows === undefined && schema?.every(({ type }) => type === 'STRING')) {
     throw badInput(
@@ -219,7 +226,7 @@ function csvSettings(name: string, { csv = {} }: LoadOptions, schema: ApiField[]
     sourceFormat: 'CSV',
     allowQuotedNewlines,
     encoding: encoding?.toUpperCase(),
-    fieldDelimiter: delimiterOf(csv) ?? DELIMITERS[extensionOf(name)],
+    fieldDelimiter: delimiter ?? DELIMITERS[extensionOf(name)],
     nullMarkers: nullMarkers && [...nullMarkers],
   };
 }

@@ -57,7 +57,8 @@ export function readCsv(bytes: Buffer, load: any, schema?: Field[]): Contents {
   const { quote = '"', skipLeadingRows, nullMarker = '', nullMarkers = [nullMarker] } = load;
   const text = textOf(bytes, load.encoding);
   const guessed = !schema && [',', '\t', '|', ';'].find((candidate) => text.split('\n', 1)[0]!.includes(candidate));
-  const delimiter = load.fieldDelimiter?.replace(/^(\\t|tab)$/, '\t') ?? (guessed || ',');
+  // Whatever follows the start of a longer delimiter stays in the next field.
+  const delimiter = load.fieldDelimiter?.replace(/^(\\t|tab)$/, '\t')[0] ?? (guessed || ',');
   const lines: string[][] = parseCsv(text, {
     delimiter,
     quote: quote || false,
