@@ -52,6 +52,17 @@ test('a job outlives its caller, and is settled though nobody waits', async () =
   expect(h.double.log.of('jobs.cancel')).toEqual([]);
 });
 
+test('a query has no output rows until it has written them', async () => {
+  h.double.settings.queryLatencyMs = 600;
+  const bq = await h.writer();
+  const { ref } = await bq.start(bq.query(SELECT, { destination: h.destination('run.counted') }));
+  const seen = [];
+  for await (const { state, outputRows } of bq.jobs.watch(ref, new AbortController().signal))
+    seen.push([state, outputRows]);
+  expect(seen.pop()).toEqual(['DONE', 5]);
+  expect(seen.filter(([, rows]) => rows !== undefined)).toEqual([]);
+});
+
 test('a destination is created with its options, guarded by default, and written a partition at a time', async () => {
   const bq = await h.writer();
   const options = {

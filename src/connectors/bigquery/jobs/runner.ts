@@ -176,7 +176,9 @@ function destinationOf({ configuration: { query, load, copy } = {} }: ApiJob): A
 }
 
 /** Stages that repartition a destination's rows can follow the one that writes them. */
-function rowsSelected({ statistics: { query } = {} }: ApiJob): string | undefined {
+function rowsSelected({ status, statistics: { query } = {} }: ApiJob): string | undefined {
+  // A running or failed query has a plan too, whose stages count rows that reached no table.
+  if (status?.state !== 'DONE' || status.errorResult) return undefined;
   const stages = query?.statementType === 'SELECT' ? (query.queryPlan ?? []) : [];
   return (stages.findLast(({ name = '' }) => name.endsWith('Output')) ?? stages.at(-1))?.recordsWritten;
 }

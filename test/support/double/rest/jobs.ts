@@ -21,9 +21,8 @@ function progressOf(job: Job) {
   const timeline = [
     { elapsedMs: String(elapsedMs), completedUnits: String(done), pendingUnits: String(99 - done), activeUnits: '1' },
   ];
-  const queryPlan = [
-    { id: '0', name: 'S00: Output', status: 'RUNNING', parallelInputs: '100', completedParallelInputs: String(done) },
-  ];
+  const soFar = { completedParallelInputs: String(done), recordsWritten: String(done) };
+  const queryPlan = [{ id: '0', name: 'S00: Output', status: 'RUNNING', parallelInputs: '100', ...soFar }];
   return { query: { ...job.statistics.query, timeline, queryPlan } };
 }
 
