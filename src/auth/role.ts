@@ -1,6 +1,14 @@
 import type { Config } from '../config.ts';
 import { ADMIN_ROLE } from '../config/auth.ts';
-import { containsResource, candidateResources, hasRule, nameOf, ruleKeyOf, type Grant } from '../config/grant-scope.ts';
+import {
+  containsResource,
+  candidateResources,
+  hasRule,
+  inLowerCase,
+  nameOf,
+  ruleKeyOf,
+  type Grant,
+} from '../config/grant-scope.ts';
 import { limitsOf, type CallerLimits } from '../config/limits.ts';
 import { GadwallError, quoted } from '../errors.ts';
 import { isStagingName } from '../plan/names.ts';
@@ -15,7 +23,7 @@ export class Role {
   readonly limits: CallerLimits;
   /** The claims that its row rules name. */
   readonly claims: readonly string[];
-  readonly grants: readonly (Grant & { readonly ruleKey: string })[];
+  readonly grants: readonly (Grant & { readonly ruleKey: string; readonly lowerScope: Resource })[];
 
   constructor(name: string, config: Config) {
     const settings = Object.hasOwn(config.roles, name) ? config.roles[name] : undefined;
@@ -32,7 +40,11 @@ export class Role {
           ...grant,
           scope: candidateResources(grant.on, config)[0] as Resource,
         }));
-    this.grants = grants.map((grant) => ({ ...grant, ruleKey: ruleKeyOf(grant) }));
+    this.grants = grants.map((grant) => ({
+      ...grant,
+      ruleKey: ruleKeyOf(grant),
+      lowerScope: inLowerCase(grant.scope),
+    }));
     const limits = limitsOf(config.limits, settings);
     // Files are written to disk before the operation is looked at, and only a load has a use for them.
     const maxUploadBytes = Math.min(
@@ -83,11 +95,15 @@ export class Role {
     const covering = this.grants.filter(({ scope }) => containsResource(scope, resource));
     const narrowest = covering.find(({ scope }) => covering.every((other) => containsResource(other.scope, scope)));
     const differs = ({ ruleKey }: { ruleKey: string }): boolean => ruleKey !== narrowest?.ruleKey;
-    // A wildcard is read under one rule, which would not hold for a table that has another.
-    const isMixed =
-      resource.table?.endsWith('*') &&
-      this.grants.some((grant) => containsResource(resource, grant.scope) && differs(grant));
-    return isMixed ? [] : covering.filter((grant) => !differs(grant));
+    const others = covering.filter(differs);
+    // A wildcard, or a name in another case, would be read under one rule and reach a table that has another.
+    const lower = inLowerCase(resource);
+    const reaches = (scope: Resource): boolean =>
+      containsResource(scope, lower) || (lower.table !== undefined && containsResource(lower, scope));
+    const isMixed = this.grants.some((grant) => differs(grant) && !others.includes(grant) && reaches(grant.lowerScope));
+    // What has been overridden for a dataset stays so for each of its tables.
+    const isOverridden = ({ scope }: Grant): boolean => others.some((other) => containsResource(scope, other.scope));
+    return isMixed ? [] : covering.filter((grant) => !differs(grant) && !isOverridden(grant));
   }
 }
 

@@ -27,13 +27,16 @@ export function authoriseRowWrite(role: Role, caller: Caller, write: RowWrite): 
     if (shown && field && isWhole(shown, field)) return field;
     throw role.refusal(`may not write the column ${quoted(name)}`);
   };
+  const readable = rules.columns ? visibleFields(table.fields, rules.columns) : table.fields;
   const rule = bindRowRule(role, caller, ref, { kind: 'table', table });
   if ('rows' in write) {
     const rows = withPinned({ ...write.rows, fields: write.rows.fields.map(stored) }, rule, table);
     if (write.kind === 'insert') return { ...write, rows };
+    // Which rows a key finds tells what they hold.
+    const unread = write.key.find(({ name }) => !findField(readable, name));
+    if (unread) throw role.refusal(`may not upsert by the column ${quoted(unread.name)}, which it cannot read`);
     return { ...write, rows, key: write.key.map(stored), where: allOf(rule, write.where) };
   }
-  const readable = rules.columns ? visibleFields(table.fields, rules.columns) : table.fields;
   // Whether a sum overflows tells what the column holds.
   const unseen =
     write.kind === 'update' && write.set.find(({ field, adds }) => adds && !findField(readable, field.name));

@@ -4,13 +4,13 @@ import type { BigQueryProjectConfig } from './bigquery.ts';
 import {
   containsResource,
   hasRule,
+  inLowerCase,
   isProject,
   ruleKeyOf,
   candidateResources,
   testsSuffix,
   type Grant,
   type GrantTargets,
-  type Resource,
 } from './grant-scope.ts';
 
 interface AccessSettings extends GrantTargets {
@@ -93,12 +93,7 @@ function problemOf(grant: Grant, { projects }: AccessSettings): string | undefin
 }
 
 function conflictBetween(grant: Grant, other: Grant, settings: AccessSettings): string | undefined {
-  // DuckDB, and some BigQuery datasets, take names in any case.
-  const [a, b] = [grant, other].map(({ scope }) => ({
-    ...scope,
-    dataset: scope.dataset?.toLowerCase(),
-    table: scope.table?.toLowerCase(),
-  })) as [Resource, Resource];
+  const [a, b] = [inLowerCase(grant.scope), inLowerCase(other.scope)];
   const overlaps = containsResource(a, b) || containsResource(b, a);
   if (overlaps && ruleKeyOf(grant) !== ruleKeyOf(other) && !overrides(grant, other) && !overrides(other, grant)) {
     const remedy = 'a narrower grant can override only one on a project or dataset that allows no more than a rule can';

@@ -51,6 +51,11 @@ export function containsResource(outer: Resource, inner: Resource): boolean {
   return outer.table.endsWith('*') && (inner.table?.startsWith(outer.table.slice(0, -1)) ?? false);
 }
 
+/** DuckDB, and some BigQuery datasets, take names in any case. */
+export function inLowerCase(resource: Resource): Resource {
+  return { ...resource, dataset: resource.dataset?.toLowerCase(), table: resource.table?.toLowerCase() };
+}
+
 export function nameOf({ project, dataset, table, select }: Resource): string {
   return select ?? [project, dataset, table].filter((part) => part !== undefined).join('.');
 }

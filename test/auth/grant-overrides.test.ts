@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { column } from '../support/targets.ts';
-import { apiKey, codeOf, describeSecured, secured, securedBigQuery, writesOf } from './support.ts';
+import { apiKey, codeOf, describeSecured, secured, securedBigQuery, securedEmbedded, writesOf } from './support.ts';
 
 const text = (...names) => names.map((name) => column(name, 'STRING'));
 const notes = {
@@ -67,6 +67,18 @@ describeSecured("a table's grant overrides its dataset's", tables, configOf, (ta
     const patch = await acme.data('{ __type(name: "DataDraftsPatch") { inputFields { name } } }');
     expect(patch.__type.inputFields.map(({ name }) => name)).toEqual(['id', 'body', 'remark']);
   });
+
+  test('and an upsert cannot find rows by a column that is only for writing', async () => {
+    const [acme, table] = [target.as('acme'), target.id('drafts')];
+    const { upsert } = writesOf(acme, table);
+    expect(await upsert([{ id: 'acme', remark: 'secret' }], ['id'])).toBe(1);
+    const typed = `mutation {
+      upsert_data_drafts(rows: [{ remark: "secret", body: "x" }], key: [remark]) { returning { id } }
+    }`;
+    await expect(acme.data(typed)).rejects.toThrow('remark');
+    expect(await codeOf(upsert([{ remark: 'secret', body: 'x' }], ['remark']))).toBe('FORBIDDEN');
+    expect(await acme.rows({ table, where: { column: 'body', eq: 'x' } })).toEqual([]);
+  });
 });
 
 test('a wildcard cannot be used to get round the rule of one of its tables', async () => {
@@ -82,4 +94,34 @@ test('a wildcard cannot be used to get round the rule of one of its tables', asy
   expect([(await read('notes_1')).length, (await read('open_*')).length]).toEqual([2, 2]);
   expect(await read('notes_2')).toEqual([{ id: 'acme' }, { id: 'other' }]);
   for (const name of ['notes_*', 'notes_2*', 'n*']) expect(await codeOf(read(name))).toBe('NOT_FOUND');
+});
+
+test("a project's grant that a dataset's overrides does not return for a table with the same rule", async () => {
+  const target = await securedEmbedded(tables, (project) => {
+    const grants = [
+      { on: project, allow },
+      { on: `${project}.data`, allow: ['read'], columns: ['id'] },
+      { on: `${project}.data.countries`, allow: ['read'] },
+    ];
+    return secured({ editor: { grants } });
+  });
+  onTestFinished(target.stop);
+  const [editor, table] = [target.as('editor'), target.id('countries')];
+  expect(await codeOf(writesOf(editor, table).remove({ column: 'code', eq: 'DE' }))).toBe('FORBIDDEN');
+  expect(await editor.rows({ table })).toEqual([{ code: 'DE' }]);
+});
+
+test('an override is not dodged by another spelling, which a case-insensitive dataset would answer to', async () => {
+  const target = await securedBigQuery({ notes }, (project) => {
+    const everything = { on: project, allow: ['read'] };
+    const narrowed = (on) => ({ grants: [everything, { on: `${project}.${on}`, allow: ['read'], columns: ['id'] }] });
+    return secured({ reader: narrowed('data'), misspelt: narrowed('data.Notes') });
+  });
+  onTestFinished(target.stop);
+  const stored = { tableReference: { datasetId: 'data', tableId: 'notes' }, schema: { fields: notes.fields } };
+  target.double.faults.fail('tables.get', { status: 200, body: JSON.stringify(stored), match: /DATA/ });
+  const found = await target.as('reader').data('{ table(id: "test-project.DATA.notes") { id } }');
+  expect(found).toEqual({ table: null });
+  for (const name of ['notes', 'no*'])
+    expect(await codeOf(target.as('misspelt').rows({ table: target.id(name) }))).toBe('NOT_FOUND');
 });

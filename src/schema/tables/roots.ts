@@ -119,7 +119,9 @@ export function mutationFields(types: TypeRegistry, table: TypedTable): Fields {
     type: required(writeFilter(types, table)),
     description: 'It must hold a condition, and every variable in it must be supplied.',
   };
-  const keyNames = stored.filter(({ field }) => isOrdered(field)).map((column) => column.name);
+  const keyNames = stored
+    .filter((column) => isOrdered(column.field) && table.columns.has(column.name))
+    .map((column) => column.name);
 
   if (permissions.includes('insert')) {
     add('insert', 'Adds rows, all or none. A column that a row leaves out takes its default.', {
