@@ -6,7 +6,7 @@ import { compareTimes, figure, post } from '../support/measure.ts';
 import { startGadwall } from '../support/processes.ts';
 import { installStore, preparedStore, withDuckDb } from '../support/shop.ts';
 
-const SIZES = [200_000, 2_000_000];
+const SIZES = [1_000_000, 10_000_000];
 const AGGREGATE = `query($where: Filter, $groupBy: [GroupKey!], $measures: [Measure!]!, $totals: Boolean) {
   aggregate(table: "local.app.events", where: $where, groupBy: $groupBy, measures: $measures, totals: $totals, first: 5000) { rows } }`;
 
