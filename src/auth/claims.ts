@@ -36,7 +36,9 @@ export function withDefinedClaims(claims: Claims, sources: Readonly<Record<strin
     if (split === undefined || typeof value !== 'string') return [name, value];
     // Cognito puts brackets round a list that it has joined.
     const items = value.replace(/^\[(.*)\]$/s, '$1').split(split);
-    return [name, items.map((item) => item.trim()).filter(Boolean)];
+    const listed = items.map((item) => item.trim()).filter(Boolean);
+    // Empty text is a missing claim, as it is without `split`.
+    return [name, listed.length > 0 ? listed : undefined];
   });
   return { ...claims, ...Object.fromEntries(defined) };
 }

@@ -70,6 +70,7 @@ describeSecured('claims as providers send them', { notes: { fields, rows } }, co
 
   test.each([
     ['either', {}],
+    ['items', { orgs: '' }],
     ['neither', { user: 'me' }],
     ['names', { names: ['a'] }],
   ])('the rule %s cannot do without what %j lacks', async (role, given) => {
