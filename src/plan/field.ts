@@ -40,6 +40,8 @@ export interface Field extends ValueType {
   readonly defaultValue?: string;
   /** Only the engine that holds a collated column compares it rightly. */
   readonly collation?: string;
+  /** A TIMESTAMP that is finer than the gateway's own, which end at microseconds. */
+  readonly hasPicoseconds?: boolean;
 }
 
 export function scalar(type: FieldType): ValueType {

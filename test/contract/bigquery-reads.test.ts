@@ -52,6 +52,18 @@ test('a table of an unknown type, with no schema, or that fails to load leaves t
   expect(errors).toMatchObject([{ extensions: { code: 'FORBIDDEN' } }]);
 });
 
+test('a TIMESTAMP with picoseconds is refused rather than cut short, and the other columns can be read', async () => {
+  const at = { name: 'at', type: 'TIMESTAMP', timestampPrecision: '12' };
+  t.double.addTable('data.fine_times', { fields: [...fields, at], rows });
+  const table = t.id('fine_times');
+  await expect(t.rows({ table })).rejects.toMatchObject({
+    code: 'UNSUPPORTED',
+    message: expect.stringContaining('picoseconds'),
+  });
+  expect(t.double.log.billedBytes).toBe(0);
+  expect(await t.rows({ table, columns: fields.map(({ name }) => name) })).toEqual(rows);
+});
+
 test('columns added, dropped and retyped outside the gateway are followed without a restart', async () => {
   const table = t.double.addTable('data.changing', { fields, rows });
   const scan = (args) => t.rows({ table: t.id('changing'), ...args });

@@ -1,3 +1,4 @@
+import { GadwallError, quoted } from '../../../errors.ts';
 import { FIELD_TYPES, type Field, type FieldType } from '../../../plan/field.ts';
 import type { Transport } from '../../../duckdb/reader/reader.ts';
 import { numberOf, type ApiField } from '../wire/api.ts';
@@ -36,7 +37,19 @@ function fieldOf(field: ApiField): Field {
     ...(field.description && { description: field.description }),
     ...(field.defaultValueExpression && { defaultValue: field.defaultValueExpression }),
     ...(field.collation && { collation: field.collation }),
+    ...(numberOf(field.timestampPrecision) === 12 && { hasPicoseconds: true }),
   };
+}
+
+/** BigQuery would cut such values to microseconds without a word. */
+export function refusePicoseconds(fields: readonly Field[]): void {
+  for (const { name, hasPicoseconds, fields: members = [] } of fields) {
+    refusePicoseconds(members);
+    if (!hasPicoseconds) continue;
+    throw new GadwallError('UNSUPPORTED', `The column ${quoted(name)} holds picoseconds, which would be lost.`, {
+      hint: 'Leave it out, or cast it to STRING in SQL or in a computed column.',
+    });
+  }
 }
 
 function hasType(fields: readonly Field[], type: FieldType): boolean {

@@ -3,11 +3,13 @@ import { tableId } from '../../../plan/ids.ts';
 import { mapTableReads, predicatePaths } from '../../../plan/inspect.ts';
 import type { Plan, Predicate, Select, TableSource } from '../../../plan/plan.ts';
 import { checkRestriction } from '../../../sql/googlesql-restriction.ts';
+import { refusePicoseconds } from '../catalog/fields.ts';
 import { isStored } from '../catalog/table-info.ts';
 
 /** Refuses, with no call, what BigQuery would refuse less clearly and what it must never be sent. */
 export function checkPlan(plan: Plan): void {
   if (plan.kind !== 'select') return;
+  refusePicoseconds(plan.fields);
   mapTableReads(plan, (read, source) => {
     if (source.restriction !== undefined) checkRestriction(source.restriction);
     if (source.asOf !== undefined && !isStored(source.table)) {

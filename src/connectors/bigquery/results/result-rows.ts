@@ -2,7 +2,7 @@ import { GadwallError } from '../../../errors.ts';
 import type { Relation, RelationStream } from '../../../duckdb/relation.ts';
 import type { Field } from '../../../plan/field.ts';
 import type { CallContext } from '../../../duckdb/reader/reader.ts';
-import { needsRest } from '../catalog/fields.ts';
+import { needsRest, refusePicoseconds } from '../catalog/fields.ts';
 import { refOf } from '../catalog/table-info.ts';
 import type { BigQueryClients } from '../services.ts';
 import type { ReadSession, ReadBlock } from '../storage/read-api.ts';
@@ -25,6 +25,7 @@ export function firstReplyRows({ storage }: BigQueryClients, wanted: number, { t
 
 /** The result's own types, under the names that the plan gave its columns. */
 export function resultFields({ fields }: QueryReply, planned: readonly Field[] | undefined): readonly Field[] {
+  refusePicoseconds(fields);
   if (!planned) return fields;
   const changed = planned.find((field, index) => !isSameType(field, fields[index]));
   if (changed) throw staleMetadata('INVALID_QUERY', `The column ${changed.name} has changed its type.`);
