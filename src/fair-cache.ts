@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
 
-interface Entry<Value> {
+interface FairCacheEntry<Value> {
   readonly value: Value;
   readonly owner: string;
   size: number;
@@ -25,7 +25,7 @@ export interface FairCacheOptions<Value> {
  */
 export class FairCache<Value> {
   readonly #maxSize: number;
-  readonly #entries: LRUCache<string, Entry<Value>>;
+  readonly #entries: LRUCache<string, FairCacheEntry<Value>>;
   readonly #holdings = new Map<string, Holding>();
   #size = 0;
 
@@ -104,7 +104,7 @@ export class FairCache<Value> {
     for (const { keys } of this.#holdings.values()) for (const key of keys) this.delete(key);
   }
 
-  #count(entry: Entry<Value>, size: number): void {
+  #count(entry: FairCacheEntry<Value>, size: number): void {
     (this.#holdings.get(entry.owner) as Holding).size += size - entry.size;
     this.#size += size - entry.size;
     entry.size = size;

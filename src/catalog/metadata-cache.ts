@@ -13,7 +13,7 @@ interface MetadataEntry {
 }
 
 /** Keeps answers past their lifetime, for when their project cannot be reached. */
-export interface StandIn {
+export interface OutageFallback {
   remember(what: string, resource: Resource, answer: unknown): void;
   /** Undefined where it has nothing to offer. */
   recall(what: string, resource: Resource): unknown;
@@ -24,7 +24,7 @@ const MAX_ITEMS = 1_000_000;
 
 /** Catalog answers for all callers: bounded, expiring, and fetched once however many ask at the same time. */
 export class MetadataCache {
-  standIn: StandIn | undefined;
+  standIn: OutageFallback | undefined;
   readonly #entries = new LRUCache<string, MetadataEntry>({ maxSize: MAX_ITEMS });
   readonly #ttlMs: number;
   readonly #epochs: Epochs;

@@ -11,7 +11,15 @@ import { badInput, GadwallError, messageOf, quoted } from '../errors.ts';
 import { createGateway, type Gateway } from '../index.ts';
 import { checkDatasetName } from '../plan/names.ts';
 import { untilAborted } from '../until-aborted.ts';
-import { ask, createTable, MIRRORED_COLUMNS, roleAdvice, routesOf, type LogLine, type Route } from './check-routes.ts';
+import {
+  ask,
+  createTable,
+  MIRRORED_COLUMNS,
+  roleAdvice,
+  routesOf,
+  type LogLine,
+  type LiveRoute,
+} from './check-routes.ts';
 
 const CAP = 500 * 2 ** 20;
 const TABLE_LIFE_MS = 2 * 3600_000;
@@ -74,7 +82,7 @@ export async function checkLive(
   };
   const closeAll = (): Promise<unknown> => Promise.allSettled(opened.map(async (each) => (await each).close()));
 
-  const attempt = async ({ name, roles, run }: Route): Promise<boolean> => {
+  const attempt = async ({ name, roles, run }: LiveRoute): Promise<boolean> => {
     log.length = 0;
     const outcome = await run().catch((error: unknown) => {
       const isRefusal = error instanceof GadwallError && error.code === 'FORBIDDEN';
@@ -111,7 +119,7 @@ export async function checkLive(
     };
     const hasGrpc = settings.grpcEndpoint !== undefined || settings.apiEndpoint === undefined;
     for (const route of routesOf({ project, tables, filesDir, hasGrpc, gateway, openMirror, log, signal })) {
-      const run = async (): ReturnType<Route['run']> => {
+      const run = async (): ReturnType<LiveRoute['run']> => {
         signal.throwIfAborted();
         return untilAborted(route.run(), signal);
       };

@@ -6,7 +6,7 @@ import type { CheckResult } from '../connectors/connector.ts';
 import { GadwallError, quoted, type ErrorCode } from '../errors.ts';
 import type { Gateway } from '../index.ts';
 
-type Outcome = Omit<CheckResult, 'name'>;
+type RouteOutcome = Omit<CheckResult, 'name'>;
 type Row = { readonly id: string; readonly [column: string]: unknown };
 
 export interface LogLine {
@@ -31,11 +31,11 @@ export interface Trial {
   readonly signal: AbortSignal;
 }
 
-export interface Route {
+export interface LiveRoute {
   readonly name: string;
   /** The roles to name where BigQuery's refusal names no permission. */
-  readonly roles: readonly Role[];
-  run(): Promise<Outcome | void>;
+  readonly roles: readonly IamRole[];
+  run(): Promise<RouteOutcome | void>;
 }
 
 const ROLES = {
@@ -43,10 +43,10 @@ const ROLES = {
   readSessionUser: { on: 'the billing project', permission: /bigquery\.readsessions\./ },
   dataEditor: { on: 'the dataset', permission: /bigquery\.(?:tables|datasets)\./ },
 };
-type Role = keyof typeof ROLES;
+type IamRole = keyof typeof ROLES;
 
-export function roleAdvice(refusal: string, likely: readonly Role[]): string {
-  const named = (Object.keys(ROLES) as Role[]).filter((role) => ROLES[role].permission.test(refusal));
+export function roleAdvice(refusal: string, likely: readonly IamRole[]): string {
+  const named = (Object.keys(ROLES) as IamRole[]).filter((role) => ROLES[role].permission.test(refusal));
   const grants = (named.length > 0 ? named : likely).map((role) => `roles/bigquery.${role} on ${ROLES[role].on}`);
   return `It needs ${grants.join(' and ')}.`;
 }
@@ -135,12 +135,12 @@ function warningIn(log: readonly LogLine[]): string | undefined {
 }
 
 /** Each route checks the rows that it leaves or reads, and can run even though an earlier one failed. */
-export function routesOf(trial: Trial): Route[] {
+export function routesOf(trial: Trial): LiveRoute[] {
   const { gateway, project, log } = trial;
   const table = trial.tables.rows;
   let held: Row[] = [];
   const nowHolds = (rows: Row[]): Promise<string[]> => readBack(gateway, table, (held = rows), { maxStalenessMs: 0 });
-  const fallback = (consequence: string, advice?: string): Outcome => ({
+  const fallback = (consequence: string, advice?: string): RouteOutcome => ({
     status: 'warning',
     detail: [consequence, warningIn(log), advice].filter(Boolean).join(' '),
   });
@@ -211,7 +211,7 @@ export function routesOf(trial: Trial): Route[] {
 
 export const MIRRORED_COLUMNS = Object.keys(TYPES);
 
-async function tryMirror(trial: Trial): Promise<Outcome | undefined> {
+async function tryMirror(trial: Trial): Promise<RouteOutcome | undefined> {
   const { log, signal } = trial;
   const table = trial.tables.mirrored;
   const rows = Array.from({ length: PADDING.rows }, (_, index) => sampleRow(index));

@@ -14,7 +14,7 @@ import type { Services } from '../services.ts';
 
 // Checks what the configuration says of one project's tables against the tables themselves. Nothing here bills.
 
-interface Project {
+interface CheckedProject {
   readonly connector: Connector;
   readonly exposed: readonly ExposedTable[];
 }
@@ -50,7 +50,7 @@ async function attempt(name: string, work: () => Promise<string | undefined>): P
   }
 }
 
-async function rowsOf(resource: Resource, { connector, exposed }: Project): Promise<RowSource> {
+async function rowsOf(resource: Resource, { connector, exposed }: CheckedProject): Promise<RowSource> {
   const known = exposed.find(({ id }) => id === nameOf(resource));
   const table = !known && resource.table !== undefined && (await connector.getTable(resource as TableRef));
   if (known) return known;
@@ -58,7 +58,7 @@ async function rowsOf(resource: Resource, { connector, exposed }: Project): Prom
   throw badInput(`There is no table ${quoted(nameOf(resource))}.`);
 }
 
-async function checkGrant(role: Role, grant: Grant, project: Project): Promise<string | undefined> {
+async function checkGrant(role: Role, grant: Grant, project: CheckedProject): Promise<string | undefined> {
   const { scope, allow, where } = grant;
   const columns = [...(grant.columns ?? []), ...(grant.writeColumns ?? [])];
   const isRuled = where !== undefined || columns.length > 0;
@@ -91,7 +91,7 @@ async function checkGrant(role: Role, grant: Grant, project: Project): Promise<s
   return first && `The rule does not fit ${others.length + 1} of its tables, so they cannot be used. ${first}`;
 }
 
-async function tablesIn({ dataset }: Resource, { connector }: Project): Promise<TableRef[]> {
+async function tablesIn({ dataset }: Resource, { connector }: CheckedProject): Promise<TableRef[]> {
   const datasets = dataset === undefined ? (await connector.listDatasets()).map(({ ref }) => ref.dataset) : [dataset];
   const listings = await Promise.all(datasets.map((name) => connector.listTables(name)));
   if (dataset !== undefined && !listings[0]) throw badInput(`There is no dataset ${quoted(dataset)}.`);

@@ -18,7 +18,7 @@ import { chainAt, describeFrom, quoteTableIds, refOfId } from './names.ts';
 import type { TableReference } from './workspace.ts';
 
 /** Tells the columns of what a query reads, as far as the caller may use it. */
-export interface LookUps {
+export interface ColumnLookUps {
   tableOf(ref: TableRef): Promise<TableInfo>;
   explain(statement: Statement): Promise<Explanation>;
 }
@@ -36,7 +36,7 @@ export async function resolve(
   scope: Scope,
   planner: Database,
   plan: Federated,
-  { tableOf, explain }: LookUps,
+  { tableOf, explain }: ColumnLookUps,
   signal: AbortSignal,
 ): Promise<ResolvedQuery> {
   const { catalog, access } = scope;
@@ -105,7 +105,7 @@ async function resultOf(
   scope: Scope,
   statement: Statement,
   number: number,
-  explain: LookUps['explain'],
+  explain: ColumnLookUps['explain'],
 ): Promise<TableInfo> {
   const { project } = statement;
   if (traitsOf(scope.catalog.connector(project).project).speaksDuckDbSql) {

@@ -5,13 +5,13 @@ import { conditionsOf, type Predicate } from '../plan/plan.ts';
 import { excludes } from './implies.ts';
 import { firstUnexpired, type Look } from './look.ts';
 import { ABOVE, compareKeys, inParts, newestFirst, NULLS, startOf, WHOLE_TABLE } from './parts.ts';
-import { wholeListing, type Listing, type Signs, type Span } from './signs.ts';
+import { wholeListing, type PartListing, type Signs, type Span } from './signs.ts';
 import type { CopyRecord, SavedSigns } from './table.ts';
 
 /** Which parts differ between a copy and one state of its table. */
 export interface Changes {
   /** Every part that the table has, or that has changed. */
-  readonly listing: Listing;
+  readonly listing: PartListing;
   /** Parts to fetch again. Undefined for all. */
   readonly changed: ReadonlySet<string> | undefined;
   /** Parts that need only the rows that were added in `span`. */
@@ -21,7 +21,7 @@ export interface Changes {
   readonly signs: SavedSigns;
 }
 
-export interface Survey {
+export interface ChangeSurvey {
   readonly table: TableInfo;
   readonly look: Look;
   /** Absent where the copy has no rows that could be kept. */
@@ -43,13 +43,13 @@ export interface Survey {
 /** The longest that BigQuery keeps a row in the streaming buffer. */
 const BUFFERED_MS = 90 * 60_000;
 
-export function changedShards(listing: Listing, saved: SavedSigns | undefined): Changes {
+export function changedShards(listing: PartListing, saved: SavedSigns | undefined): Changes {
   const changed = saved && differences(new Map(saved.parts), listing);
   return { listing, changed, grown: new Set(), signs: { parts: [...listing], promised: [] } };
 }
 
 /** Compares a copy with its table at one moment, at which the changed parts can then be read by time travel. */
-export async function changedPartitions(survey: Survey): Promise<Changes> {
+export async function changedPartitions(survey: ChangeSurvey): Promise<Changes> {
   const { table, look, saved, signs } = survey;
   const { snapshot, before, after, tableStamp, hasBuffer } = await listAround(survey);
   const counted = await signs.rowsAt(snapshot);
@@ -107,7 +107,7 @@ export async function changedPartitions(survey: Survey): Promise<Changes> {
 /** A part's streamed rows have left the buffer once its count has grown by as many. */
 function stillBuffered(
   saved: SavedSigns,
-  listing: Listing,
+  listing: PartListing,
   appended: ReadonlyMap<string, number>,
   snapshot: string,
 ): SavedSigns['buffered'] {
@@ -124,14 +124,14 @@ function stillBuffered(
  * A snapshot time, with the parts as they were before it and after it. A part has to be fetched where `after` differs
  * from what was saved. `before` is saved, so that a change between the two is seen again by the next refresh.
  */
-async function listAround({ table, look, saved, signs, isThorough, takeSnapshot, tableNow }: Survey): Promise<{
+async function listAround({ table, look, saved, signs, isThorough, takeSnapshot, tableNow }: ChangeSurvey): Promise<{
   snapshot: string;
-  before: Listing;
-  after: Listing;
+  before: PartListing;
+  after: PartListing;
   tableStamp?: string;
   hasBuffer: boolean;
 }> {
-  const list = async (): Promise<Listing> => (look.division ? signs.partitions() : wholeListing(await tableNow()));
+  const list = async (): Promise<PartListing> => (look.division ? signs.partitions() : wholeListing(await tableNow()));
   const tableStamp = stampOf(table);
   const snapshot = await takeSnapshot();
   const listing = saved?.tableStamp === tableStamp && !isThorough ? new Map(saved.parts) : await list();
@@ -142,7 +142,7 @@ async function listAround({ table, look, saved, signs, isThorough, takeSnapshot,
   return { snapshot: await takeSnapshot(), before: listing, after: await list(), hasBuffer: true };
 }
 
-export interface Window {
+export interface PartWindow {
   /** The lowest value of the part key that the copy will hold. */
   readonly from: string | undefined;
   readonly isComplete: boolean;
@@ -161,7 +161,7 @@ export interface Allowance {
 }
 
 /** Goes from the newest part to the oldest, for as far as one refresh may. */
-export function windowOf(look: Look, held: CopyRecord | undefined, changes: Changes, allowance: Allowance): Window {
+export function windowOf(look: Look, held: CopyRecord | undefined, changes: Changes, allowance: Allowance): PartWindow {
   const { division, windowStart } = look;
   const { listing, changed, grown } = changes;
   if (!division) {
@@ -207,7 +207,7 @@ export function wantedParts({ plan, division, windowStart }: Look, ids: readonly
   );
 }
 
-function differences(old: Listing, now: Listing): Set<string> {
+function differences(old: PartListing, now: PartListing): Set<string> {
   return new Set([...old.keys(), ...now.keys()].filter((id) => old.get(id)?.stamp !== now.get(id)?.stamp));
 }
 

@@ -6,7 +6,7 @@ import { baseOf, selectsOf, sourceName } from '../plan/inspect.ts';
 import { conditionsOf, type Predicate, type Select, type TableSource } from '../plan/plan.ts';
 import type { Copy } from './copy.ts';
 import { implies } from './implies.ts';
-import { readsOf, refusal, type Refusal, type Spans } from './kind.ts';
+import { readsOf, refusal, type Refusal, type TimeSpansByField } from './kind.ts';
 import { inRange } from './parts.ts';
 import type { CopyTable } from './table.ts';
 
@@ -26,7 +26,7 @@ export interface UsedCopy {
   readonly table: CopyTable;
   /** The copy's window when it was chosen. */
   readonly from: string | undefined;
-  readonly spans: Spans;
+  readonly spans: TimeSpansByField;
 }
 
 /** The names of the tables and SELECTs that a plan reads. */

@@ -42,7 +42,7 @@ export interface CopyContext {
 }
 
 /** What a copy is doing. Whether it answers reads depends only on its rows, their age and the writes that they lack. */
-type State =
+type CopyState =
   /** Until its rows near `maxStaleness`, a write calls for a refresh, or it has older parts to fetch. */
   | { readonly kind: 'resting' }
   | { readonly kind: 'refreshing'; readonly done: Promise<void> }
@@ -99,7 +99,7 @@ export class Copy {
   /** What the configuration says of its plan, beyond its key. */
   #definition: unknown;
   #isRedefined = false;
-  #state: State = { kind: 'resting' };
+  #state: CopyState = { kind: 'resting' };
   #failure: GadwallError | undefined;
   #skipsComputed = false;
   /** At the latest tick. */
@@ -300,7 +300,7 @@ export class Copy {
     return done;
   }
 
-  async #refreshOnce(reason: Reason): Promise<State> {
+  async #refreshOnce(reason: Reason): Promise<CopyState> {
     const { services } = this.#context;
     const writes = this.touches.beginRefresh();
     this.#isRedefined = false;

@@ -14,7 +14,7 @@ import { ReadHistory } from './advice/history.ts';
 import { choose, originsOf, type Choice } from './choice.ts';
 import { Copy, type CopyContext, type CopyStatus } from './copy.ts';
 import { Journal } from './journal.ts';
-import { originName, type CopyKind, type Origin } from './kind.ts';
+import { originName, type CopyKind, type CopyOrigin } from './kind.ts';
 import { lastKnownMetadata } from './last-known.ts';
 import { mirrorOf } from './mirror.ts';
 import { asOfOf, copyReader, versionOf } from './reader.ts';
@@ -200,7 +200,7 @@ function keyedKindsOf(config: Config): Map<string, CopyKind> {
   return new Map(kindsOf(config).map((kind) => [keyOf(kind, config), kind]));
 }
 
-function mirroredOrigin({ table, select }: MirrorConfig, index: number, { expose, projects }: Config): Origin {
+function mirroredOrigin({ table, select }: MirrorConfig, index: number, { expose, projects }: Config): CopyOrigin {
   const bad = (problem: string, hint?: string): Error =>
     badInput(`Bad configuration: mirrors.${index}.${select ? 'select' : 'table'}: ${problem}.`, hint);
   const entry = expose.find(({ name, sql }) => sql !== undefined && name === select);

@@ -9,7 +9,7 @@ import type { CopyStore } from './store.ts';
 import { unknownWrite, type Touch } from './touches.ts';
 
 /** A write that may still take effect. */
-interface Entry {
+interface JournalEntry {
   readonly places: readonly Place[];
   /** When its time limit stops it, in epoch milliseconds. */
   readonly deadline: number;
@@ -17,7 +17,7 @@ interface Entry {
 }
 
 interface SavedJournal {
-  readonly running: readonly Entry[];
+  readonly running: readonly JournalEntry[];
   /** The keys of the copies that may lack a write. */
   readonly behind: readonly string[];
   /** Those of them that lack nothing but added rows. */
@@ -26,7 +26,7 @@ interface SavedJournal {
 
 /** An entry, with the copies that have been told of it. */
 interface Write {
-  readonly entry: Entry;
+  readonly entry: JournalEntry;
   readonly touched: (readonly [Copy, Touch])[];
   /** Set where it may still take effect, but nobody follows it, since it has reached no copy so far. */
   isUnattended?: boolean;
@@ -73,7 +73,7 @@ export class Journal {
 
   async begin(change: RequestedChange, places: readonly Place[], timeoutMs: number): Promise<RunningWrite> {
     const touched = this.#reachedBy(places).map((copy) => [copy, copy.touchOf(change)] as const);
-    const entry: Entry = { places, deadline: Date.now() + (timeoutMs || LONGEST_WRITE_MS) };
+    const entry: JournalEntry = { places, deadline: Date.now() + (timeoutMs || LONGEST_WRITE_MS) };
     const write: Write = { entry, touched };
     this.#running.add(write);
     if (touched.length > 0) {

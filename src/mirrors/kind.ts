@@ -9,7 +9,7 @@ import type { RowSource } from '../plan/rows.ts';
 // the same for every kind: finding what changed, fetching and storing parts, staleness, writes, budgets and restarts.
 
 /** A table, or an exposed SELECT by its name. */
-export type Origin = TableRef | { readonly project: string; readonly select: string };
+export type CopyOrigin = TableRef | { readonly project: string; readonly select: string };
 
 export interface CopyKind {
   /** Names the copy in logs, metrics and `plan`, such as "the mirror of p.d.t". */
@@ -17,7 +17,7 @@ export interface CopyKind {
   /** The value of the metrics' `table` label. */
   readonly name: string;
   readonly servedBy: ServedBy;
-  readonly origin: Origin;
+  readonly origin: CopyOrigin;
   readonly settings: CopySettings;
   /** The configuration that decides the copy's rows, as plain data. A saved copy is dropped when this differs. */
   readonly identity: unknown;
@@ -34,7 +34,7 @@ export interface CopyKind {
    * other origins stay as they are. `held` is what `plan` gave when the rows were fetched, and `local` has its fields.
    * The caller has already checked freshness, writes, the window of parts, `asOf` and row restrictions.
    */
-  answer(plan: Select, held: CopyPlan, local: TableSource, spans?: Spans): Select | Refusal;
+  answer(plan: Select, held: CopyPlan, local: TableSource, spans?: TimeSpansByField): Select | Refusal;
 }
 
 export interface CopySettings {
@@ -68,7 +68,7 @@ export interface TimeSpan {
 }
 
 /** By a field's name, times that include all of its values. */
-export type Spans = ReadonlyMap<string, TimeSpan>;
+export type TimeSpansByField = ReadonlyMap<string, TimeSpan>;
 
 export interface Refusal {
   readonly kind: 'refusal';
@@ -81,7 +81,7 @@ export function refusal(reason: string): Refusal {
 }
 
 /** Equal to `sourceName` of a plan's source that reads the origin. */
-export function originName(origin: Origin): string {
+export function originName(origin: CopyOrigin): string {
   return 'select' in origin ? origin.select : `${origin.project}.${origin.dataset}.${origin.table}`;
 }
 

@@ -1,5 +1,5 @@
 import type { Resource } from '../auth/access.ts';
-import type { StandIn } from '../catalog/metadata-cache.ts';
+import type { OutageFallback } from '../catalog/metadata-cache.ts';
 import type { TableInfo } from '../plan/catalog.ts';
 import { tableId } from '../plan/ids.ts';
 import type { Copy, CopyContext } from './copy.ts';
@@ -10,7 +10,7 @@ const STATISTICS = new Set(['rowCount', 'byteCount', 'modifiedAt', 'hasStreaming
  * The metadata that reads of copies need: that of their tables, and all that the typed schema is built from. It is kept
  * on disk, and stands in during an outage for as long as a copy of its project is fresh.
  */
-export async function lastKnownMetadata(context: CopyContext, copies: readonly Copy[]): Promise<StandIn> {
+export async function lastKnownMetadata(context: CopyContext, copies: readonly Copy[]): Promise<OutageFallback> {
   const { store } = context;
   const { logger } = context.services;
   const saved = await store.readNote<[string, string][]>('metadata').catch(() => undefined);

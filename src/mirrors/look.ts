@@ -15,7 +15,7 @@ import { withCollations } from './collations.ts';
 import { dependsOnItsRow } from './computed.ts';
 import { originName, type CopyKind, type CopyPlan } from './kind.ts';
 import { anyPartition, divisionOf, inRange, partOfTime, windowStart, type Division } from './parts.ts';
-import { Signs, type Listing } from './signs.ts';
+import { Signs, type PartListing } from './signs.ts';
 
 /** All that can be learnt of a copy's origin without a bill. */
 export interface Look {
@@ -30,7 +30,7 @@ export interface Look {
   readonly stamp?: string;
   /** With row access policies, the rows that can be read may change with no sign at all. */
   readonly hasPolicies?: boolean;
-  readonly shards?: Listing;
+  readonly shards?: PartListing;
 }
 
 export interface Looker {

@@ -24,17 +24,17 @@ import {
   refusal,
   type CopyKind,
   type CopyPlan,
-  type Origin,
+  type CopyOrigin,
   type PartKey,
   type Refusal,
 } from './kind.ts';
 import { resourceOf } from '../auth/reads.ts';
 import type { Config } from '../config.ts';
-import { tableUse, type TableUse } from '../duckdb/layout/layout.ts';
+import { tableUse, type ConfiguredUse } from '../duckdb/layout/layout.ts';
 import { cellOrderOf } from '../plan/values/order.ts';
 
 /** A mirror holds an origin's own rows: all of them, or those of some columns that pass a filter. */
-export function mirrorOf(config: MirrorConfig, origin: Origin): CopyKind {
+export function mirrorOf(config: MirrorConfig, origin: CopyOrigin): CopyKind {
   const name = originName(origin);
   return {
     title: `the mirror of ${name}`,
@@ -49,7 +49,7 @@ export function mirrorOf(config: MirrorConfig, origin: Origin): CopyKind {
 }
 
 /** How the copy of a plan will be read. */
-export function useOf({ select }: CopyPlan, config: Config): TableUse {
+export function useOf({ select }: CopyPlan, config: Config): ConfiguredUse {
   const use = tableUse(config, resourceOf(baseOf(select.from)));
   // A rollup's rows are groups, which nothing looks up.
   if (isGrouped(select.from)) return { pinned: use.pinned, linked: [], isExposed: false };

@@ -10,7 +10,7 @@ import { excludes } from './implies.ts';
 import { narrowed, requireTable, type Look, type Looker } from './look.ts';
 import { anyOf, compareKeys, inParts, inRange } from './parts.ts';
 import { Signs } from './signs.ts';
-import type { CopyStore, Staging } from './store.ts';
+import type { CopyStore, StagingOptions } from './store.ts';
 import { PART, type CopyRecord } from './table.ts';
 
 /** What fetched rows do to a copy. */
@@ -39,9 +39,9 @@ export interface Refresh extends Looker {
   readonly local?: LocalRows;
   /** Rows that are fetched again whatever the signs say. Undefined stands for all. */
   readonly written: readonly (Predicate | undefined)[];
-  readonly onRows: Staging['onRows'];
+  readonly onRows: StagingOptions['onRows'];
   /** Drops the copy's rows, which are about to be replaced. */
-  readonly makeRoom: Staging['makeRoom'];
+  readonly makeRoom: StagingOptions['makeRoom'];
   /** Whether a write through the gateway, which may still be running, can have changed rows that the copy holds. */
   mayBeAltered(): boolean;
   /** Runs the step that fixes which state of the origin is read. */

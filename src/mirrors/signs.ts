@@ -22,7 +22,7 @@ export interface PartSign {
 }
 
 /** By the id of the part. */
-export type Listing = ReadonlyMap<string, PartSign>;
+export type PartListing = ReadonlyMap<string, PartSign>;
 
 /** The time after one TIMESTAMP cell, up to and including another. */
 export interface Span {
@@ -62,7 +62,7 @@ export class Signs {
   }
 
   /** Bills 10 MB. */
-  async partitions(): Promise<Listing> {
+  async partitions(): Promise<PartListing> {
     const { ref } = this.#table;
     const rows = await this.#ask<{ id: string | null; n: string | null; bytes: string | null; time: string }>(
       `SELECT partition_id AS id, total_rows AS n, total_logical_bytes AS bytes, last_modified_time AS time
@@ -86,7 +86,7 @@ export class Signs {
   }
 
   /** The shards of a wildcard table whose suffix is `from` or later. Free. */
-  async shards(from: string = ''): Promise<Listing> {
+  async shards(from: string = ''): Promise<PartListing> {
     const { dataset, table: pattern } = this.#table.ref;
     const prefix = pattern.slice(0, -1);
     const members = ((await this.#connector.listTables(dataset)) ?? []).filter(({ ref }) =>
@@ -145,7 +145,7 @@ export class Signs {
 }
 
 /** A table that is not divided is its own one part. */
-export function wholeListing(table: TableInfo): Listing {
+export function wholeListing(table: TableInfo): PartListing {
   return new Map([[WHOLE_TABLE, signOf(table)]]);
 }
 

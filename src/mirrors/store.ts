@@ -20,7 +20,7 @@ export const FORMAT = 3;
 const OWN_FILE = /^([0-9a-f]{32})(?:_(\d+))?\.(?:json|next|duckdb|duckdb\.wal)$/;
 const NOTES = ['writes', 'metadata'] as const;
 
-export interface Staging {
+export interface StagingOptions {
   readonly signal: AbortSignal;
   /** Called when the store is full, before giving up. */
   makeRoom(): Promise<void>;
@@ -101,7 +101,7 @@ export class CopyStore {
   async withStaged<T>(
     fields: readonly Field[],
     parts: AsyncIterable<Relation>,
-    { signal, makeRoom, onRows }: Staging,
+    { signal, makeRoom, onRows }: StagingOptions,
     work: (rows: Query) => Promise<T>,
   ): Promise<T> {
     // BigQuery's rows arrive in this instance, which can reach no directory but the temporary one.

@@ -12,11 +12,11 @@ import { newScope } from '../sql/compile.ts';
 import { duckDbType, quoteName } from '../sql/duckdb-types.ts';
 import { duckDb } from '../sql/duckdb.ts';
 import { predicateSql } from '../sql/predicate.ts';
-import type { CopyPlan, Spans } from './kind.ts';
+import type { CopyPlan, TimeSpansByField } from './kind.ts';
 import type { Division } from './parts.ts';
 import type { PartSign } from './signs.ts';
 import PQueue from 'p-queue';
-import { layoutOf, type TableUse } from '../duckdb/layout/layout.ts';
+import { layoutOf, type ConfiguredUse } from '../duckdb/layout/layout.ts';
 import { orderSql, valueSql } from '../duckdb/layout/runs.ts';
 import { Upkeep, type WriteReach } from '../duckdb/layout/upkeep.ts';
 
@@ -102,7 +102,7 @@ export interface CopyFile {
   measure(): Promise<void>;
   remove(): Promise<void>;
   /** What the configuration says of how a copy of this plan will be read. */
-  useOf(plan: CopyPlan): TableUse;
+  useOf(plan: CopyPlan): ConfiguredUse;
   /** Throws where the file alone is over the disk budget, as it can be though the rows fitted when they were staged. */
   checkFits(): void;
   hasRoomToDouble(): boolean;
@@ -119,7 +119,7 @@ export class CopyTable {
   /** Differs after any change to the rows. */
   version: string = newId();
   /** Whole years, which only ever widen. It is the same map until they do. */
-  spans: Spans = new Map();
+  spans: TimeSpansByField = new Map();
   readonly file: CopyFile;
   /** The plan's fields, and last the position. */
   readonly fields: readonly Field[];

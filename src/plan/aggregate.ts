@@ -1,6 +1,6 @@
 import { badInput, GadwallError, quoted } from '../errors.ts';
 import { answer, REST_OF, TOTAL_OF } from './analysis/answer.ts';
-import { internal, type Key, type Question } from './analysis/question.ts';
+import { internal, type AnalysisKey, type Question } from './analysis/question.ts';
 import { zoneOf } from './calendar.ts';
 import { aggregatePaths, childPaths } from './coverage.ts';
 import { kept, project, rowsFrom } from './expression.ts';
@@ -82,7 +82,7 @@ export function selectGroups(origin: GroupableRows, request: GroupsRequest, on: 
       throw tooMany(
         `${MAX_ANALYSED.keys} keys and ${MAX_ANALYSED.measures} measures beside fill, top, totals, windows and shifts`,
       );
-    const links = on.map(({ child }, index): Key => {
+    const links = on.map(({ child }, index): AnalysisKey => {
       return { key: { output: internal(`link${index}`, child.type), column: child }, label: '', subject: child };
     });
     const time = { timeZone: zoneWithin(request.where), partitionedBy: partitionColumnOf(origin) };
@@ -125,7 +125,7 @@ function tooMany(what: string): GadwallError {
   });
 }
 
-function withTop(key: Key, top: GroupKeyInput['top'], measures: MeasureSet): Key {
+function withTop(key: AnalysisKey, top: GroupKeyInput['top'], measures: MeasureSet): AnalysisKey {
   if (!top) return key;
   if (top.first < 1) throw badInput(`The top of ${key.label} has first: ${top.first}, which must be at least 1.`);
   return { ...key, top: { first: top.first, by: measures.valueNamed(top.by, `The top of ${key.label}`) } };

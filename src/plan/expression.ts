@@ -2,7 +2,7 @@ import { badInput } from '../errors.ts';
 import { scalar, type Field, type FieldType } from './field.ts';
 import {
   columnOf,
-  type Call,
+  type FunctionCall,
   type Column,
   type Comparison,
   type Expression,
@@ -33,7 +33,7 @@ export function call(
   name: ScalarFunction,
   type: FieldType,
   args: readonly Expression[],
-  options: Pick<Call, 'unit' | 'timeZone'> = {},
+  options: Pick<FunctionCall, 'unit' | 'timeZone'> = {},
 ): Expression {
   return { kind: 'call', name, args, type: scalar(type), ...options };
 }

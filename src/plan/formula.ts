@@ -8,7 +8,7 @@ const NUMBER = /^\.?\d/;
 const MAX_TOKENS = 100;
 
 /** A number as it was written. Its type depends on what it stands beside. */
-type Operand = Expression | string;
+type FormulaOperand = Expression | string;
 
 /** Parses + - * /, brackets, numbers and names. `valueOf` gives what a name stands for. */
 export function parseFormula(text: string, valueOf: (name: string) => Expression): Expression {
@@ -24,7 +24,7 @@ export function parseFormula(text: string, valueOf: (name: string) => Expression
     );
   };
 
-  function chain(operators: readonly string[], operand: () => Operand): Operand {
+  function chain(operators: readonly string[], operand: () => FormulaOperand): FormulaOperand {
     let left = operand();
     while (operators.includes(tokens[at] ?? '')) {
       const operator = tokens[at++] as Operator;
@@ -33,9 +33,9 @@ export function parseFormula(text: string, valueOf: (name: string) => Expression
     }
     return left;
   }
-  const sum = (): Operand => chain(['+', '-'], () => chain(['*', '/'], factor));
+  const sum = (): FormulaOperand => chain(['+', '-'], () => chain(['*', '/'], factor));
 
-  function factor(): Operand {
+  function factor(): FormulaOperand {
     const token = tokens[at] ?? '';
     if (!/^(?:[-+(\p{L}_]|\.?\d|`.)/u.test(token)) return refuse('a name or a number');
     at++;
@@ -58,7 +58,7 @@ export function parseFormula(text: string, valueOf: (name: string) => Expression
 }
 
 /** As in BigQuery, a number with a fraction is a FLOAT64, except beside an exact decimal. */
-function typed(operand: Operand, other: Operand): Expression {
+function typed(operand: FormulaOperand, other: FormulaOperand): Expression {
   if (typeof operand !== 'string') return operand;
   const beside = typeof other === 'string' ? undefined : other.type.type;
   const type = beside === 'NUMERIC' || beside === 'BIGNUMERIC' ? beside : /^-?\d+$/.test(operand) ? 'INT64' : 'FLOAT64';

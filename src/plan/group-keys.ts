@@ -1,5 +1,5 @@
 import { badInput, quoted } from '../errors.ts';
-import { binOf, type Key } from './analysis/question.ts';
+import { binOf, type AnalysisKey } from './analysis/question.ts';
 import { isSubDaily, isTime, partOf, zoneOf } from './calendar.ts';
 import { isColumn, isNumber } from './expression.ts';
 import { isOrdered, scalar, typeName } from './field.ts';
@@ -25,7 +25,7 @@ export interface GroupKeyInput extends ValueInput {
 }
 
 /** All of a key but its `top`, which names a measure. */
-export function bindGroupKey(input: GroupKeyInput, columns: Columns): Key {
+export function bindGroupKey(input: GroupKeyInput, columns: Columns): AnalysisKey {
   const { bucket, part, fill } = input;
   const subject = bindValue(input, columns);
   const { type, mode } = subject.type;

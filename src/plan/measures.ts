@@ -1,5 +1,5 @@
 import { badInput, GadwallError, quoted } from '../errors.ts';
-import type { FramedMeasure, Key } from './analysis/question.ts';
+import type { FramedMeasure, AnalysisKey } from './analysis/question.ts';
 import { checkSpan, isTime, zoneOf } from './calendar.ts';
 import { isColumn, isNull, isNumber } from './expression.ts';
 import { isOrdered, typeName, type FieldType, type ValueType } from './field.ts';
@@ -86,7 +86,7 @@ export class MeasureSet {
   readonly #named: NamedMeasures | undefined;
   readonly #origin: JoinableRows;
   readonly #columns: Columns;
-  readonly #keys: readonly Key[];
+  readonly #keys: readonly AnalysisKey[];
   /** By what they compute, so that formulas share them. */
   readonly #known = new Map<string, FramedMeasure>();
   #terms = 0;
@@ -96,7 +96,7 @@ export class MeasureSet {
     named: NamedMeasures | undefined,
     origin: JoinableRows,
     columns: Columns,
-    keys: readonly Key[],
+    keys: readonly AnalysisKey[],
   ) {
     this.#inputs = inputs;
     this.#named = named;

@@ -15,7 +15,7 @@ export interface Column {
 /** One value of each row, with BigQuery's meaning whichever engine works it out. `expression.ts` builds them. */
 export type Expression =
   | Column
-  | Call
+  | FunctionCall
   | Over
   | { readonly kind: 'literal'; readonly type: ValueType; readonly value: Cell }
   | {
@@ -65,7 +65,7 @@ export type ScalarFunction =
   /** A DATETIME plus a number of `unit`s, and how many of them have begun since 1970. */
   | ('ADD' | 'SINCE_EPOCH');
 
-export interface Call {
+export interface FunctionCall {
   readonly kind: 'call';
   readonly type: ValueType;
   readonly name: ScalarFunction;

@@ -93,8 +93,8 @@ const Top: InputRef<Top> = inputRef<Top>('Top').implement({
   }),
 });
 
-type Window = NonNullable<MeasureInput['window']>;
-const Window: InputRef<Window> = inputRef<Window>('MeasureWindow').implement({
+type WindowInputShape = NonNullable<MeasureInput['window']>;
+const WindowInputShape: InputRef<WindowInputShape> = inputRef<WindowInputShape>('MeasureWindow').implement({
   description: "Takes the rows of several buckets, up to the group's own. Give one field.",
   fields: (t) => ({
     last: t.int({ description: "This many buckets, also from before the filter's start." }),
@@ -160,7 +160,7 @@ const Measure: InputRef<MeasureInput> = inputRef<MeasureInput>('Measure').implem
     element: t.field({ type: FilterInput, description: ELEMENT }),
     quantile: t.float({ description: 'For APPROX_QUANTILE: from 0 to 1, with at most four decimals.' }),
     where: t.field({ type: FilterInput, description: 'Only these rows count towards this measure.' }),
-    window: t.field({ type: Window, description: 'Takes the rows of earlier buckets too.' }),
+    window: t.field({ type: WindowInputShape, description: 'Takes the rows of earlier buckets too.' }),
     shift: t.field({ type: Shift, description: 'The same measure, that much earlier.' }),
     across: t.stringList({ description: 'Names of keys that this measure ignores, for shares of a total.' }),
   }),

@@ -1,5 +1,5 @@
 import type { Field, ValueType } from '../plan/field.ts';
-import type { Call, ComputedColumn, GroupKey, Measure, SqlSource, TableSource } from '../plan/plan.ts';
+import type { FunctionCall, ComputedColumn, GroupKey, Measure, SqlSource, TableSource } from '../plan/plan.ts';
 import type { Cell } from '../plan/values/cell.ts';
 
 /** Turns a client's value into SQL that stands for it: a bound parameter wherever binding exists. */
@@ -42,7 +42,7 @@ export interface Dialect {
   /** Any measure but a count. `count` is an aggregate that gives the number of values, for a measure with a weight. */
   measure(sql: string, input: ValueType, measure: Measure, count?: string): string;
   /** `args` holds the SQL of each argument. */
-  call(call: Call, args: readonly string[], bind: Bind): string;
+  call(call: FunctionCall, args: readonly string[], bind: Bind): string;
   /** A list of the integers from 0 to below `count`. */
   range(count: string): string;
   /** A member of the first element that passes a test, or NULL. */

@@ -1,6 +1,6 @@
 import { GadwallError } from '../errors.ts';
 import { scalar, type FieldType } from '../plan/field.ts';
-import type { Call } from '../plan/plan.ts';
+import type { FunctionCall } from '../plan/plan.ts';
 import type { Bind } from './dialect.ts';
 import { DIGITS, duckDbType, mapList, memberOf, structOf } from './duckdb-types.ts';
 
@@ -8,7 +8,7 @@ import { DIGITS, duckDbType, mapList, memberOf, structOf } from './duckdb-types.
 
 /** `args` holds the SQL of the call's arguments. */
 export function callSql(
-  { name, type, unit, timeZone, args: given }: Call,
+  { name, type, unit, timeZone, args: given }: FunctionCall,
   args: readonly string[],
   bind: Bind,
 ): string {

@@ -1,7 +1,7 @@
 import { badInput, quoted } from '../errors.ts';
 import { scalar, type ValueType } from '../plan/field.ts';
 import { tableId } from '../plan/ids.ts';
-import type { Call, SqlSource } from '../plan/plan.ts';
+import type { FunctionCall, SqlSource } from '../plan/plan.ts';
 import { spelledOutList, type Bind, type Dialect } from './dialect.ts';
 
 /** Short lists are spelled out, a form that BigQuery prunes partitions by. */
@@ -93,7 +93,7 @@ export const googleSql: Dialect = {
   },
 };
 
-function callSql({ name, type: { type }, unit, timeZone }: Call, args: readonly string[], bind: Bind): string {
+function callSql({ name, type: { type }, unit, timeZone }: FunctionCall, args: readonly string[], bind: Bind): string {
   const [a, b] = args;
   const zone = (): string => (timeZone === undefined ? '' : `, ${bind(timeZone, scalar('STRING'))}`);
   switch (name) {

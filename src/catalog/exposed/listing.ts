@@ -3,7 +3,7 @@ import { tableId, type TableRef } from '../../plan/ids.ts';
 
 const DATE_SHARD = /^(.*\D)(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])$/s;
 
-export interface Listing {
+export interface DatasetListing {
   readonly refs: readonly TableRef[];
   /** Why some date shards were not made one table. */
   readonly notes: readonly string[];
@@ -22,7 +22,7 @@ export function excludedBy(patterns: readonly string[]): (ref: TableRef) => bool
 export function withShardsAsWildcards(
   tables: readonly TableSummary[],
   isExcluded: (ref: TableRef) => boolean,
-): Listing {
+): DatasetListing {
   const prefixes = new Map(tables.map(({ ref, kind }) => [ref, kind === 'TABLE' && DATE_SHARD.exec(ref.table)?.[1]]));
   const shown = tables.map(({ ref }) => ref).filter((ref) => !isExcluded(ref));
   const wildcards = new Set<string | false | undefined>();

@@ -13,7 +13,7 @@ import { servedTableName } from './served-files.ts';
 import { qualifiedName } from './store.ts';
 import { ROW_ID } from '../../duckdb/reader/stored-table.ts';
 import { loadStructure, type ColumnEntry, type Structure, type TableDefinition, type TableEntry } from './structure.ts';
-import { layoutOf, type TableUse } from '../../duckdb/layout/layout.ts';
+import { layoutOf, type ConfiguredUse } from '../../duckdb/layout/layout.ts';
 import { folded } from '../../duckdb/guard/tokens.ts';
 
 type DeclaredColumn = NativeColumn & Pick<ColumnEntry, 'typeSql'>;
@@ -22,7 +22,7 @@ const VIEW_HEAD = /^CREATE VIEW (?:"(?:[^"]|"")*"|[^"])*? AS /;
 
 /** An embedded project's datasets and tables, in BigQuery's terms. Names are case-sensitive, as they are there. */
 export class EmbeddedCatalog {
-  readonly useOf: (ref: TableRef) => TableUse;
+  readonly useOf: (ref: TableRef) => ConfiguredUse;
   readonly #database: Database;
   readonly #project: string;
   /** A stored table keeps its entry, and so its definition, for as long as DDL leaves it alone. */
@@ -33,7 +33,7 @@ export class EmbeddedCatalog {
   #structure: Promise<Structure> | undefined;
   #earlier: Structure | undefined;
 
-  constructor(database: Database, project: string, useOf: (ref: TableRef) => TableUse) {
+  constructor(database: Database, project: string, useOf: (ref: TableRef) => ConfiguredUse) {
     this.useOf = useOf;
     this.#database = database;
     this.#project = project;

@@ -11,7 +11,7 @@ import type { Snapshots } from '../../duckdb/reader/snapshots.ts';
 import { openStore } from './store.ts';
 import { createWriter } from './write/index.ts';
 import { WritableProject } from './write/workspace.ts';
-import { tableUse, type TableUse } from '../../duckdb/layout/layout.ts';
+import { tableUse, type ConfiguredUse } from '../../duckdb/layout/layout.ts';
 import type { TableRef } from '../../plan/ids.ts';
 
 interface EmbeddedOptions {
@@ -36,7 +36,7 @@ export async function createEmbeddedConnector({
   logger,
 }: EmbeddedOptions): Promise<Connector> {
   const database = await openStore(engine, settings.dataDir, id);
-  const useOf = (ref: TableRef): TableUse => tableUse(settings, ref);
+  const useOf = (ref: TableRef): ConfiguredUse => tableUse(settings, ref);
   await serveFiles(engine, database, id, config.files, (warning) => logger?.warn({ project: id }, warning), useOf);
   if (config.demo) await generateDemo(database, id);
 

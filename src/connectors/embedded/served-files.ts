@@ -11,7 +11,7 @@ import { parseFields } from '../../plan/field-input.ts';
 import { quoteName } from '../../sql/duckdb-types.ts';
 import { renumbered, saveDetails } from './details.ts';
 import { DETAILS_TABLE, qualifiedName, SERVED_CATALOG } from './store.ts';
-import { layoutOf, type TableUse } from '../../duckdb/layout/layout.ts';
+import { layoutOf, type ConfiguredUse } from '../../duckdb/layout/layout.ts';
 import { orderSql } from '../../duckdb/layout/runs.ts';
 import type { TableRef } from '../../plan/ids.ts';
 
@@ -31,7 +31,7 @@ export async function serveFiles(
   project: string,
   files: readonly ServedFile[],
   warn: (warning: string) => void,
-  useOf: (ref: TableRef) => TableUse,
+  useOf: (ref: TableRef) => ConfiguredUse,
 ): Promise<void> {
   const tables = new Map<string, string>();
   for (const { path } of files) {
@@ -66,7 +66,7 @@ async function copyRows(
   engine: Engine,
   database: Database,
   file: ServedFile,
-  use: TableUse,
+  use: ConfiguredUse,
 ): Promise<readonly string[]> {
   const { path, fields: declared, ...given } = file;
   const options = declared ? { ...given, fields: parseFields(declared) } : given;

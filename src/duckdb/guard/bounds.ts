@@ -14,23 +14,23 @@ const ROWS_AT_ONCE = 2048;
 export const LEAST_VALUE_BYTES = 256 * 2 ** 10;
 const ITEM_BYTES = 8;
 
-interface Bound {
+interface FunctionLimit {
   readonly limit: (valueBytes: number) => number;
   readonly claim: (limit: string) => string;
   readonly hint: string;
 }
 
-const BYTES: Bound = {
+const BYTES: FunctionLimit = {
   limit: (valueBytes) => valueBytes,
   claim: (limit) => `make a value of more than ${limit} bytes`,
   hint: 'Make a shorter value, or raise duckdb.memoryLimit.',
 };
-const ITEMS: Bound = {
+const ITEMS: FunctionLimit = {
   limit: (valueBytes) => Math.floor(valueBytes / ITEM_BYTES),
   claim: (limit) => `make a list of more than ${limit} items`,
   hint: 'For many rows, use range or generate_series in FROM.',
 };
-const PAIRS: Bound = {
+const PAIRS: FunctionLimit = {
   limit: () => 1_000_000,
   claim: (limit) => `compare texts whose lengths multiply to more than ${limit}`,
   hint: 'Compare their beginnings, as in left(text, 1000).',
@@ -68,13 +68,13 @@ function formOf(
   };
 }
 
-function bounded(casts: readonly string[], bound: Bound, size: string): Form {
+function bounded(casts: readonly string[], bound: FunctionLimit, size: string): Form {
   return formOf(casts, (name, valueBytes, values) =>
     withSizeLimit(name, bound, valueBytes, size, builtin(name, ...values)),
   );
 }
 
-function withSizeLimit(name: string, bound: Bound, valueBytes: number, size: string, call: string): string {
+function withSizeLimit(name: string, bound: FunctionLimit, valueBytes: number, size: string, call: string): string {
   const limit = bound.limit(valueBytes);
   const refusal = exceed(`${name} cannot ${bound.claim(limit.toLocaleString('en-US'))}.`, bound.hint);
   return `CASE WHEN (CASE WHEN ${size} > ${limit} THEN ${refusal} ELSE true END) THEN ${call} END`;

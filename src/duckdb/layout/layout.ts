@@ -19,7 +19,7 @@ export function attachSql(path: string, catalog: string): string {
 }
 
 /** What the configuration says of how a table will be read. */
-export interface TableUse {
+export interface ConfiguredUse {
   /** The columns that row rules tie to a claim. */
   readonly pinned: readonly string[];
   /** From `expose`, and so only a promise. */
@@ -47,7 +47,7 @@ const TIE_BREAKERS = 2;
 
 export type DeclaredTable = Pick<TableInfo, 'fields' | 'primaryKey' | 'clustering' | 'partitioning' | 'foreignKeys'>;
 
-export function tableUse(config: Pick<Config, 'projects' | 'roles' | 'expose'>, ref: Resource): TableUse {
+export function tableUse(config: Pick<Config, 'projects' | 'roles' | 'expose'>, ref: Resource): ConfiguredUse {
   const rules = Object.values(config.roles)
     .flatMap(({ grants }) => grants)
     .filter(({ on }) => candidateResources(on, config).some((scope) => containsResource(scope, ref)))
@@ -78,7 +78,7 @@ function pinnedBy(rule: Filter | undefined): string[] {
 }
 
 /** A copy from BigQuery has no order of arrival worth keeping, and nothing enforces its primary key. */
-export function layoutOf(table: DeclaredTable, use: TableUse, isCopy: boolean = false): Layout {
+export function layoutOf(table: DeclaredTable, use: ConfiguredUse, isCopy: boolean = false): Layout {
   const fields = table.fields.filter(cellOrderOf);
   const known = (names: readonly string[]): string[] => [
     ...new Set(names.flatMap((name) => findField(fields, name)?.name ?? [])),

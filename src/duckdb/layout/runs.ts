@@ -14,7 +14,7 @@ export interface Run {
   readonly firstRowId: number;
 }
 
-export interface Survey {
+export interface RunSurvey {
   readonly rows: number;
   readonly lastRowId: number;
   /** The first few. */
@@ -50,7 +50,7 @@ export async function survey(
   columns: readonly string[],
   signal: AbortSignal,
   limit?: number,
-): Promise<Survey> {
+): Promise<RunSurvey> {
   const values = columns.map((name) => valueSql(table, name));
   const key = `create_sort_key(${values.map((value) => `${value}, 'ASC NULLS LAST'`).join(', ')})`;
   const rows = `SELECT rowid AS id, ${key} AS k, ${values.at(-1)} AS v FROM ${table.name}${limit ? ` LIMIT ${limit}` : ''}`;
@@ -79,7 +79,7 @@ export async function survey(
  * The run from which the table should be sorted again, if that means no more than `maxRows`. Small runs are merged
  * often and large ones seldom, so a row is rewritten only a few times however the table grows.
  */
-export function runToSortFrom({ rows, runs }: Survey, maxRows: number): Run | undefined {
+export function runToSortFrom({ rows, runs }: RunSurvey, maxRows: number): Run | undefined {
   return runs.find(({ start }, index) => {
     const end = runs[index + 1]?.start ?? rows;
     return rows - start <= maxRows && rows - end >= Math.max(ROW_GROUP_SIZE, (end - start) / RUN_RATIO);

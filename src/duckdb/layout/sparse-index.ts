@@ -7,18 +7,18 @@ import { ROW_ID, type StoredTable } from '../reader/stored-table.ts';
 import { columnAt } from '../relation.ts';
 import { TextRows } from '../text-rows.ts';
 import { ROW_GROUP_SIZE } from './layout.ts';
-import { orderSql, RUN_RATIO, storedColumn, survey, valueSql, type Survey } from './runs.ts';
+import { orderSql, RUN_RATIO, storedColumn, survey, valueSql, type RunSurvey } from './runs.ts';
 
 /** A place in an index's order: just before or after all rows that begin with these cells. */
-export interface Bound {
+export interface KeyBound {
   readonly cells: readonly Cell[];
   readonly isAfter: boolean;
 }
 
 /** The rows after each of `lower` and before each of `upper`. */
 export interface KeyRange {
-  readonly lower: readonly Bound[];
-  readonly upper: readonly Bound[];
+  readonly lower: readonly KeyBound[];
+  readonly upper: readonly KeyBound[];
 }
 
 /** Row ids, both inclusive, and about how many rows have them. */
@@ -34,7 +34,7 @@ export interface RowSpan {
 export interface RangeHead {
   readonly count: number;
   readonly descending: boolean;
-  readonly start?: Bound;
+  readonly start?: KeyBound;
 }
 
 /** A page reads up to this many rows too many at each end, which costs little beside its statement. */
@@ -82,7 +82,7 @@ class SortedKeys {
   }
 
   /** How many keys lie before the bound. */
-  rank(bound: Bound): number {
+  rank(bound: KeyBound): number {
     let [low, high] = [0, this.count];
     while (low < high) {
       const middle = (low + high) >> 1;
@@ -101,7 +101,7 @@ class SortedKeys {
   }
 }
 
-export function isBefore(key: readonly Cell[], { cells, isAfter }: Bound, orders: readonly CellOrder[]): boolean {
+export function isBefore(key: readonly Cell[], { cells, isAfter }: KeyBound, orders: readonly CellOrder[]): boolean {
   for (let index = 0; index < cells.length; index++) {
     const [a, b] = [key[index] as Cell, cells[index] as Cell];
     const order = a === b ? 0 : a === null ? 1 : b === null ? -1 : (orders[index] as CellOrder)(a, b);
@@ -118,7 +118,7 @@ interface IndexSource {
 }
 
 /** The table's first run, with a mark for every `stride` rows. */
-interface MarkedRun extends Pick<Survey, 'hasTies' | 'lastRowId'> {
+interface MarkedRun extends Pick<RunSurvey, 'hasTies' | 'lastRowId'> {
   readonly marks: SortedKeys;
   readonly stride: number;
 }

@@ -5,7 +5,7 @@ import { cellOrderOf, type CellOrder } from '../../plan/values/order.ts';
 import type { Window } from '../../sql/compile.ts';
 import { Batcher } from '../batcher.ts';
 import type { JsonPage } from '../json-rows.ts';
-import { isBefore, type Bound, type KeyRange, type RowSpan } from '../layout/sparse-index.ts';
+import { isBefore, type KeyBound, type KeyRange, type RowSpan } from '../layout/sparse-index.ts';
 import type { Upkeep } from '../layout/upkeep.ts';
 import type { StatementQueue } from '../queue.ts';
 import {
@@ -140,9 +140,9 @@ function rangeReadOf({ plan, table }: TableRead, afterKeys: readonly Cell[] | un
     return undefined;
 
   const prefix = pins.map(({ value }) => value);
-  const bound = (cell: Cell, isAfter: boolean): Bound => ({ cells: [...prefix, cell], isAfter });
-  const lower: Bound[] = [];
-  const upper: Bound[] = [];
+  const bound = (cell: Cell, isAfter: boolean): KeyBound => ({ cells: [...prefix, cell], isAfter });
+  const lower: KeyBound[] = [];
+  const upper: KeyBound[] = [];
   const rest: Predicate[] = [];
   for (const test of conditions.filter((each) => !pins.includes(each as Comparing))) {
     if (test.kind !== 'compare' || comparedName(test) !== name || test.operator === '<>') rest.push(test);

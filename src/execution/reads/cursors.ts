@@ -16,7 +16,7 @@ const STAMP_MARK = '.';
 const STAMP_PART_LENGTH = 8;
 
 /** The table that a read's rows come from, as against what is asked of it. */
-export interface Origin {
+export interface CursorOrigin {
   /** The caller and the table's name. */
   readonly name: string;
   /** Its columns, key and time of creation. */
@@ -34,7 +34,7 @@ export class Cursors {
   }
 
   /** To put after a sealed cursor. Where that no longer opens, this tells a table that changed from a caller's mistake. */
-  stamp(origin: Origin | undefined): string {
+  stamp(origin: CursorOrigin | undefined): string {
     return origin ? STAMP_MARK + this.#stampOf(origin.name, this.#sign(origin.definition)) : '';
   }
 
@@ -48,7 +48,7 @@ export class Cursors {
     return Buffer.concat(sealed).toString('base64url');
   }
 
-  open<Position>(stamped: string, binding: string, origin?: Origin): Position {
+  open<Position>(stamped: string, binding: string, origin?: CursorOrigin): Position {
     const [rows, selection] = partsOf(binding);
     const at = stamped.indexOf(STAMP_MARK);
     const [cursor, stamp] = at < 0 ? [stamped] : [stamped.slice(0, at), stamped.slice(at + 1)];
@@ -84,7 +84,7 @@ export class Cursors {
 }
 
 /** Undefined for SQL, whose cursors depend on its text alone. */
-export function originOf(plan: ReadPlan, identity: string): Origin | undefined {
+export function originOf(plan: ReadPlan, identity: string): CursorOrigin | undefined {
   if (plan.kind !== 'select') return undefined;
   const source = baseOf(plan.from);
   const { fields, primaryKey, createdAt }: Partial<TableInfo> =

@@ -1,7 +1,7 @@
 import { folded } from '../../duckdb/guard/tokens.ts';
 import { call, cast, coalesce, integer, isColumn, literal, testOn, type Operator } from '../../plan/expression.ts';
 import { scalar, type FieldType } from '../../plan/field.ts';
-import type { Call, Expression, Predicate } from '../../plan/plan.ts';
+import type { FunctionCall, Expression, Predicate } from '../../plan/plan.ts';
 import { cellOf, portableColumn, pushConditions, type ComputedTest } from './conditions.ts';
 import type { CallTerm, NativeType, Term } from './logical-plan.ts';
 
@@ -19,7 +19,7 @@ const TYPES = new Map<string, FieldType>([
   ['TIMESTAMP WITH TIME ZONE', 'TIMESTAMP'],
 ]);
 const INTEGER_DIGITS: Readonly<Record<string, number>> = { TINYINT: 3, SMALLINT: 5, INTEGER: 10, BIGINT: 19 };
-const TIME_PARTS = new Map<string, Call['unit']>([
+const TIME_PARTS = new Map<string, FunctionCall['unit']>([
   ['year', 'YEAR'],
   ['quarter', 'QUARTER'],
   ['month', 'MONTH'],

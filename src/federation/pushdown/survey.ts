@@ -20,10 +20,10 @@ export interface TableScan {
   readonly conditions: Term[];
   /** What takes those rows, where it is one of these two. */
   limit?: { readonly rows: number; readonly offset: number };
-  grouping?: Grouping;
+  grouping?: ScanGrouping;
 }
 
-export interface Grouping {
+export interface ScanGrouping {
   readonly keys: readonly Term[];
   readonly measures: readonly AggregateCall[];
   readonly hasSeveralSets: boolean;

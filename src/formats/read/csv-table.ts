@@ -26,13 +26,13 @@ const ROWS_JUDGED = 30;
 const TELLING_TERMS = 10;
 export const MAX_FOOTER_ROWS = 6;
 
-type Cell = string | null | undefined;
+type CsvCell = string | null | undefined;
 
-const kindOf = (cell: Cell): number => VALUE_KINDS.findIndex((kind) => kind.test(cell ?? ''));
-const isValue = (cell: Cell): boolean => kindOf(cell) >= 0;
-const isTelling = (cell: Cell): cell is string => isFilled(cell) && !MISSING.includes(cell) && !NO_VALUE.test(cell);
-const isWord = (cell: Cell): boolean => isTelling(cell) && !isValue(cell);
-const mayBeUnit = (cell: Cell): boolean => cell === '-' || (isWord(cell) && /\p{L}|^\D+$/u.test(cell ?? ''));
+const kindOf = (cell: CsvCell): number => VALUE_KINDS.findIndex((kind) => kind.test(cell ?? ''));
+const isValue = (cell: CsvCell): boolean => kindOf(cell) >= 0;
+const isTelling = (cell: CsvCell): cell is string => isFilled(cell) && !MISSING.includes(cell) && !NO_VALUE.test(cell);
+const isWord = (cell: CsvCell): boolean => isTelling(cell) && !isValue(cell);
+const mayBeUnit = (cell: CsvCell): boolean => cell === '-' || (isWord(cell) && /\p{L}|^\D+$/u.test(cell ?? ''));
 const filled = (row: CsvRow): number => row.cells.filter(isFilled).length;
 const extent = (row: CsvRow): number => row.cells.findLastIndex(isFilled) + 1;
 const column = (rows: readonly CsvRow[], index: number): string[] =>
@@ -74,7 +74,7 @@ function judge(row: CsvRow, rest: readonly CsvRow[]): 'proven' | 'likely' | 'dat
   );
   const below = rows.slice(0, ROWS_JUDGED);
   const isNumbered = row.cells.length > 1 && row.cells.every((cell, index) => cell === String(index));
-  const isData = (cell: Cell, index: number): boolean => {
+  const isData = (cell: CsvCell, index: number): boolean => {
     const cells = column(below, index);
     // Years are common as the names of columns.
     if (YEAR.test(cell ?? '') && cells.length > 0)
@@ -153,7 +153,7 @@ export function tableStart(rows: readonly CsvRow[], schema: readonly Field[] | u
 
 /** Whether a first row that names no field has a word where the schema has numbers or dates. */
 export function isForeignHeader(row: CsvRow, schema: readonly Field[], markers: readonly string[]): boolean {
-  const isMisplaced = (cell: Cell, index: number): boolean => {
+  const isMisplaced = (cell: CsvCell, index: number): boolean => {
     const type = schema[index]?.type ?? 'STRING';
     const isName = isWord(cell) && /^(?!inf)\p{L}[\p{L}_ ]*$/iu.test(cell ?? '') && !markers.includes(cell ?? '');
     return isName && (NUMBER_TYPES.includes(type) || isTimeType(type));
@@ -181,7 +181,7 @@ export class StrayRows {
     const texts = first?.cells.filter((cell, index) => mayBeUnit(cell) && holdsValues(rest, index)) ?? [];
     const text = texts.find(isWord) ?? texts[0];
     if (!first || !text) return;
-    const isUnit = (cell: Cell, index: number): boolean =>
+    const isUnit = (cell: CsvCell, index: number): boolean =>
       !isTelling(cell) ||
       IN_BRACKETS.test(cell) ||
       (first.cells.length > 1 && isWord(cell) && UNIT.test(cell) && holdsValues(rest, index, 2));
@@ -221,7 +221,7 @@ export class StrayRows {
   /** Whether the last row holds the sums of the others. That takes a pass over the file, so it must look unlike them. */
   async #isSum({ line, cells }: CsvRow): Promise<boolean> {
     const above = this.#data.filter((row) => row.line !== line);
-    const isGap = (cell: Cell, index: number): boolean =>
+    const isGap = (cell: CsvCell, index: number): boolean =>
       !isFilled(cell) && column(above, index).length === above.length;
     const startsUnlike = isGap(cells[0], 0) || (isWord(cells[0]) && holdsValues(above, 0));
     const isBare = !isFilled(cells[0]) && cells.every((cell) => !isFilled(cell) || NUMBER.test(cell));
@@ -255,12 +255,12 @@ export class StrayRows {
 }
 
 /** Near enough to tell a sum by, and 0 for what is no number. */
-function amountOf(cell: Cell, point: string): number {
+function amountOf(cell: CsvCell, point: string): number {
   if (!cell || !NUMBER.test(cell)) return 0;
   const size = Number(cell.replace(point === '.' ? /[^\d.]/g : /[^\d,]/g, '').replace(',', '.')) || 0;
   return /^[-−(]|-$/.test(cell) ? -size : size;
 }
 
-function stray(cell: Cell, what: string, hint: string): ValueError {
+function stray(cell: CsvCell, what: string, hint: string): ValueError {
   return new ValueError(`${quoted(cell)} makes this look like a row of ${what}, not of data`, hint);
 }

@@ -6,7 +6,7 @@ import { findLayout, passedOver, type CsvLayout } from './csv-layout.ts';
 import { csvSplitter, hasCells, isFilled, type CsvRow } from './csv-rows.ts';
 import { isComment, MAX_FOOTER_ROWS, StrayRows, TOTALS } from './csv-table.ts';
 import { faulty, fileArguments, recordError, type FileRecord, type FileRead, type Warn } from './source.ts';
-import type { FileSource, FileTable, TextRows } from './table.ts';
+import type { FileSource, FileTable, UncheckedRows } from './table.ts';
 import { escapeRegExp, lastBytes, split } from './text.ts';
 
 // oxlint-disable-next-line no-control-regex
@@ -182,7 +182,7 @@ async function directReader(reading: FileRead, layout: CsvLayout, strays: StrayR
     return (trims = await hasOnlyBarePadding(reading, layout));
   };
 
-  return async (table: FileTable): Promise<TextRows | undefined> => {
+  return async (table: FileTable): Promise<UncheckedRows | undefined> => {
     const columns = keys.map((key) => table.root.member(key));
     const known = columns.filter((column) => column !== undefined);
     if (known.some((column) => column.isParsed) || new Set(known).size < known.length) return undefined;

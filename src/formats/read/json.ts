@@ -6,7 +6,7 @@ import { jsonRecords, recordsOf, unwrapped } from './json-records.ts';
 import { isFloat, NUMBER_TYPES, shortFloat } from './numbers.ts';
 import { fileArguments, JSON_STRING, type FileRead } from './source.ts';
 import { matches } from './spellings.ts';
-import type { FileSource, FileTable, TextRows } from './table.ts';
+import type { FileSource, FileTable, UncheckedRows } from './table.ts';
 import { bytesAt, escapeRegExp } from './text.ts';
 import { MISSING } from './values.ts';
 
@@ -53,7 +53,7 @@ function direct(
   format: string,
   table: FileTable,
   warnings: string[],
-): TextRows | undefined {
+): UncheckedRows | undefined {
   const isSound = shapeCheck(table.root);
   if (isSound === undefined) return undefined;
   const objects = `read_json_objects(${fileArguments(path)}, format = '${format}', compression = 'uncompressed')`;

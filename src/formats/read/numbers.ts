@@ -4,7 +4,7 @@ import { binding, both, byPattern, castTo, either, matches, type Spelling, type 
 
 export const NUMBER_TYPES: readonly FieldType[] = ['INT64', 'FLOAT64', 'NUMERIC', 'BIGNUMERIC'];
 
-export interface NumberStyle {
+export interface NumberNotation {
   /** 1.234,5 rather than 1,234.5. */
   readonly continental: boolean;
   /** The schema or JSON says that these are numbers, so `007` and `1E5` are not codes. */
@@ -61,7 +61,7 @@ function canonical(number: string, hasExponent: boolean): string {
   return String.raw`regexp_replace(${text}, '^(?:[+-]?(0)+\.?0*|(?:\+|(-))?0*(\d+)(?:(\.\d*[1-9])0*|\.0*)?)$', '\1\2\3\4')`;
 }
 
-function notations({ continental, isCertain, pointsGroup }: NumberStyle, isWhole: boolean): Notation[] {
+function notations({ continental, isCertain, pointsGroup }: NumberNotation, isWhole: boolean): Notation[] {
   const [point, mark] = continental ? [',', '.'] : ['[.]', ','];
   const pointed = (text: string): string => (continental ? `replace(${text}, ',', '.')` : text);
   const fraction = String.raw`${point}\d+`;
@@ -108,7 +108,7 @@ function exactly(type: ValueType, [pattern, plain]: Notation, isGiven: boolean):
   return { id: test('x') + value('x'), test, value };
 }
 
-export function numberSpellings(type: ValueType, style: NumberStyle): SpellingsOf {
+export function numberSpellings(type: ValueType, style: NumberNotation): SpellingsOf {
   const { continental, isGiven } = style;
   const point = continental ? ',' : '[.]';
   const spellings: (readonly [pattern: string, Spelling])[] = [];

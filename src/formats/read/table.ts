@@ -12,7 +12,7 @@ import type { FileRead, FileRecord, FileRows, RecordSource } from './source.ts';
 import { learn, Readings, type ColumnValues } from './values.ts';
 
 /** A file's rows as DuckDB selects them, with text at the leaves. */
-export interface TextRows {
+export interface UncheckedRows {
   readonly from: string;
   /** The SQL of a column. Undefined where the file lacks it. */
   cell(column: FileColumn): string | undefined;
@@ -28,7 +28,7 @@ export interface TextRows {
 
 export interface FileSource extends RecordSource {
   /** Lets DuckDB split the file itself, where its columns allow that. It is many times faster than the records. */
-  direct?(table: FileTable): Promise<TextRows | undefined>;
+  direct?(table: FileTable): Promise<UncheckedRows | undefined>;
   /** For a typed file whose values need no more than a cast: the SQL of the finished rows. */
   cast?(table: FileTable): string | undefined;
 }
@@ -116,7 +116,10 @@ export class FileTable {
    * Tries the rows with what is known of their columns. Where that fails, DuckDB finds the texts that are to blame,
    * and the next try knows of them. Gives up at a bad value, which only the records can place on its line.
    */
-  async read<T>(rowsOf: () => Promise<TextRows | undefined>, consume: Consume<T>): Promise<{ result: T } | undefined> {
+  async read<T>(
+    rowsOf: () => Promise<UncheckedRows | undefined>,
+    consume: Consume<T>,
+  ): Promise<{ result: T } | undefined> {
     const { badTexts } = this;
     let hasStray = false;
     for (;;) {
@@ -147,7 +150,7 @@ export class FileTable {
     }
   }
 
-  #select(rows: TextRows): string {
+  #select(rows: UncheckedRows): string {
     const values = this.root.columns.map((column) => {
       const cell = rows.cell(column);
       return `${cell ? column.value(cell) : `CAST(NULL AS ${duckDbType(column.field)})`} AS ${quoteName(column.field.name)}`;
@@ -159,7 +162,7 @@ export class FileTable {
   }
 
   /** Texts that pass a test: those of the first such rows, or for types still to be found, a few of every column. */
-  async #witnesses(rows: TextRows, test: 'misfit' | 'decides'): Promise<[ColumnValues, string][]> {
+  async #witnesses(rows: UncheckedRows, test: 'misfit' | 'decides'): Promise<[ColumnValues, string][]> {
     const { database, signal, schema, options } = this.#reading;
     const leaves = [...this.root.columns, ...this.#margins].flatMap((column) => {
       const cell = rows.cell(column);
@@ -188,7 +191,7 @@ export class FileTable {
   }
 
   /** Copies the records to a file that DuckDB can split. Here bad ones are refused by their line, or counted and left out. */
-  async stage(): Promise<TextRows> {
+  async stage(): Promise<UncheckedRows> {
     const [reading, source] = [this.#reading, this.#source];
     const { maxBadRecords = 0 } = reading.options;
     const errorAt = (at: number, fault: ValueError): GadwallError =>

@@ -16,7 +16,7 @@ interface Task {
   readonly libraries: { readonly excel: string; readonly zip: string };
 }
 
-interface Outcome {
+interface WorkbookResult {
   readonly isTooLarge?: boolean;
   readonly sheetCount?: number;
   /** The workbook's sheets, where the one asked for is not among them. */
@@ -24,7 +24,10 @@ interface Outcome {
 }
 
 /** Runs in a worker, from its own source text, so it may use nothing from outside itself. */
-async function convert({ path, csvPath, sheet, maxBytes, libraries }: Task, load: NodeJS.Require): Promise<Outcome> {
+async function convert(
+  { path, csvPath, sheet, maxBytes, libraries }: Task,
+  load: NodeJS.Require,
+): Promise<WorkbookResult> {
   const fs = load('node:fs') as typeof import('node:fs');
   const { Unzip, UnzipInflate } = load(libraries.zip) as typeof import('fflate');
   const { readSheet } = load(libraries.excel) as typeof import('read-excel-file/node');
@@ -50,7 +53,7 @@ async function convert({ path, csvPath, sheet, maxBytes, libraries }: Task, load
   try {
     rows = await readSheet(path, sheet ?? 1, { trim: false });
   } catch (error) {
-    const { sheets } = error as Outcome;
+    const { sheets } = error as WorkbookResult;
     if (sheets) return { sheets };
     throw error;
   }
@@ -111,9 +114,9 @@ export async function sheetAsCsv(reading: FileRead): Promise<FileRead> {
     workerData: task,
     resourceLimits: { maxOldGenerationSizeMb: MAX_HEAP_MB },
   });
-  let outcome: Outcome;
+  let outcome: WorkbookResult;
   try {
-    [outcome] = (await once(worker, 'message', { signal })) as [Outcome];
+    [outcome] = (await once(worker, 'message', { signal })) as [WorkbookResult];
   } catch (error) {
     signal?.throwIfAborted();
     if ((error as NodeJS.ErrnoException).code !== 'ERR_WORKER_OUT_OF_MEMORY')

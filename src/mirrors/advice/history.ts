@@ -16,7 +16,7 @@ export interface ShapeTotals {
   readonly since: number;
 }
 
-interface Entry {
+interface ShapeHistory {
   readonly shape: ReadShape;
   /** By the number of the day since 1970. */
   readonly days: Record<string, { reads: number; bytes: number }>;
@@ -37,7 +37,7 @@ export class ReadHistory {
   readonly #path: string;
   readonly #logger: Logger;
   /** By the shape as JSON. */
-  readonly #entries = new Map<string, Entry>();
+  readonly #entries = new Map<string, ShapeHistory>();
   #length = 0;
   #timer: NodeJS.Timeout | undefined;
   #saved: Promise<void> = Promise.resolve();
@@ -51,7 +51,7 @@ export class ReadHistory {
     const history = new ReadHistory(join(dataDir, 'read-shapes.json'), logger);
     try {
       const { format, entries } = JSON.parse(await readFile(history.#path, 'utf8'));
-      for (const entry of format === FORMAT ? (entries as Entry[]) : []) history.#add(entry);
+      for (const entry of format === FORMAT ? (entries as ShapeHistory[]) : []) history.#add(entry);
     } catch (err) {
       if ((err as NodeJS.ErrnoException).code !== 'ENOENT')
         logger.warn({ err }, 'The saved shapes of reads could not be read, so advice starts afresh');
@@ -135,7 +135,7 @@ export class ReadHistory {
     return (this.#saved = this.#saved.then(write).catch(warn));
   }
 
-  #add(entry: Entry): Entry {
+  #add(entry: ShapeHistory): ShapeHistory {
     const key = JSON.stringify(entry.shape);
     if (key.length > MAX_SHAPE_LENGTH) return entry;
     this.#entries.set(key, entry);
@@ -172,7 +172,7 @@ function isKept(day: string): boolean {
   return Number(day) > today() - DAYS_KEPT;
 }
 
-function totalsOf({ shape, days }: Entry): ShapeTotals {
+function totalsOf({ shape, days }: ShapeHistory): ShapeTotals {
   const kept = Object.entries(days).filter(([day]) => isKept(day));
   return {
     shape,

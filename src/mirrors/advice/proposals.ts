@@ -5,7 +5,7 @@ import { storedMeasures } from '../rollups/definition.ts';
 import type { ShapeTotals } from './history.ts';
 import { recentYears, sortedSet } from './shapes.ts';
 
-type Key = RollupColumns['groupBy'][number];
+type RollupKey = RollupColumns['groupBy'][number];
 
 /** One rollup, and the reads that it would have answered. */
 export interface RollupProposal {
@@ -23,7 +23,7 @@ const LEAST_SHARE = 0.02;
 export function proposeRollups(reads: readonly ShapeTotals[]): RollupProposal[] {
   const needs = reads.flatMap(({ shape, bytes }) => (shape.rollup ? [{ rollup: shape.rollup, bytes }] : []));
   const billOf = (some: typeof needs): number => some.reduce((sum, { bytes }) => sum + bytes, 0);
-  const isWorthIt = ({ column, bucket }: Key): boolean => {
+  const isWorthIt = ({ column, bucket }: RollupKey): boolean => {
     const wanting = needs.filter(({ rollup }) =>
       rollup.groupBy.some((key) => key.column === column && (bucket !== 'MINUTE' || key.bucket === bucket)),
     );
@@ -52,8 +52,8 @@ export function answers(held: RollupColumns, wanted: RollupColumns): boolean {
   );
 }
 
-function isAsFine(held: Key, wanted: Key): boolean {
-  const bucketsOf = ({ bucket, timeZone }: Key): Buckets => ({ bucket, timeZone: timeZone && zoneOf(timeZone) });
+function isAsFine(held: RollupKey, wanted: RollupKey): boolean {
+  const bucketsOf = ({ bucket, timeZone }: RollupKey): Buckets => ({ bucket, timeZone: timeZone && zoneOf(timeZone) });
   return (
     !held.type &&
     !held.element &&

@@ -22,7 +22,7 @@ import {
   type TimeBucket,
 } from '../../plan/plan.ts';
 import { implies } from '../implies.ts';
-import { refusal, type Refusal, type Spans, type TimeSpan } from '../kind.ts';
+import { refusal, type Refusal, type TimeSpansByField, type TimeSpan } from '../kind.ts';
 import { ALL_TIME, cutsNoBucket, fitsIn, roughTimeOf, type Buckets } from './buckets.ts';
 
 /** A rollup's rows, and the aggregate that made them. One group may have several rows. */
@@ -30,7 +30,7 @@ export interface HeldGroups {
   readonly groups: AggregateSource;
   /** Its fields are the outputs of `groups`. */
   readonly local: TableSource;
-  readonly spans?: Spans;
+  readonly spans?: TimeSpansByField;
 }
 
 /** While one aggregate is rewritten. */
@@ -190,7 +190,7 @@ function keyFrom(wanted: GroupKey, held: Regrouping): GroupKey {
 }
 
 /** An expression of a time that is the same throughout each of some buckets. */
-interface TimePart {
+interface BucketedTime {
   readonly time: Expression;
   readonly buckets: Buckets;
   /** The same expression, of another time. */
@@ -198,10 +198,10 @@ interface TimePart {
 }
 
 /** Knows the parts of a time, such as the hour of the day, and the numbers of its buckets. */
-export function timePartOf(value: Expression): TimePart | undefined {
+export function timePartOf(value: Expression): BucketedTime | undefined {
   if (isColumn(value) || value.kind !== 'call') return undefined;
   for (const { time, timeZone } of clocksIn(value)) {
-    const forms: [TimeBucket, TimePart['of']][] = [
+    const forms: [TimeBucket, BucketedTime['of']][] = [
       ...TIME_PARTS.map((part): (typeof forms)[number] => [
         part === 'HOUR' || part === 'MONTH' || part === 'QUARTER' ? part : 'DAY',
         (each) => partOf(each, part, timeZone),

@@ -26,7 +26,7 @@ import {
   united,
   type Partials,
 } from './partials.ts';
-import { internal, type Key, type Question } from './question.ts';
+import { internal, type AnalysisKey, type Question } from './question.ts';
 
 /** Columns that list the keys which a row merges: those that it is a total over, and those of which it is the rest. */
 export const TOTAL_OF: Field = { name: 'totalOf', type: 'STRING', mode: 'REPEATED' };
@@ -112,7 +112,7 @@ export function answer(question: Question, asked: readonly SortKey[]): { from: P
 }
 
 /** Puts all but the best values of a key together, within each value of the keys before it. */
-function withTop(partials: Partials, { top, label }: Key, position: number): Partials {
+function withTop(partials: Partials, { top, label }: AnalysisKey, position: number): Partials {
   if (!top) return partials;
   const { keys, measures } = partials.question;
   const named = new Set(predicatePaths(isNull(top.by)).map(([field]) => field?.name));

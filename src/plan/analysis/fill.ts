@@ -26,7 +26,7 @@ import {
 } from '../plan.ts';
 import { MAX_FILLED_ROWS, passedLimit } from '../run-time-limits.ts';
 import { extended, grouped, joinedColumn, joinGroups, keyFields, united, type Partials } from './partials.ts';
-import { binOf, boundsOn, internal, timeRangeOf, type Key } from './question.ts';
+import { binOf, boundsOn, internal, timeRangeOf, type AnalysisKey } from './question.ts';
 
 /** The values of one filled key. */
 interface Sequence {
@@ -140,7 +140,7 @@ export function filled(partials: Partials): Partials {
 
 /** Buckets by their numbers, or the parts that occur in some span of time. */
 function timesOf({ question, keys, times }: Partials, position: number, extreme: Extreme): Sequence {
-  const { key, subject, part, timeZone } = question.keys[position] as Key;
+  const { key, subject, part, timeZone } = question.keys[position] as AnalysisKey;
   const bucket = part ? PARTS[part][0] : (key.bucket as TimeBucket);
   const { start, end } = timeRangeOf(subject, question.where);
   const [from, to] = [start, end === undefined ? end : end - 1n].map((time) =>
@@ -169,7 +169,7 @@ function timesOf({ question, keys, times }: Partials, position: number, extreme:
 }
 
 function binsOf({ question, keys }: Partials, position: number, extreme: Extreme): Sequence {
-  const { subject, bin = null } = question.keys[position] as Key;
+  const { subject, bin = null } = question.keys[position] as AnalysisKey;
   const { type } = subject.type;
   const field = keys[position]?.[0] as Field;
   const bounds = boundsOn(subject, question.where)

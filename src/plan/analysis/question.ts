@@ -20,7 +20,7 @@ import type { Cell } from '../values/cell.ts';
 export interface Question {
   readonly where?: Predicate;
   /** The first `links` of them join nested groups to their parents. They are never merged, and never shown. */
-  readonly keys: readonly Key[];
+  readonly keys: readonly AnalysisKey[];
   readonly links: number;
   readonly measures: readonly FramedMeasure[];
   /** The columns after the keys, as expressions of the outputs of `measures`. */
@@ -33,7 +33,7 @@ export interface Question {
   group(where: Predicate | undefined, keys: readonly GroupKey[], measures: readonly Measure[]): AggregateSource;
 }
 
-export interface Key {
+export interface AnalysisKey {
   readonly key: GroupKey;
   /** What `across`, `totalOf` and `restOf` call it. */
   readonly label: string;
@@ -72,11 +72,14 @@ export function isSameValue(a: Expression, b: Expression): boolean {
   return isColumn(a) && isColumn(b) ? columnPath(a) === columnPath(b) : JSON.stringify(a) === JSON.stringify(b);
 }
 
-type Bound = Extract<Predicate, { kind: 'compare' }>;
+type BoundTest = Extract<Predicate, { kind: 'compare' }>;
 
 /** Splits a filter into the bounds that it sets on a value, and all its other conditions. */
-export function boundsOn(value: Expression, where: Predicate | undefined): { bounds: Bound[]; others: Predicate[] } {
-  const bounds: Bound[] = [];
+export function boundsOn(
+  value: Expression,
+  where: Predicate | undefined,
+): { bounds: BoundTest[]; others: Predicate[] } {
+  const bounds: BoundTest[] = [];
   const others: Predicate[] = [];
   for (const condition of conditionsOf(where)) {
     const [subject, test] =

@@ -17,7 +17,7 @@ const MAX_KEYS = 10_000;
 /** A longer key takes a comparison for each of its values. */
 const MAX_COMPARISONS = 1000;
 
-type Key = readonly Cell[];
+type EntityKey = readonly Cell[];
 /** A row's JSON, or the error that stands in its place. */
 type Found = RawJson | GadwallError;
 
@@ -25,7 +25,7 @@ type Found = RawJson | GadwallError;
 export function entitiesResolver(tables: ReadonlyMap<GraphQLObjectType, TypedTable>, reads: TypedReads): TypedResolver {
   const byName = new Map<unknown, [GraphQLObjectType, TypedTable]>([...tables].map((entry) => [entry[0].name, entry]));
   return async (_, args, context, info) => {
-    const wanted = new Map<[GraphQLObjectType, TypedTable], Map<string, Key>>();
+    const wanted = new Map<[GraphQLObjectType, TypedTable], Map<string, EntityKey>>();
     const asked = (args.representations as InputValue[]).map((given, index) => {
       const { __typename: typeName } = given;
       const entity = byName.get(typeName);
@@ -55,7 +55,7 @@ export function entitiesResolver(tables: ReadonlyMap<GraphQLObjectType, TypedTab
 }
 
 /** In the one spelling of each value, so that 7 and "7" are the same key. */
-function keyOf({ key = [] }: TypedTable, object: InputValue, subject: string): Key {
+function keyOf({ key = [] }: TypedTable, object: InputValue, subject: string): EntityKey {
   return key.map(({ name, field }) => {
     if (object[name] === undefined) throw badInput(`${subject} lacks the key field ${name}.`);
     return parseValue(object[name], { type: field.type, mode: 'NULLABLE' }, `${subject}.${name}`);
@@ -65,7 +65,7 @@ function keyOf({ key = [] }: TypedTable, object: InputValue, subject: string): K
 /** The rows that have these keys, by each key's JSON. */
 async function lookUp(
   table: TypedTable,
-  keys: readonly Key[],
+  keys: readonly EntityKey[],
   selected: SelectedField,
   reads: TypedReads,
   scope: Scope,
@@ -96,7 +96,7 @@ async function lookUp(
 }
 
 /** The list for each column lets an engine skip partitions and blocks, which it may not do for the combinations. */
-function hasKeyAmong(columns: readonly TypedColumn[], keys: readonly Key[]): Predicate | undefined {
+function hasKeyAmong(columns: readonly TypedColumn[], keys: readonly EntityKey[]): Predicate | undefined {
   const lists = columns.map(({ field }, index): Predicate => {
     return { kind: 'in', column: columnOf(field), values: [...new Set(keys.map((key) => key[index] as Cell))] };
   });

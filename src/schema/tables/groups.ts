@@ -20,22 +20,22 @@ import { rowFilter } from './inputs.ts';
 import { fieldsFor, type TypeRegistry } from './registry.ts';
 import { listOf, required, type Fields } from './shared-types.ts';
 
-type NamedMeasure = MeasureField & { readonly name: string };
+type MeasureFieldEntry = MeasureField & { readonly name: string };
 
 /** Keys have the types of their columns, as the lowest values have. */
-const KEY: NamedMeasure = {
+const KEY: MeasureFieldEntry = {
   name: 'key',
   function: 'MIN',
   family: 'Values',
   description: "The group's values. Null for a column that is not in groupBy.",
 };
-const MEASURES: readonly NamedMeasure[] = [
+const MEASURES: readonly MeasureFieldEntry[] = [
   KEY,
   ...Object.entries(MEASURE_FIELDS).map(([name, measure]) => ({ name, ...measure })),
 ];
 
 /** Those that apply to some column. */
-function measuresOf(table: TypedTable): NamedMeasure[] {
+function measuresOf(table: TypedTable): MeasureFieldEntry[] {
   const columns = [...groupingOf(table).values.values()];
   return MEASURES.filter((measure) => columns.some(({ field }) => measureType(measure.function, field)));
 }

@@ -38,10 +38,15 @@ function isJobPanel(plan: Plan, { after, offset, first }: PageRequest, context: 
 }
 
 /** Reads a page by `alone`, unless it is an aggregate's that can share a job, or is stored in a job that it shared. */
-type ReadPage = (plan: Plan, request: PageRequest, context: CallContext, alone: () => Promise<Page>) => Promise<Page>;
+type PanelPageReader = (
+  plan: Plan,
+  request: PageRequest,
+  context: CallContext,
+  alone: () => Promise<Page>,
+) => Promise<Page>;
 
 /** One job reads each column once, so it bills no more than a job for each panel would. */
-export function panelPages(services: BigQueryClients): ReadPage {
+export function panelPages(services: BigQueryClients): PanelPageReader {
   const fits = (panels: readonly Panel[]): boolean => {
     const { keys, measures } = unionOf(panels.map(({ plan }) => plan)).from;
     return keys.length + measures.length <= MAX_COLUMNS;

@@ -12,25 +12,25 @@ interface CommitReply {
 }
 
 /** The table that rows go to. Each of the calls below is safe to repeat. */
-export interface WriteTarget {
+export interface AppendTarget {
   readonly connection: StorageConnection;
   readonly table: TableInfo;
   readonly signal: AbortSignal;
 }
 
 /** Rows show when they are appended to a committed stream, and when a pending stream is committed. */
-export async function createStream(target: WriteTarget, type: 'COMMITTED' | 'PENDING'): Promise<string> {
+export async function createStream(target: AppendTarget, type: 'COMMITTED' | 'PENDING'): Promise<string> {
   const request = { parent: tablePath(target.table.ref), writeStream: { type } };
   return (await call<{ name: string }>(target, 'CreateWriteStream', request, 'parent')).name;
 }
 
 /** Gives the number of rows in the stream. No append lands afterwards, not even one already on its way. */
-export async function finalizeStream(target: WriteTarget, name: string): Promise<number> {
+export async function finalizeStream(target: AppendTarget, name: string): Promise<number> {
   return (await call<{ rowCount?: number }>(target, 'FinalizeWriteStream', { name }, 'name')).rowCount ?? 0;
 }
 
 /** A refusal has the reason `commitRefused`, and means that no row was written. */
-export async function commitStream(target: WriteTarget, stream: string): Promise<void> {
+export async function commitStream(target: AppendTarget, stream: string): Promise<void> {
   const request = { parent: tablePath(target.table.ref), writeStreams: [stream] };
   const reply = await call<CommitReply>(target, 'BatchCommitWriteStreams', request, 'parent');
   const [problem] = reply.streamErrors ?? [];
@@ -39,7 +39,7 @@ export async function commitStream(target: WriteTarget, stream: string): Promise
   throw failureOf(reason, `BigQuery did not commit the rows: ${problem?.errorMessage ?? 'it gave no reason'}`);
 }
 
-function call<T>(target: WriteTarget, method: string, request: Record<string, unknown>, routedBy: string): Promise<T> {
+function call<T>(target: AppendTarget, method: string, request: Record<string, unknown>, routedBy: string): Promise<T> {
   const routing = [routedBy, String(request[routedBy])] as const;
   return target.connection.unary({ method: `BigQueryWrite/${method}`, request, routing, signal: target.signal });
 }

@@ -4,7 +4,7 @@ import { findField, type Field } from '../../../plan/field.ts';
 import { tableId } from '../../../plan/ids.ts';
 import type { BigQueryClients } from '../services.ts';
 import type { Duplex } from '../storage/channel.ts';
-import type { AppendReply, WriteTarget } from '../storage/write-api.ts';
+import type { AppendReply, AppendTarget } from '../storage/write-api.ts';
 import { BigQueryError, failureOf, hasReason, hasRemedy, staleMetadata } from '../wire/errors.ts';
 import type { AppendBatch } from './batches.ts';
 
@@ -14,7 +14,7 @@ interface PendingAppend {
   sends: number;
 }
 
-interface AppendOptions extends WriteTarget {
+interface AppendOptions extends AppendTarget {
   readonly stream: string;
   /** How many rows the stream holds. */
   readonly offset: number;

@@ -16,10 +16,10 @@ import {
   finalizeStream,
   keepCall,
   type IdleStream,
-  type WriteTarget,
+  type AppendTarget,
 } from '../storage/write-api.ts';
 
-interface Insert extends WriteTarget {
+interface Insert extends AppendTarget {
   readonly retryWhileLagging: RetryWhileLagging;
   readonly attempt?: Attempt;
 }

@@ -8,7 +8,7 @@ import { checkUpsert, merge } from './dml.ts';
 
 type Upsert = Extract<RowWrite, { kind: 'upsert' }>;
 
-interface Waiting {
+interface WaitingUpsert {
   readonly write: Upsert;
   readonly context: WriteContext;
   /** Equal for upserts that can share a statement. Undefined for one that runs alone. */
@@ -24,7 +24,7 @@ const MAX_SHARED_ROWS = 5000;
 /** A MERGE takes seconds, and a table runs one at a time. So one caller's upserts that wait together share one. */
 export class Upserts {
   readonly #services: BigQueryClients;
-  readonly #waiting = new Set<Waiting>();
+  readonly #waiting = new Set<WaitingUpsert>();
 
   constructor(services: BigQueryClients) {
     this.#services = services;
@@ -45,7 +45,7 @@ export class Upserts {
     });
   }
 
-  async #runTurn(own: Waiting, turn: Turn): Promise<void> {
+  async #runTurn(own: WaitingUpsert, turn: Turn): Promise<void> {
     // An earlier turn has run it.
     if (own.isSent) return;
     const group = this.#groupOf(own);
@@ -56,9 +56,9 @@ export class Upserts {
   }
 
   /** Stops at the first repeated key, so that a later value is never overwritten by an earlier one. */
-  #groupOf(own: Waiting): Waiting[] {
+  #groupOf(own: WaitingUpsert): WaitingUpsert[] {
     if (own.likeness === undefined) return [own];
-    const group: Waiting[] = [];
+    const group: WaitingUpsert[] = [];
     const taken = new Set<string>();
     for (const other of new Set([own, ...this.#waiting])) {
       if (other.likeness !== own.likeness || other.isSent || other.context.signal.aborted) continue;
@@ -72,8 +72,8 @@ export class Upserts {
   }
 
   /** False where the statement changed nothing. Each upsert then runs alone, and meets only its own fault. */
-  async #runShared(group: readonly Waiting[], turn: Turn): Promise<boolean> {
-    const [{ write, context }] = group as [Waiting];
+  async #runShared(group: readonly WaitingUpsert[], turn: Turn): Promise<boolean> {
+    const [{ write, context }] = group as [WaitingUpsert];
     const abandoned = new AbortController();
     const onLeaving = (): void => {
       const gone = group.filter((member) => member.context.signal.aborted);

@@ -13,7 +13,7 @@ import { EmbeddedReads } from '../reads.ts';
 import { storePath } from '../store.ts';
 import { Receipts } from './receipts.ts';
 import type { Logger } from 'pino';
-import type { TableUse } from '../../../duckdb/layout/layout.ts';
+import type { ConfiguredUse } from '../../../duckdb/layout/layout.ts';
 import { Upkeep, type WriteReach } from '../../../duckdb/layout/upkeep.ts';
 import type { TableRef } from '../../../plan/ids.ts';
 import type { TableDefinition } from '../structure.ts';
@@ -27,7 +27,7 @@ interface ProjectParts {
   readonly dataDir: string;
   readonly snapshots: Snapshots;
   readonly memoryLimit: number;
-  readonly useOf: (ref: TableRef) => TableUse;
+  readonly useOf: (ref: TableRef) => ConfiguredUse;
   readonly logger?: Logger;
 }
 
