@@ -136,7 +136,7 @@ describe('bigquery_query', () => {
   });
 
   test('runs once for two equal calls, and not at all for a plan', async () => {
-    const ids = call('SELECT id FROM data.customers WHERE id < 3');
+    const ids = call('SELECT DISTINCT id FROM data.customers WHERE id < 3');
     const sql = `SELECT count(*) AS n FROM ${ids} a, ${ids} b`;
     target.double.log.clear();
     const { plan } = await target.as('both').ask(sql, 'plan { steps { servedBy } }');
