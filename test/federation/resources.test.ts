@@ -49,14 +49,15 @@ async function staged() {
 }
 const allIsFreed = () => vi.waitFor(async () => expect(await staged()).toEqual([]), { timeout: 10_000 });
 
+// BigQuery has no fsum, so these aggregates are not pushed down and their rows are fetched.
 test('an input larger than memory spills to disk', { timeout: 120_000 }, async () => {
-  const { rows } = await pageOf(readOf('SELECT sum(length(text) + id % 2)::BIGINT AS n FROM test-project.data.large'));
+  const { rows } = await pageOf(readOf('SELECT fsum(length(text) + id % 2)::BIGINT AS n FROM test-project.data.large'));
   expect(rows.text(0)).toBe('{"n":"100500000"}');
   await allIsFreed();
 });
 
 test('an input larger than the temporary limit is refused, and freed', { timeout: 120_000 }, async () => {
-  const sql = 'SELECT sum(length(text) + id % 2) FROM test-project.data.endless';
+  const sql = 'SELECT fsum(length(text) + id % 2) FROM test-project.data.endless';
   await expect(pageOf(readOf(sql))).rejects.toMatchObject({ code: 'LIMIT_EXCEEDED' });
   await allIsFreed();
 });
