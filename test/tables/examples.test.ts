@@ -1,27 +1,18 @@
-import { rmSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
-import { pino } from 'pino';
-import { parseConfig } from '../../src/config.ts';
-import { openScope } from '../../src/execution/scope.ts';
-import { exampleTabs } from '../../src/server/example-tabs.ts';
-import { startServices } from '../../src/services.ts';
 import { collect } from '../support/client.ts';
-import { startGateway, temporaryDirectory } from '../support/gateway.ts';
+import { startGateway } from '../support/gateway.ts';
 
 test("GraphiQL's examples name only what their role may read, and run as that role", async () => {
   const settings = {
-    dataDir: temporaryDirectory(),
     projects: { local: { engine: 'duckdb', demo: true } },
     expose: [{ project: 'local' }],
     auth: { anonymous: 'guest' },
     roles: { guest: { grants: [{ on: 'local.shop.orders', allow: ['read'], columns: ['id', 'country'] }] } },
   };
-  const services = await startServices(parseConfig(settings), pino({ level: 'silent' }));
-  const tabs = await exampleTabs(openScope(services, { role: 'guest', claims: {} }, services.stopping)).finally(
-    services.close,
-  );
   const gateway = await startGateway(settings);
-  onTestFinished(() => gateway.stop().then(() => rmSync(settings.dataDir, { recursive: true })));
+  onTestFinished(gateway.stop);
+  const page = await (await fetch(gateway.url, { headers: { accept: 'text/html' } })).text();
+  const { defaultTabs: tabs } = JSON.parse(/^ *(\{"title":"Gadwall".*),$/m.exec(page)[1]);
 
   expect(tabs.map(({ query }) => /^(?:query|subscription) (\w+)/m.exec(query)[1])).toEqual([
     'Browse',
