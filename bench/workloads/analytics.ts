@@ -146,7 +146,7 @@ export default async function analytics({ directory, report, running, eachRow })
           found.every((v, at) => Math.abs(v - expected[at]) < 1e-6),
         'The results differ.',
       );
-      times.push(await compareTimes([ours, theirs], 5));
+      times.push(await compareTimes([ours, theirs], 21));
     }
     const each = (text) => times.map(text).join(', ');
     report({
