@@ -166,10 +166,7 @@ function computedRows(
     // An engine may test an outer filter first, and then an error could tell of a row that was to be left out.
     return inner.conditions.length > 0 ? `CASE WHEN ${inner.conditions.join(' AND ')} THEN ${value} END` : value;
   };
-  const from = (): string => {
-    const outputs = used.map((field, index) => `${valueOf(field)} AS _c${index}`);
-    return `(SELECT ${outputs.join(', ') || 'TRUE AS _c'} ${fromAndWhere(inner)}) AS ${scope.base}`;
-  };
+  const from = (): string => `(${selectSql(used.map(valueOf), inner)}) AS ${scope.base}`;
   return { scope: { ...scope, named }, from, conditions: [], links: [] };
 }
 
@@ -345,8 +342,7 @@ function groupedRows(
     ...groups.map((group, index) => group.groupBy ?? index + 1),
     ...input.links.map((_, index) => keys.length + measures.length + index + 1),
   ];
-  const outputs = values.map((value, index) => `${value} AS _c${index}`).join(', ');
-  const sql = `SELECT ${outputs} ${fromAndWhere(input)}${groupBy.length > 0 ? ` GROUP BY ${groupBy.join(', ')}` : ''}`;
+  const sql = `${selectSql(values, input)}${groupBy.length > 0 ? ` GROUP BY ${groupBy.join(', ')}` : ''}`;
 
   const names = [...keys, ...measures].map(({ output }) => output.name);
   const named: ExpressionScope['named'] = ([field]) => {
